@@ -1,0 +1,1 @@
+"""The tree, its label encoding and its file readers. NumPy only."""

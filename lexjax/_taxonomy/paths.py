@@ -1,0 +1,105 @@
+"""Names and paths: from what users pass to tuples of strings and integers."""
+
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from lexjax._taxonomy.limits import MAX_DEPTH, check_depth
+
+Name = str | int
+Path = tuple[Name, ...]
+
+
+def clean_paths(paths: Iterable[Any], sep: str | None = None) -> Iterator[Path]:
+    """Yield each row of `paths` as a tuple of names, without its trailing blanks."""
+    if sep is not None and not (isinstance(sep, str) and sep):
+        raise ValueError(f"`sep` must be a non-empty string such as '>', or None; got {sep!r}.")
+    for row, path in enumerate(_rows(paths)):
+        yield _clean_path(path, sep, row)
+
+
+def sort_paths(paths: Iterable[Path]) -> list[Path]:
+    """Sort name by name: integers before strings, strings by code point."""
+    paths = list(paths)
+    try:
+        return sorted(paths)
+    except TypeError:  # Integers and strings meet under one parent; the key is five times slower.
+        return sorted(paths, key=lambda path: [(isinstance(name, str), name) for name in path])
+
+
+def show_path(path: Path) -> str:
+    """A path as messages print it."""
+    return " > ".join(map(str, path)) or "the root"
+
+
+def _rows(paths: Any) -> Iterable[Any]:
+    if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
+        raise TypeError(
+            f"`paths` must hold one path per row, but is {paths!r:.60}. Put a single path in a "
+            "list; to load a file, use Taxonomy.read."
+        )
+    if isinstance(paths, Mapping):
+        raise TypeError("`paths` is a mapping. Pass a list of paths such as [('bike', 'bell')].")
+    # Iterating over a data frame would give its columns.
+    if hasattr(paths, "itertuples"):
+        return paths.itertuples(index=False, name=None)
+    if hasattr(paths, "iter_rows"):
+        return paths.iter_rows()
+    return paths.tolist() if hasattr(paths, "tolist") else paths
+
+
+def _clean_path(path: Any, sep: str | None, row: int) -> Path:
+    cells: Iterable[Any]
+    if isinstance(path, str) and sep is not None:
+        cells = [cell.strip() for cell in path.split(sep)]
+    elif isinstance(path, tuple | list):
+        cells = path
+    elif isinstance(path, Mapping | Set):
+        raise TypeError(f"Row {row} is a {type(path).__name__}. Give its names as a tuple.")
+    elif hasattr(path, "tolist"):
+        return _clean_path(path.tolist(), sep, row)
+    elif isinstance(path, str | bytes) or not isinstance(path, Iterable):
+        cells = [path]
+    else:
+        cells = islice(path, MAX_DEPTH + 1)
+
+    names: list[Any] = [cell if type(cell) is str else _clean_name(cell, row) for cell in cells]
+    while names and names[-1] == "":
+        names.pop()
+    if len(names) > MAX_DEPTH:
+        check_depth(len(names), f"Row {row}")
+    if "" in names:
+        raise ValueError(
+            f"The path in row {row} has a gap at level {names.index('') + 1}: {tuple(names)!r}. "
+            "Fill in the missing name, or end the path before it."
+        )
+    return tuple(names)
+
+
+def _clean_name(cell: Any, row: int) -> Name:
+    """The name in `cell`, or "" if it is missing."""
+    if type(cell) is int:
+        return cell
+    if isinstance(cell, str):
+        return str.__str__(cell)  # str() of an Enum member would give its class and key.
+    if cell is None or type(cell).__name__ == "NAType":  # pandas.NA, without importing pandas
+        return ""
+    if isinstance(cell, numbers.Real) and not isinstance(cell, bool):
+        if cell != cell:
+            return ""
+        if abs(cell) != np.inf and cell == int(cell):  # type: ignore[call-overload]
+            return int(cell)  # type: ignore[call-overload]
+    if getattr(cell, "shape", None) == () and not isinstance(cell, np.generic):
+        return _clean_name(cell.item(), row)
+    if isinstance(cell, tuple | list):
+        raise TypeError(
+            f"Row {row} holds several paths: {cell!r:.60}. A label here is one path; "
+            "for rows on several paths, use lexjax.abstention."
+        )
+    raise TypeError(
+        f"Row {row} holds {cell!r:.60}, but a name must be a string or an integer. "
+        "Convert it with str()."
+    )

@@ -1,0 +1,181 @@
+"""The tree of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lexjax._taxonomy import display, encoding, json_form, limits
+from lexjax._taxonomy.hints import warn_of_lookalikes
+from lexjax._taxonomy.paths import Path, clean_paths, sort_paths
+
+ShortLabels = Literal["unknown", "final"]
+
+
+class Taxonomy:
+    """A tree of labels, and the order of each level's logits.
+
+    A node is its whole path, so bike > other and car > other differ. Branches may differ in depth:
+    a shallow leaf has a column at every deeper level, under its own path. Equal trees are equal,
+    hash alike, and pass through `jax.jit` as pytrees with no leaves.
+
+    Make one with `from_paths`, `read` or `from_json`.
+
+    >>> tax = Taxonomy.from_paths(["bike > bell", "bike > tyre", "other"], sep=">")
+    >>> tax.sizes
+    (2, 3)
+    >>> tax.encode([("bike", "tyre"), "bike", "other"]).tolist()
+    [[0, 1], [0, -1], [1, 2]]
+    """
+
+    def __init__(
+        self, paths: Iterable[Any], *, sep: str | None = None, short_labels: ShortLabels = "unknown"
+    ) -> None:
+        if short_labels not in ("unknown", "final"):
+            raise ValueError(f"`short_labels` must be 'unknown' or 'final'; got {short_labels!r}.")
+        ordered = _distinct_paths(clean_paths(paths, sep))
+        self.__setstate__({"leaves": ordered if short_labels == "final" else _ends(ordered)})
+        warn_of_lookalikes(self.nodes)
+
+    @classmethod
+    def from_paths(
+        cls, paths: Iterable[Any], *, sep: str | None = None, short_labels: ShortLabels = "unknown"
+    ) -> Taxonomy:
+        """Build the tree that holds `paths`, in any order and with any repeats.
+
+        Args:
+            paths: A path per row, as a list, an array or a data frame of level columns. A path is
+                a sequence of strings and integers; a trailing "", None or NaN ends it.
+            sep: Splits a bare string into names. Without it, a bare string is one name.
+            short_labels: What a path that stops at an inner node means: that the deeper levels
+                are "unknown", or that it is a "final" answer, and so a leaf as well.
+        """
+        return cls(paths, sep=sep, short_labels=short_labels)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Taxonomy:
+        """Rebuild the tree that `to_json` wrote."""
+        return cls(json_form.leaves_of(json_form.parse(text)), short_labels="final")
+
+    def to_json(self) -> str:
+        """The tree as JSON text, which `from_json` and `read` turn into an equal tree."""
+        return json_form.dump(self.leaves)
+
+    @property
+    def depth(self) -> int:
+        """The number of levels."""
+        return len(self._levels)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of logits at each level, coarsest first."""
+        return tuple(map(len, self._levels))
+
+    @property
+    def nodes(self) -> tuple[Path, ...]:
+        """Every path but the root, by depth and then sorted."""
+        return self._nodes
+
+    @property
+    def levels(self) -> tuple[tuple[Path, ...], ...]:
+        """For each level, the path that each logit stands for, sorted."""
+        return self._levels
+
+    @property
+    def leaves(self) -> tuple[Path, ...]:
+        """The complete answers, sorted: `levels[-1]`."""
+        return self._levels[-1]
+
+    @property
+    def parents(self) -> tuple[NDArray[np.int32], ...]:
+        """For each level, the column of each logit's parent one level up; the root is column 0."""
+        return self._parents
+
+    def encode(
+        self,
+        paths: Iterable[Any],
+        *,
+        sep: str | None = None,
+        unseen: Literal["error", "wrong"] = "error",
+    ) -> NDArray[np.int32]:
+        """Turn labels into each level's column: `[rows, depth]`, with -1 below the deepest known.
+
+        Args:
+            paths: A label per row, as in `from_paths`.
+            sep: Splits a bare string into names.
+            unseen: A label that leaves the tree is an "error", or is "wrong" from there on: it
+                gets -2, which no guess matches, and one warning counts such rows.
+        """
+        if unseen not in ("error", "wrong"):
+            raise ValueError(f"`unseen` must be 'error' or 'wrong'; got {unseen!r}.")
+        return encoding.encode(clean_paths(paths, sep), self._columns, strict=unseen == "error")
+
+    def decode(self, y: ArrayLike) -> list[Path]:
+        """Turn labels or answers `[rows, depth]` back into paths; `()` is the root."""
+        return encoding.decode(y, self)
+
+    @cached_property
+    def _columns(self) -> list[dict[Path, int]]:
+        return [{path: column for column, path in enumerate(level)} for level in self._levels]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Taxonomy):
+            return NotImplemented
+        return self is other or (self._hash == other._hash and self.leaves == other.leaves)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    # Only the leaves are pickled, since the hash of a string differs between processes.
+    def __getstate__(self) -> dict[str, Any]:
+        return {"leaves": self.leaves}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._levels, self._parents, self._nodes = _grow(tuple(state["leaves"]))
+        self._hash = hash(self.leaves)
+
+    def __repr__(self) -> str:
+        return f"Taxonomy(sizes={self.sizes}, nodes={len(self.nodes)})"
+
+    def __str__(self) -> str:
+        return display.draw(self)
+
+
+def _distinct_paths(paths: Iterable[Path]) -> list[Path]:
+    distinct: dict[Path, None] = {}  # Unlike a set it keeps a sorted input's order, to sort fast.
+    for path in filter(None, paths):
+        distinct[path] = None
+        limits.check_nodes(len(distinct))
+    if not distinct:
+        raise ValueError("There are no labels to build a tree from. Pass at least one path.")
+    return sort_paths(distinct)
+
+
+def _ends(ordered: list[Path]) -> list[Path]:
+    """The paths that no other path continues. A continuation would come right after."""
+    return [path for path, after in pairwise([*ordered, ()]) if after[: len(path)] != path]
+
+
+def _grow(
+    leaves: tuple[Path, ...],
+) -> tuple[tuple[tuple[Path, ...], ...], tuple[NDArray[np.int32], ...], tuple[Path, ...]]:
+    """The levels, parents and nodes above sorted leaves, built from the last level up."""
+    levels, parents, nodes = [], [], []
+    level, logit_count, node_count = leaves, 0, 0
+    for depth in range(max(map(len, leaves)), 0, -1):
+        nodes.append([path for path in level if len(path) == depth])
+        limits.check_nodes(node_count := node_count + len(nodes[-1]))
+        limits.check_logits(logit_count := logit_count + len(level))
+        above: dict[Path, int] = {}
+        parent = np.array([above.setdefault(p[: depth - 1], len(above)) for p in level], np.int32)
+        parent.flags.writeable = False
+        levels.append(level)
+        parents.append(parent)
+        level = tuple(above)
+    flat_nodes = tuple(node for at_depth in reversed(nodes) for node in at_depth)
+    return tuple(reversed(levels)), tuple(reversed(parents)), flat_nodes
