@@ -1,0 +1,49 @@
+"""Hierarchical classification in JAX: fine levels that do not undo the coarse ones."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from lexjax._answers.metrics import evaluate
+from lexjax._answers.predict import predict, top_paths
+from lexjax._answers.probabilities import level_probabilities, probabilities
+from lexjax._core.heads import init_heads, lex_heads
+from lexjax._core.losses import level_losses
+from lexjax._core.priority import lex_split, lex_value_and_grad
+from lexjax._core.projection import project
+from lexjax._taxonomy.tree import Taxonomy
+
+if TYPE_CHECKING:
+    from lexjax import abstention, linen, nnx, training
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Taxonomy",
+    "abstention",
+    "evaluate",
+    "init_heads",
+    "level_losses",
+    "level_probabilities",
+    "lex_heads",
+    "lex_split",
+    "lex_value_and_grad",
+    "linen",
+    "nnx",
+    "predict",
+    "probabilities",
+    "project",
+    "top_paths",
+    "training",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The subpackages load on first use, since they bring in Flax, Orbax and scikit-learn.
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,148 @@
+"""Scores of answers against labels, on the host."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lexjax._taxonomy.encoding import OFF_TREE, UNKNOWN, checked_labels
+from lexjax._taxonomy.layout import node_indices
+from lexjax._taxonomy.tree import Taxonomy
+
+_Columns = NDArray[np.int32]
+
+
+def evaluate(
+    y: ArrayLike, guess: ArrayLike, tax: Taxonomy, *, per_node: bool = True, confusions: int = 10
+) -> dict[str, Any]:
+    """Score guesses against labels, as a dict that `json.dumps` accepts.
+
+    Shares run from 0 to 1, and are None when there is nothing to count. In `accuracy`, `coverage`
+    and `coherency` a shallow leaf stands for itself at the deeper levels; elsewhere it counts once.
+
+    Args:
+        y: Labels `[rows, depth]`, from `tax.encode`.
+        guess: Answers `[rows, depth]`, from `predict` or from an argmax per level.
+        tax: The tree.
+        per_node: Whether to include the table of nodes, which is as long as `tax.nodes`.
+        confusions: How many of the commonest confusions to list.
+
+    Returns:
+        rows: The number of rows.
+        accuracy: Per level, right answers among the rows whose truth is known there.
+        coverage: Per level, the rows that did not stop above it.
+        error: The rows whose answer contradicts the truth at some level.
+        coherency: Per pair of levels ("1v2"), the rows answered at both that lie on one path.
+        h_precision, h_recall, h_f1: The overlap of the guessed and true sets of nodes.
+        mistake_severity: Over wrong rows, the mean number of true nodes that the guess lacks.
+        per_node: Each node's `path`, `support`, `precision` and `recall`.
+        confusions: The `level`, `truth`, `guess` and number of `rows` where answers first go wrong.
+
+    >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
+    >>> y = tax.encode([("bike", "tyre"), ("car", "door")])
+    >>> scores = evaluate(y, tax.encode([("bike", "bell"), ("car", "door")]), tax)
+    >>> scores["accuracy"], scores["h_f1"]
+    ([1.0, 0.5], 0.75)
+    """
+    y, guess = checked_labels(y, tax, "y"), checked_labels(guess, tax, "guess")
+    check_same_rows(y, guess, "guess")
+    if confusions < 0:
+        raise ValueError(f"`confusions` must be a number to list, at least 0; got {confusions}.")
+
+    right, wrong = (guess == y) & (y >= 0), contradictions(y, guess)
+    wrong_rows = wrong.any(axis=1)
+    indices = node_indices(tax)
+    true_nodes, guessed_nodes = _nodes_of(y, indices), _nodes_of(guess, indices)
+    is_true = (true_nodes >= 0) | (y == OFF_TREE)
+    is_guessed = (guessed_nodes >= 0) | (guess == OFF_TREE)
+    shared = right & is_true
+
+    scores = {
+        "rows": len(y),
+        "accuracy": list(map(_share, right.sum(axis=0), (y != UNKNOWN).sum(axis=0))),
+        "coverage": [_share(count, len(y)) for count in (guess != UNKNOWN).sum(axis=0)],
+        "error": _share(wrong_rows.sum(), len(y)),
+        "coherency": _coherency(guess, tax),
+        "h_precision": _share(shared.sum(), is_guessed.sum()),
+        "h_recall": _share(shared.sum(), is_true.sum()),
+        "h_f1": _share(2 * shared.sum(), is_guessed.sum() + is_true.sum()),
+        "mistake_severity": _share((is_true & ~shared)[wrong_rows].sum(), wrong_rows.sum()),
+        "confusions": _confusions(y, guess, wrong, tax, confusions),
+    }
+    if per_node:
+        # A guess below the end of a partial label cannot be judged, so precision leaves it out.
+        judged = guessed_nodes[y != UNKNOWN]
+        scores["per_node"] = _node_table(true_nodes, judged, true_nodes[shared], tax)
+    return scores
+
+
+def contradictions(y: _Columns, guess: _Columns) -> NDArray[np.bool_]:
+    """Where both the label and the answer name a node, and not the same one."""
+    return (y != UNKNOWN) & (guess != UNKNOWN) & ((guess != y) | (y == OFF_TREE))
+
+
+def check_same_rows(y: _Columns, other: Any, name: str) -> None:
+    """Check that `other` is a table with a row per label."""
+    if other.ndim != 2 or len(other) != len(y):
+        raise ValueError(
+            f"`y` has {len(y)} rows, but `{name}` has shape {list(other.shape)}. "
+            "Pass the same rows in the same order."
+        )
+
+
+def _share(count: Any, total: Any) -> float | None:
+    return float(count / total) if total else None
+
+
+def _nodes_of(columns: _Columns, indices: list[_Columns]) -> _Columns:
+    nodes = [index[np.maximum(column, 0)] for index, column in zip(indices, columns.T, strict=True)]
+    return np.where(columns >= 0, np.stack(nodes, axis=1), -1)
+
+
+def _coherency(guess: _Columns, tax: Taxonomy) -> dict[str, float | None]:
+    answered, ancestors, shares = guess >= 0, list(np.maximum(guess, 0).T), {}
+    for gap in range(1, tax.depth):
+        for fine in range(gap, tax.depth):
+            coarse = fine - gap
+            ancestors[fine] = tax.parents[coarse + 1][ancestors[fine]]
+            both = answered[:, coarse] & answered[:, fine]
+            on_one_path = both & (ancestors[fine] == guess[:, coarse])
+            shares[f"{coarse + 1}v{fine + 1}"] = _share(on_one_path.sum(), both.sum())
+    return shares
+
+
+def _node_table(
+    true: _Columns, guessed: _Columns, hits: _Columns, tax: Taxonomy
+) -> list[dict[str, Any]]:
+    counts = [
+        np.bincount(nodes[nodes >= 0], minlength=len(tax.nodes)).tolist()
+        for nodes in (true, guessed, hits)
+    ]
+    return [
+        {
+            "path": list(path),
+            "support": support,
+            "precision": _share(right, guesses),
+            "recall": _share(right, support),
+        }
+        for path, support, guesses, right in zip(tax.nodes, *counts, strict=True)
+    ]
+
+
+def _confusions(
+    y: _Columns, guess: _Columns, wrong: NDArray[np.bool_], tax: Taxonomy, most: int
+) -> list[dict[str, Any]]:
+    rows = np.flatnonzero(wrong.any(axis=1))
+    levels = wrong[rows].argmax(axis=1)
+    mistakes = np.stack([levels, y[rows, levels], guess[rows, levels]], axis=1)
+    counts = Counter(map(tuple, mistakes.tolist()))
+
+    def path(level: int, column: int) -> list[Any] | None:
+        return None if column == OFF_TREE else list(tax.levels[level][column])
+
+    commonest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most]
+    return [
+        {"level": level + 1, "truth": path(level, true), "guess": path(level, said), "rows": count}
+        for (level, true, said), count in commonest
+    ]

@@ -1,0 +1,169 @@
+"""A linear head per level, over shared features."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax.nn.initializers import Initializer
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array, Float
+
+from lexjax._core.priority import lex_split
+from lexjax._core.protection import Activation, protect_logits
+from lexjax._taxonomy.tree import Taxonomy
+
+Heads = Sequence[Mapping[str, Any]]
+Logits = tuple[Float[Array, "... _"], ...]
+Protect = Literal["logits", "loss"] | None
+
+default_kernel_init = jax.nn.initializers.lecun_normal()
+default_bias_init = jax.nn.initializers.zeros
+
+
+def init_heads(
+    key: Array,
+    width: int,
+    tax: Taxonomy,
+    *,
+    kernel_init: Initializer = default_kernel_init,
+    bias_init: Initializer = default_bias_init,
+    dtype: DTypeLike = jnp.float32,
+) -> list[dict[str, Array]]:
+    """Make a head per level, coarsest first: `{"kernel": [width, size], "bias": [size]}`.
+
+    The default initialisers are those of Flax's linear layers.
+    """
+    if isinstance(width, bool) or not hasattr(width, "__index__") or width < 1:
+        raise ValueError(f"`width` must be the number of features, at least 1; got {width!r}.")
+    keys = jax.random.split(key, (tax.depth, 2))
+    return [
+        {
+            "kernel": kernel_init(keys[level, 0], (width, size), dtype),
+            "bias": bias_init(keys[level, 1], (size,), dtype),
+        }
+        for level, size in enumerate(tax.sizes)
+    ]
+
+
+def lex_heads(
+    heads: Heads,
+    k: ArrayLike,
+    tax: Taxonomy,
+    *,
+    activation: Activation,
+    protect: Protect = "logits",
+    advantage: bool = True,
+) -> Logits:
+    """Compute every level's logits, such that finer levels' gradients spare the coarser levels.
+
+    For one row, with ρ the activation, D = diag ρ'(k) and Wⱼ head j's kernel, head i reads
+
+        ρ(P k + stop_gradient(k − P k)),    P = I − A⁺A,    A = the rows of WⱼᵀD for all j < i.
+
+    That is ρ(k) in value, and level i's gradient at `k` is P times its plain gradient. The heads'
+    own weights get their plain gradients. The protection is exact at `k`, row by row; for the
+    shared weights see `audit` and `lex_value_and_grad`. This is the LH-DNN of Fiaschi and
+    Cococcioni, who project ρ(k) instead of k, which is the same for ReLU.
+
+    Args:
+        heads: A head per level, from `init_heads`.
+        k: `[..., width]`, the last shared layer before its activation.
+        tax: The tree.
+        activation: Any elementwise function, or None for features that are used as they are.
+        protect: What a finer level's gradient must leave unchanged: the coarser "logits", only
+            each coarser "loss" (cheaper, and for trees of any size), or None. It changes
+            gradients only, never the values.
+        advantage: Whether each logit adds its parent's, as a constant.
+
+    Returns:
+        One array `[..., size]` per level, coarsest first.
+
+    >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
+    >>> heads = init_heads(jax.random.key(0), 16, tax)
+    >>> [level.shape for level in lex_heads(heads, jnp.ones((5, 16)), tax, activation=jax.nn.relu)]
+    [(5, 2), (5, 3)]
+    """
+    k = as_features(k)
+    check_heads(heads, tax, k.shape[-1])
+    check_options(tax, k.shape[-1], activation, protect)
+
+    views: Sequence[Array] = [k] * tax.depth
+    if protect == "logits":
+        views = protect_logits(k, [jnp.asarray(head["kernel"]) for head in heads], activation)
+    elif protect == "loss":
+        views = lex_split(k, tax.depth)
+
+    logits: list[Array] = []
+    for head, view, parents in zip(heads, views, tax.parents, strict=True):
+        level = apply_head(head, view, activation)
+        if advantage and logits:
+            level = level + jax.lax.stop_gradient(logits[-1])[..., parents]
+        logits.append(level)
+    return tuple(logits)
+
+
+def as_features(k: ArrayLike) -> Float[Array, "... width"]:
+    """`k` as an array of floats with a feature axis."""
+    k = jnp.asarray(k)
+    if k.ndim == 0:
+        raise ValueError("`k` must be [..., width], but is a scalar. Pass the shared features.")
+    return k if jnp.issubdtype(k.dtype, jnp.floating) else k.astype(float)
+
+
+def apply_head(head: Mapping[str, Any], k: Array, activation: Activation) -> Array:
+    """One head's own logits."""
+    z = k if activation is None else activation(k)
+    if z.shape != k.shape:
+        raise ValueError(
+            f"`activation` must be elementwise, but turned shape {list(k.shape)} into "
+            f"{list(z.shape)}. Apply it yourself, and pass activation=None."
+        )
+    product = jnp.tensordot(z, head["kernel"], axes=1)
+    return product + jnp.broadcast_to(head["bias"], product.shape)
+
+
+def check_options(tax: Taxonomy, width: int, activation: Activation, protect: Protect) -> None:
+    """Check the settings of lex heads, which are known before any weights are."""
+    if activation is not None and not callable(activation):
+        raise TypeError(
+            f"`activation` must be a function such as jax.nn.relu, or None; got {activation!r}."
+        )
+    if protect not in ("logits", "loss", None):
+        raise ValueError(f"`protect` must be 'logits', 'loss' or None; got {protect!r}.")
+    protected = sum(tax.sizes[:-1])
+    if protect == "logits" and width <= protected:
+        raise ValueError(
+            f'The features have width {width}, but protect="logits" needs more than the '
+            f"{protected} logits of the coarser levels, or no fine gradient is left. Widen them "
+            f'(ReLU wants about {4 * protected}), or use protect="loss".'
+        )
+
+
+def check_heads(heads: Heads, tax: Taxonomy, width: int | None = None) -> None:
+    """Check that `heads` fit the tree, and features of `width` if that is given."""
+    if not isinstance(heads, Sequence) or not all(
+        isinstance(head, Mapping) and {"kernel", "bias"} <= head.keys() for head in heads
+    ):
+        raise TypeError(
+            "`heads` must be a list with a {'kernel': ..., 'bias': ...} for each level. "
+            "Make it with init_heads."
+        )
+    if len(heads) != tax.depth:
+        raise ValueError(
+            f"`heads` has {len(heads)} entries but the taxonomy has {tax.depth} levels. "
+            "Pass one head per level, coarsest first, as init_heads makes them."
+        )
+    for level, (head, size) in enumerate(zip(heads, tax.sizes, strict=True), 1):
+        kernel, bias = jnp.shape(head["kernel"]), jnp.shape(head["bias"])
+        if kernel[1:] != (size,) or bias != (size,):
+            raise ValueError(
+                f"Level {level} of the taxonomy has {size} logits, but its head has a kernel "
+                f"{list(kernel)} and a bias {list(bias)}. Make the heads with init_heads for this "
+                "taxonomy, or carry them over to it with transfer_heads."
+            )
+        if width is not None and kernel[0] != width:
+            raise ValueError(
+                f"The features have width {width}, but the head of level {level} takes "
+                f"{kernel[0]}. Make the heads with init_heads(key, {width}, tax)."
+            )

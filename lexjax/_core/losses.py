@@ -1,0 +1,128 @@
+"""Each level's loss, for full and partial labels."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from lexjax._core.numerics import is_traced, working_dtype
+from lexjax._taxonomy.encoding import check_label_layout, checked_labels
+from lexjax._taxonomy.layout import child_offsets
+from lexjax._taxonomy.tree import Taxonomy
+
+
+def level_losses(
+    logits: Sequence[ArrayLike], y: ArrayLike, tax: Taxonomy, *, weights: ArrayLike | None = None
+) -> Float[Array, "depth"]:
+    """Each level's mean over rows of −log of the softmax mass that agrees with the label.
+
+    For a full label that is cross-entropy. For a partial one it is the mass under the deepest
+    known node, and a row with no label adds 0. Train on the sum of the levels.
+
+    Args:
+        logits: One array `[..., size]` per level, from `lex_heads`.
+        y: `[..., depth]`, from `tax.encode`. A column that the tree lacks is an error, or under
+            `jit` a loss of NaN.
+        tax: The tree.
+        weights: `[...]`, to take a weighted mean of the rows.
+
+    >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
+    >>> logits = jnp.zeros((1, 2)), jnp.log(jnp.array([[0.2, 0.6, 0.2]]))
+    >>> print(jnp.exp(-level_losses(logits, tax.encode(["bike"]), tax)).round(3))
+    [0.5 0.8]
+    """
+    levels = checked_logits(logits, tax)
+    rows = levels[0].shape[:-1]
+    labels = _checked_batch_labels(y, tax, rows)
+    dtype = working_dtype(*levels)
+    losses = jnp.stack(
+        [
+            agreement_loss(level.astype(dtype), agrees)
+            for level, agrees in zip(levels, agreeing_columns(labels, tax), strict=True)
+        ],
+        axis=-1,
+    )
+    outside = labels >= jnp.broadcast_to(np.array(tax.sizes, np.int32), labels.shape)
+    losses = jnp.where(outside, jnp.nan, losses).reshape(-1, tax.depth)
+    if weights is None:
+        return losses.sum(axis=0) / max(len(losses), 1)
+
+    weights = jnp.asarray(weights, dtype)
+    if weights.shape != rows:
+        raise ValueError(
+            f"`weights` has shape {list(weights.shape)}, but the logits have rows {list(rows)}. "
+            "Pass one weight per row."
+        )
+    weights, total = weights.reshape(-1, 1), weights.sum()
+    weighted = jnp.where(weights == 0, 0, losses) * weights
+    return weighted.sum(axis=0) / jnp.where(total == 0, 1, total)
+
+
+def agreeing_columns(y: Int[Array, "... depth"], tax: Taxonomy) -> list[Bool[Array, "... _"]]:
+    """For each level, the columns that the label allows."""
+    # Levels are sorted, so the descendants of a node are a range of columns.
+    start = jnp.zeros_like(y[..., :1])
+    stop = start + 1
+    masks = []
+    for level, size in enumerate(tax.sizes):
+        offsets, label = jnp.asarray(child_offsets(tax, level)), y[..., level : level + 1]
+        start = jnp.where(label >= 0, label, offsets[start])
+        stop = jnp.where(label >= 0, label + 1, offsets[stop])
+        columns = jax.lax.broadcasted_iota(jnp.int32, (*y.shape[:-1], size), y.ndim - 1)
+        masks.append((start <= columns) & (columns < stop))
+    return masks
+
+
+def agreement_loss(
+    logits: Float[Array, "... size"], agrees: Bool[Array, "... size"]
+) -> Float[Array, "..."]:
+    """−log of the softmax mass on `agrees`, as softplus(logsumexp(others) − logsumexp(agreeing)).
+
+    The usual log-softmax rounds a confident row's 1 − p to zero, which turns its gradient in the
+    wrong direction.
+    """
+
+    def peak(mask: Array) -> Array:
+        largest = jnp.max(jax.lax.stop_gradient(logits), -1, where=mask, initial=-jnp.inf)
+        return jnp.where(largest == -jnp.inf, 0, largest)
+
+    agreeing_peak, other_peak = peak(agrees), peak(~agrees)
+    shifted = jnp.exp(logits - jnp.where(agrees, agreeing_peak[..., None], other_peak[..., None]))
+    agreeing, other = jnp.sum(shifted, -1, where=agrees), jnp.sum(shifted, -1, where=~agrees)
+    unopposed = other == 0
+    margin = other_peak - agreeing_peak + jnp.log(jnp.where(unopposed, 1, other) / agreeing)
+    return jnp.where(unopposed, 0 * margin, jax.nn.softplus(margin))  # 0 × NaN stays NaN.
+
+
+def checked_logits(logits: Sequence[ArrayLike], tax: Taxonomy) -> list[Array]:
+    """`logits` as arrays, after checking that they fit the tree and share their rows."""
+    if not isinstance(logits, Sequence):
+        raise TypeError(
+            f"`logits` must be a tuple of {tax.depth} arrays, one per level, as lex_heads returns "
+            f"it; got {type(logits).__name__}."
+        )
+    levels = [jnp.asarray(level) for level in logits]
+    shapes = [list(level.shape) for level in levels]
+    if not levels or shapes != [[*shapes[0][:-1], size] for size in tax.sizes]:
+        raise ValueError(
+            f"`logits` has shapes {shapes}, but the taxonomy needs the same rows at every level "
+            f"and the sizes {list(tax.sizes)}. Pass all of lex_heads' output for this taxonomy."
+        )
+    return levels
+
+
+def _checked_batch_labels(y: ArrayLike, tax: Taxonomy, rows: tuple[int, ...]) -> Array:
+    traced = is_traced(y)
+    labels = jnp.asarray(y) if traced else np.asarray(y)
+    check_label_layout(labels, tax, "y")
+    if labels.shape[:-1] != rows:
+        raise ValueError(
+            f"`y` has rows {list(labels.shape[:-1])}, but the logits have {list(rows)}. "
+            "Pass one label per row."
+        )
+    if not traced:
+        checked_labels(labels.reshape(-1, tax.depth), tax, "y")
+    return jnp.asarray(labels, jnp.int32)

@@ -1,0 +1,173 @@
+"""Priority among losses, by Gram–Schmidt on their gradients: at the features or in the weights."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working_dtype
+
+
+def lex_split(k: ArrayLike, levels: int) -> tuple[Float[Array, "... width"], ...]:
+    """Copy `k` once per branch, so that no branch's gradient disturbs an earlier branch's loss.
+
+    The copies equal `k`. Going backward, each row of a copy's gradient loses its part in the span
+    of the earlier copies' gradients for that row. This is `protect="loss"` for any branches and
+    losses. All the losses must be in one backward pass, and there is no forward mode.
+
+    Args:
+        k: Shared features, `[..., width]`.
+        levels: The number of branches. The first has the highest priority.
+
+    >>> def loss(k):
+    ...     first, second = lex_split(k, 2)
+    ...     return first[0] + (second[1] - 5 * second[0])
+    >>> jax.grad(loss)(jnp.zeros(2)).tolist()
+    [1.0, 1.0]
+    """
+    k = jnp.asarray(k)
+    if isinstance(levels, bool) or not hasattr(levels, "__index__") or levels < 1:
+        raise ValueError(f"`levels` must be the number of branches, at least 1; got {levels!r}.")
+    if k.ndim == 0:
+        raise ValueError("`k` must be [..., width], but is a scalar. Pass the shared features.")
+    return _split(k, int(levels))
+
+
+def lex_value_and_grad(
+    losses_fn: Callable[..., Any], *, argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Like `jax.value_and_grad`, for a vector of losses in order of priority.
+
+    With gᵢ the gradient of loss i, the direction is d = Σᵢ (gᵢ less its part in the span of
+    g₁ … gᵢ₋₁), so ⟨d, g₁⟩ = ‖g₁‖² for any network and batch. That holds to first order for plain
+    gradient steps; momentum and Adam bend the direction. It costs a backward pass per loss.
+
+    Args:
+        losses_fn: Returns a vector or a sequence of scalar losses, most important first; or a
+            pair `(losses, aux)` if `has_aux`.
+        argnums: The positional argument or arguments to differentiate.
+        has_aux: Whether `losses_fn` returns auxiliary data too.
+
+    Returns:
+        A function that returns `(losses, d)`, or `((losses, aux), d)` if `has_aux`.
+
+    >>> losses, d = lex_value_and_grad(lambda w: [w[0], w[1] - 5 * w[0]])(jnp.zeros(2))
+    >>> d.tolist()
+    [1.0, 1.0]
+    """
+    positions = (argnums,) if isinstance(argnums, int) else tuple(argnums)
+
+    @functools.wraps(losses_fn)
+    def value_and_direction(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        def losses_and_aux(*chosen: Any) -> tuple[Array, Any]:
+            merged = list(args)
+            for position, value in zip(positions, chosen, strict=True):
+                merged[position] = value
+            return _unpack(losses_fn(*merged, **kwargs), has_aux)
+
+        chosen = [args[position] for position in positions]
+        _check_differentiable(chosen)
+        losses, pullback, aux = jax.vjp(losses_and_aux, *chosen, has_aux=True)
+        gradients = [pullback(pick) for pick in jnp.eye(len(losses), dtype=losses.dtype)]
+        direction = jax.tree.map(
+            lambda like, *parts: sum(parts).astype(like.dtype),
+            gradients[0],
+            *orthogonal_trees(gradients),
+        )
+        value = (losses, aux) if has_aux else losses
+        return value, direction[0] if isinstance(argnums, int) else direction
+
+    return value_and_direction
+
+
+def orthogonal_parts(
+    gradients: Sequence[Float[Array, "... d"]], tolerance: float
+) -> list[Float[Array, "... d"]]:
+    """Each gradient less its part in the span of the earlier ones, row by row.
+
+    A remainder under `tolerance` of its gradient is rounding, and is dropped.
+    """
+    dtype = working_dtype(*gradients)
+    parts, basis = [], []
+    for gradient in gradients:
+        # A confident row's gradient is so small that its square underflows.
+        scaled, scale = rescale(gradient.astype(dtype))
+        length = jnp.sqrt(jnp.maximum(jnp.sum(scaled * scaled, axis=-1, keepdims=True), 1))
+        residual = scaled
+        if basis:
+            earlier = jnp.stack(basis)
+            for _ in range(2):  # The second pass removes the rounding of the first.
+                overlaps = jnp.sum(earlier * residual[None], axis=-1, keepdims=True)
+                residual = residual - jnp.sum(overlaps * earlier, axis=0)
+        basis.append(unit_or_zero(residual / length, tolerance))
+        dropped = jnp.all(basis[-1] == 0, axis=-1, keepdims=True)
+        # Without an overlap the gradient comes back bit for bit.
+        parts.append(
+            jnp.where(dropped, 0, jnp.where(residual == scaled, gradient, residual * scale))
+        )
+    return parts
+
+
+def orthogonal_trees(gradients: Sequence[Any]) -> list[Any]:
+    """`orthogonal_parts` of whole pytrees, each taken as one vector, in at least float32."""
+    leaves, structure = jax.tree.flatten(gradients[0])
+    dtype = working_dtype(*leaves)
+    vectors = [
+        jnp.concatenate([leaf.astype(dtype).ravel() for leaf in jax.tree.leaves(gradient)])
+        for gradient in gradients
+    ]
+    sizes = [leaf.size for leaf in leaves]
+    tolerance = max(rank_tolerance(leaf.dtype) for leaf in leaves)
+
+    def unflatten(vector: Array) -> Any:
+        pieces = zip(jax.lax.split(vector, sizes), leaves, strict=True)
+        return structure.unflatten([piece.reshape(leaf.shape) for piece, leaf in pieces])
+
+    return [unflatten(part) for part in orthogonal_parts(vectors, tolerance)]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _split(k: Array, levels: int) -> tuple[Array, ...]:
+    return (k,) * levels
+
+
+def _split_forward(k: Array, levels: int) -> tuple[tuple[Array, ...], None]:
+    return (k,) * levels, None
+
+
+def _split_backward(levels: int, _: None, gradients: tuple[Array, ...]) -> tuple[Array]:
+    dtype = gradients[0].dtype
+    return (
+        functools.reduce(jnp.add, orthogonal_parts(gradients, rank_tolerance(dtype))).astype(dtype),
+    )
+
+
+_split.defvjp(_split_forward, _split_backward)
+
+
+def _unpack(result: Any, has_aux: bool) -> tuple[Array, Any]:
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError("With has_aux=True, `losses_fn` must return a pair (losses, aux).")
+    losses, aux = result if has_aux else (result, None)
+    shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(losses)]
+    if isinstance(losses, tuple | list) and shapes == [()] * len(losses):
+        losses = jnp.asarray(losses)
+    if not isinstance(losses, jax.Array) or losses.ndim != 1 or losses.size == 0:
+        raise TypeError(
+            "`losses_fn` must return a vector of losses, most important first, but returned "
+            f"shapes {shapes}. Do not sum the losses; for extra outputs, pass has_aux=True."
+        )
+    return losses, aux
+
+
+def _check_differentiable(arguments: Any) -> None:
+    for leaf in jax.tree.leaves(arguments):
+        if not jnp.issubdtype(jnp.result_type(leaf), jnp.floating):
+            raise TypeError(
+                f"The parameters must be floats, but hold {jnp.result_type(leaf)}. "
+                "Convert them, or pass other data as a separate argument."
+            )

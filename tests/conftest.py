@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+
+import lexjax
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture
+def tax():
+    return lexjax.Taxonomy.from_paths(
+        [("bike", "bell"), ("bike", "tyre"), ("car", "door"), ("car", "seat")]
+    )
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets that BUILD.md describes."""
+    folder = Path(os.environ.get("LEXJAX_TEST_DATA", "no-such-folder"))
+    if not folder.is_dir():
+        pytest.skip("needs public data sets: set LEXJAX_TEST_DATA, as BUILD.md describes")
+    return folder
