@@ -1,0 +1,288 @@
+"""ARFF files with a hierarchical attribute, as the Clus system defines them.
+
+The header lists the tree as paths, `a,a/b,a/b/c`, or as edges, `root/a,a/b,b/c`. A row's label is
+nodes joined by "@", each a path in the first form and a bare name in the second.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._taxonomy.hints import nearest
+from lexjax._taxonomy.limits import check_depth
+from lexjax._taxonomy.paths import Path, sort_paths
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+# A quote opens a value only at its start, so the apostrophe of an unquoted name is plain text.
+_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*")
+_CELL = re.compile(rf"(?:^|,)((?:(?<![^\s,])(?:{_QUOTED})|[^,])*)")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_NUMERIC = ("numeric", "real", "integer")
+_TEXT = ("string", "date", "key")
+
+_Line = tuple[int, str]
+
+
+class Table(NamedTuple):
+    """What an ARFF file holds. Node names stay strings, since "01" is not "1".
+
+    Attributes:
+        names: The attributes, in order, without the hierarchical one.
+        columns: One per name: floats with NaN where a value is missing, or strings with None.
+        categories: The declared values of each nominal attribute.
+        label_name: The hierarchical attribute.
+        hierarchy: Every node of the tree, sorted.
+        labels: For each row, its deepest nodes, sorted; or None where the label is "?".
+    """
+
+    names: list[str]
+    columns: list[NDArray[Any]]
+    categories: dict[str, list[str]]
+    label_name: str
+    hierarchy: list[Path]
+    labels: list[list[Path] | None]
+
+
+class _Attribute(NamedTuple):
+    name: str
+    kind: str
+    values: list[str]
+
+
+def hierarchy_paths(text: str) -> list[Path]:
+    """The path of every node of the hierarchical attribute, sorted."""
+    attributes, label, lines = _read_header(text)
+    labels = (row[label] for row in _rows(lines, attributes, label))
+    return sort_paths(filter(None, set(_spellings(attributes[label].values, labels).values())))
+
+
+def read_table(text: str) -> Table:
+    """The attributes, the tree and each row's label."""
+    attributes, label, lines = _read_header(text)
+    numbers = [number for number, _ in lines]
+    cells = list(zip(*_rows(lines, attributes, label), strict=True)) or [()] * len(attributes)
+    target, labels = attributes.pop(label), cells.pop(label)
+    spellings = _spellings(target.values, iter(labels))
+    return Table(
+        names=[attribute.name for attribute in attributes],
+        columns=[_column(*pair, numbers) for pair in zip(attributes, cells, strict=True)],
+        categories={name: values for name, kind, values in attributes if kind == "nominal"},
+        label_name=target.name,
+        hierarchy=sort_paths(filter(None, set(spellings.values()))),
+        labels=[_label(*pair, spellings) for pair in zip(labels, numbers, strict=True)],
+    )
+
+
+def _read_header(text: str) -> tuple[list[_Attribute], int, list[_Line]]:
+    """The attributes, the place of the hierarchical one, and the lines of data."""
+    lines = _lines(text)
+    attributes: dict[str, _Attribute] = {}
+    for number, line in lines:
+        keyword = line.split(maxsplit=1)[0].lower()
+        if keyword == "@data" and len(line) == len(keyword):
+            break
+        if keyword == "@relation":
+            continue
+        attribute = _attribute(line, number, lines)
+        if attributes.setdefault(attribute.name, attribute) is not attribute:
+            raise ValueError(f"Line {number} declares {attribute.name!r} again. Rename one.")
+    found = [i for i, (_, kind, _) in enumerate(attributes.values()) if kind == "hierarchical"]
+    if len(found) != 1:
+        raise ValueError(
+            f"The ARFF header has {len(found)} hierarchical attributes, but needs exactly one, "
+            "such as: @attribute class hierarchical bike,bike/bell,car"
+        )
+    return list(attributes.values()), found[0], list(lines)
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    """The numbered lines that hold anything, without their comments."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if "%" in line:
+            line = _BEFORE_COMMENT.findall(line)[0]
+        if line := line.strip():
+            yield number, line
+
+
+def _attribute(line: str, number: int, following: Iterator[_Line]) -> _Attribute:
+    while line.endswith(",") and (more := next(following, None)):  # A long list, wrapped.
+        if more[1].startswith("@"):
+            raise ValueError(f"The list on line {number} ends in a comma. Remove it.")
+        line += more[1]
+    match = _ATTRIBUTE.fullmatch(line)
+    if not match:
+        raise ValueError(
+            f"Line {number} of the ARFF header is {line!r:.60}, but should start with @relation, "
+            "@attribute or @data. Start a comment with %."
+        )
+    name, declaration = _unquote(match[1]), match[2]
+    if declaration.startswith("{") and declaration.endswith("}"):
+        values = dict.fromkeys(map(_unquote, _split(declaration[1:-1])))
+        return _Attribute(name, "nominal", list(values))
+    kind, rest = re.findall(r"^([A-Za-z]*)\s*(.*)", declaration)[0]
+    if (kind := kind.lower()) == "hierarchical":
+        entries = [_unquote(cell) for cell in _split(rest.removeprefix("{").removesuffix("}"))]
+        for entry in entries:
+            if "" in _names(entry):
+                raise ValueError(
+                    f"The hierarchy on line {number} has an empty name in {entry!r}. "
+                    "List the nodes like this: bike,bike/bell,car"
+                )
+            check_depth(entry.count("/") + 1, f"A node on line {number}")
+        return _Attribute(name, kind, entries)
+    if kind not in _NUMERIC + _TEXT:
+        raise ValueError(
+            f"Line {number} gives {name!r} the type {declaration!r:.40}. Use numeric, string, "
+            "date, hierarchical or a list such as {yes,no}."
+        )
+    return _Attribute(name, "numeric" if kind in _NUMERIC else "text", [])
+
+
+def _split(line: str) -> list[str]:
+    """The cells between commas, still in their quotes."""
+    cells = _CELL.findall(line) if "'" in line or '"' in line else line.split(",")
+    return [cell.strip() for cell in cells]
+
+
+def _unquote(cell: str) -> str:
+    if len(cell) < 2 or cell[0] not in "'\"" or cell[-1] != cell[0]:
+        return cell
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), cell[1:-1])
+
+
+def _names(spelling: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in spelling.split("/"))
+
+
+def _rows(lines: list[_Line], attributes: list[_Attribute], label: int) -> Iterator[list[str]]:
+    """A cell per attribute for each line, dense or sparse."""
+    sparse = {number: _sparse_cells(line, number) for number, line in lines if line[0] == "{"}
+    # Weka counts sparse columns from 0 and Clus from 1. Only one of them finds every label.
+    first = int(all(label + 1 in cells and 0 not in cells for cells in sparse.values()))
+    omitted = {"numeric": "0", "text": "?", "hierarchical": "?"}
+    blank = [omitted.get(kind) or values[0] for _, kind, values in attributes]
+    for number, line in lines:
+        if number in sparse:
+            row = [sparse[number].pop(index, cell) for index, cell in enumerate(blank, first)]
+            if sparse[number]:
+                raise ValueError(
+                    f"Line {number} sets column {min(sparse[number])}, but the header declares "
+                    f"columns {first} to {first + len(blank) - 1}. Correct the index."
+                )
+        else:
+            row = _split(line if "," in line else line.replace("\t", ","))
+        if len(row) != len(attributes):
+            raise ValueError(
+                f"Line {number} has {len(row)} values, but the header declares {len(attributes)} "
+                "attributes. Separate values by commas, and write ? for a missing one."
+            )
+        yield row
+
+
+def _sparse_cells(line: str, number: int) -> dict[int, str]:
+    pairs = [cell.split(maxsplit=1) for cell in _split(line[1:-1]) if cell]
+    if line[-1] != "}" or not all(len(pair) == 2 and pair[0].isdecimal() for pair in pairs):
+        raise ValueError(f"Line {number} is not a sparse row. Write it like {{0 2.5, 7 bike}}.")
+    return {int(index): cell for index, cell in pairs}
+
+
+def _column(attribute: _Attribute, cells: tuple[str, ...], numbers: list[int]) -> NDArray[Any]:
+    name, kind, declared = attribute
+    values: dict[str, Any] = {"?": math.nan if kind == "numeric" else None}
+    for cell in dict.fromkeys(cells):
+        if cell == "?":
+            continue
+        values[cell] = value = _unquote(cell)
+        if kind == "numeric":
+            values[cell] = _number(value)
+            fix = "Write a finite number" if values[cell] is None else ""
+        elif kind == "nominal" and value not in declared:
+            fix = f"Write a value that the header lists (the nearest: {nearest(value, declared)!r})"
+        else:
+            continue
+        if fix:
+            raise ValueError(
+                f"Line {numbers[cells.index(cell)]} has {value!r:.40} for {name!r}. "
+                f"{fix}, or ? if it is missing."
+            )
+    return np.array([values[cell] for cell in cells], float if kind == "numeric" else object)
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return None if math.isinf(number) else number
+
+
+def _spellings(entries: list[str], labels: Iterator[str]) -> dict[tuple[str, ...], Path]:
+    """The node that each way of writing one in a label stands for."""
+    paths = [_names(entry) for entry in entries]
+    if all(len(path) == 2 for path in paths):
+        parents, children = map(set, zip(*paths, strict=True))
+        # "1/2,2/3" may be edges, or paths without their ancestors. The labels tell which.
+        chained = bool(parents & children) and all(path[0] != path[1] for path in paths)
+        if any(parent.lower() == "root" for parent in parents) or (
+            chained and not any("/" in label for label in labels)
+        ):
+            return _edge_spellings(paths)
+    # Clus's own default is "1,1.2". A dot separates only where "/" never does and a parent shows.
+    parents = {entry.rpartition(".")[0] for entry in entries}
+    if all(len(path) == 1 for path in paths) and parents.intersection(entries):
+        return {(".".join(node),): node for node in _with_ancestors(e.split(".") for e in entries)}
+    return {node: node for node in _with_ancestors(paths)}
+
+
+def _with_ancestors(paths: Iterable[Sequence[str]]) -> set[tuple[str, ...]]:
+    return {tuple(path[:end]) for path in paths for end in range(1, len(path) + 1)}
+
+
+def _edge_spellings(edges: list[tuple[str, ...]]) -> dict[tuple[str, ...], Path]:
+    parent_of: dict[str, str] = {}
+    for parent, child in edges:
+        if parent_of.setdefault(child, parent) != parent:
+            raise ValueError(
+                f"The hierarchy is not a tree: {child!r} has two parents, {parent_of[child]!r} "
+                f"and {parent!r}. Keep one of them, or give each parent a copy of the node."
+            )
+    tops = set(parent_of.values()) - set(parent_of)
+    spellings: dict[tuple[str, ...], Path] = {}
+    for name in [*parent_of, *tops]:
+        line = [name]
+        while line[0] in parent_of:
+            if parent_of[line[0]] in line:
+                raise ValueError(
+                    f"The hierarchy is not a tree: {parent_of[line[0]]!r} is its own ancestor. "
+                    "Remove an edge of that cycle."
+                )
+            line.insert(0, parent_of[line[0]])
+            check_depth(len(line) - 1, f"The node {name!r}")
+        # A single top is the tree's root, not a level.
+        path = tuple(line[1:] if len(tops) == 1 else line)
+        spellings.update({tuple(line[start:]): path for start in range(len(line))})
+    return spellings
+
+
+def _label(cell: str, number: int, spellings: dict[tuple[str, ...], Path]) -> list[Path] | None:
+    if cell == "?":
+        return None
+    if cell == "n" and (cell,) not in spellings:  # How Clus writes a label with no nodes.
+        return []
+    nodes = set()
+    for node in _unquote(cell).split("@"):
+        if (names := _names(node)) not in spellings:
+            known = ["/".join(spelling) for spelling in spellings]
+            raise ValueError(
+                f"Line {number} has the label {node!r:.60}, which the header's hierarchy lacks; "
+                f"the nearest is {nearest(node, known)!r}. Correct it, add it to the header, or "
+                "write ? for a missing label."
+            )
+        nodes.add(spellings[names])
+    ancestors = {node[:end] for node in nodes for end in range(len(node))}
+    return sort_paths(nodes - ancestors - {()})
