@@ -1,14 +1,20 @@
 """The JSON form in which a tree is stored."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lexjax._taxonomy.limits import MAX_DEPTH
+import numpy as np
+
+from lexjax._taxonomy.limits import MAX_DEPTH, check_depth
 from lexjax._taxonomy.paths import Path
 
 FORMAT = "lexjax.taxonomy"
 VERSION = 1
+
+_MAX_NESTING = 3 * MAX_DEPTH  # A level may take an object and a list, and nodes may have notes.
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def dump(leaves: Sequence[Path]) -> str:
@@ -19,12 +25,11 @@ def dump(leaves: Sequence[Path]) -> str:
 
 def parse(text: str | bytes, object_pairs_hook: Callable[..., Any] | None = None) -> Any:
     """`json.loads`, with every failure as a ValueError that says what to do."""
+    # The parser recurses, and under a raised recursion limit it would overflow the C stack.
+    if _nesting(text) > _MAX_NESTING:
+        check_depth(_MAX_NESTING, "The JSON")
     try:
         return json.loads(text, object_pairs_hook=object_pairs_hook)
-    except RecursionError:
-        raise ValueError(
-            f"The JSON is nested far more than {MAX_DEPTH} levels deep, which is the limit."
-        ) from None
     except json.JSONDecodeError as error:
         raise ValueError(
             f"This is not valid JSON: {error}. Check that it is not cut short."
@@ -48,10 +53,23 @@ def leaves_of(document: Any) -> list[list[Any]]:
             f"This taxonomy has the newer format version {version}, and this lexjax reads up to "
             f"{VERSION}. Upgrade lexjax."
         )
-    whole = isinstance(leaves, list) and all(isinstance(leaf, list) and leaf for leaf in leaves)
+    whole = isinstance(leaves, list) and all(map(_is_path, leaves))
     if version != VERSION or not whole:
         raise ValueError(
             'This taxonomy is damaged: it needs a "version", and "leaves" as lists of names. '
             "Write it again with Taxonomy.to_json."
         )
     return leaves
+
+
+def _is_path(leaf: Any) -> bool:
+    names = leaf if isinstance(leaf, list) else []
+    return bool(names) and all(type(name) in (str, int) and name != "" for name in names)
+
+
+def _nesting(text: str | bytes) -> int:
+    """How deep the brackets outside strings go."""
+    content = text.encode(errors="replace") if isinstance(text, str) else text
+    codes = np.frombuffer(_STRING.sub(b"", content), np.uint8)
+    brackets = codes[np.isin(codes, list(b"[]{}"))]
+    return int(np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1)).max(initial=0))

@@ -15,10 +15,17 @@ Path = tuple[Name, ...]
 
 def clean_paths(paths: Iterable[Any], sep: str | None = None) -> Iterator[Path]:
     """Yield each row of `paths` as a tuple of names, without its trailing blanks."""
+    check_sep(sep)
+    # The cells of a table with one column are bare strings, which `sep` splits.
+    one_column = sep is not None and getattr(paths, "shape", ())[1:] == (1,)
+    for row, path in enumerate(_rows(paths)):
+        yield _clean_path(path[0] if one_column else path, sep, row)
+
+
+def check_sep(sep: str | None) -> None:
+    """Refuse a separator that cannot split a string."""
     if sep is not None and not (isinstance(sep, str) and sep):
         raise ValueError(f"`sep` must be a non-empty string such as '>', or None; got {sep!r}.")
-    for row, path in enumerate(_rows(paths)):
-        yield _clean_path(path, sep, row)
 
 
 def sort_paths(paths: Iterable[Path]) -> list[Path]:
@@ -101,5 +108,5 @@ def _clean_name(cell: Any, row: int) -> Name:
         )
     raise TypeError(
         f"Row {row} holds {cell!r:.60}, but a name must be a string or an integer. "
-        "Convert it with str()."
+        f"Convert it with {'.decode()' if isinstance(cell, bytes) else 'str()'}."
     )

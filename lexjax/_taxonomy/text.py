@@ -35,8 +35,7 @@ def read_text(file: File, encoding: str | None = None) -> str:
 
     Without `encoding` it is UTF-8, UTF-16 or UTF-32, or else Windows-1252 with a warning.
     """
-    is_path = isinstance(file, str | os.PathLike)
-    content = Path(file).expanduser().read_bytes() if is_path else file.read()  # type: ignore
+    content = _content(file)
     if isinstance(content, bytes):
         content = _decode(_unzip(content, name_of(file)), encoding, name_of(file))
     if "\0" in content:
@@ -44,8 +43,24 @@ def read_text(file: File, encoding: str | None = None) -> str:
             f"{name_of(file)} holds NUL characters, so it is not text or is damaged. "
             "Save it as UTF-8 text."
         )
-    # A final Ctrl-Z is the DOS end-of-file mark.
-    return content.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined have a byte-order mark each. A final Ctrl-Z is DOS's end-of-file mark.
+    return content.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _content(file: File) -> str | bytes:
+    if isinstance(file, str) and "\n" in file:
+        raise ValueError("`file` is text, not the name of a file. Wrap it in io.StringIO.")
+    if isinstance(file, str | os.PathLike):
+        return Path(file).expanduser().read_bytes()
+    if not hasattr(file, "read"):
+        raise TypeError(f"`file` must be a path or an open file, but is {file!r:.60}.")
+    try:
+        return file.read()
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{name_of(file)} was opened as {error.encoding} text, which it is not. "
+            "Pass its path, or open it in binary mode."
+        ) from None
 
 
 def _unzip(content: bytes, name: str) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from lexjax._taxonomy import display, encoding, json_form, limits
 from lexjax._taxonomy.hints import warn_of_lookalikes
 from lexjax._taxonomy.paths import Path, clean_paths, sort_paths
+from lexjax._taxonomy.reading import Format, Options, read_paths
+from lexjax._taxonomy.text import File, name_of, read_text
 
 ShortLabels = Literal["unknown", "final"]
 
@@ -56,6 +58,48 @@ class Taxonomy:
                 are "unknown", or that it is a "final" answer, and so a leaf as well.
         """
         return cls(paths, sep=sep, short_labels=short_labels)
+
+    @classmethod
+    def read(
+        cls,
+        file: File,
+        *,
+        format: Format | None = None,
+        sep: str | None = None,
+        delimiter: str | None = None,
+        header: bool | None = None,
+        columns: Sequence[str | int] | None = None,
+        encoding: str | None = None,
+    ) -> Taxonomy:
+        """Load a tree from a file, in a form that is told from its content.
+
+        Names in text files are strings, as typed but for the spaces around them. In edges and
+        ids, a single top node is the root and not a level. Where a file can be read in two ways,
+        the error names the option to pass.
+
+        Args:
+            file: A path, or a file open as text or bytes. It may be gzipped.
+            format: "paths" for "a > b > c" lines, "levels" for a column per level, "edges" for
+                parent and child columns, "ids" for id and parent id columns, "json" or "arff".
+            sep: What separates the names of a path, if not ">".
+            delimiter: What separates the cells of a table.
+            header: Whether the file has a row of column names.
+            columns: The columns to use, by name or by position from 0: the levels, coarsest
+                first; the parent and the child; the id, the parent's id and perhaps the name;
+                or the one that holds paths.
+            encoding: The file's encoding, if it is not UTF-8, UTF-16 or UTF-32.
+
+        >>> import io
+        >>> Taxonomy.read(io.StringIO("parent,child\\nall,bike\\nall,car\\nbike,bell")).leaves
+        (('bike', 'bell'), ('car',))
+        """
+        options = Options(format, sep, delimiter, header, columns)
+        text = read_text(file, encoding)
+        try:
+            paths, short_labels = read_paths(text, options)
+            return cls(paths, short_labels=short_labels)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name_of(file)} cannot be read as a taxonomy. {error}") from None
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Taxonomy:
