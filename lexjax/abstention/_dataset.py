@@ -1,0 +1,72 @@
+"""A hierarchical ARFF file as the arrays that a learner takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._taxonomy import arff
+from lexjax._taxonomy.hints import warn
+from lexjax._taxonomy.text import File, name_of, read_text
+from lexjax._taxonomy.tree import Taxonomy
+from lexjax.abstention._vectors import node_vectors
+
+
+class Dataset(NamedTuple):
+    """What `read_arff` returns.
+
+    Attributes:
+        features: `[rows, features]`, with NaN where a value is missing.
+        targets: Node vectors, `[rows, nodes]`.
+        taxonomy: The header's tree, whose names are strings.
+        feature_names: One per column. A nominal attribute has a column per value, "colour=red".
+        labelled: `[rows]`, False where the label is "?". Those rows' targets are all 0.
+    """
+
+    features: NDArray[np.float64]
+    targets: NDArray[np.int32]
+    taxonomy: Taxonomy
+    feature_names: tuple[str, ...]
+    labelled: NDArray[np.bool_]
+
+
+def read_arff(file: File, *, encoding: str | None = None) -> Dataset:
+    """Read an ARFF file that has a hierarchical attribute.
+
+    Columns and nodes come from the header alone, so files with the same header line up. String and
+    date attributes are left out, with a warning. A hierarchy that is not a tree is an error.
+
+    Args:
+        file: A path or an open file, gzipped or not.
+        encoding: By default UTF-8, UTF-16 or UTF-32, or else Windows-1252.
+    """
+    text = read_text(file, encoding)
+    try:
+        table = arff.read_table(text)
+    except ValueError as error:
+        raise ValueError(f"{name_of(file)}: {error}") from None
+
+    names, columns, left_out = [], [np.empty((len(table.labels), 0))], []
+    for name, column in zip(table.names, table.columns, strict=True):
+        if name in table.categories:
+            values = table.categories[name]
+            one_hot = column[:, None] == np.array(values, object)
+            columns.append(np.where(one_hot.any(axis=1, keepdims=True), one_hot, np.nan))
+            names += [f"{name}={value}" for value in values]
+        elif column.dtype == object:
+            left_out.append(name)
+        else:
+            columns.append(column[:, None])
+            names.append(name)
+    if left_out:
+        warn(f"{name_of(file)} has text or date attributes, which were left out: {left_out}.")
+
+    labelled = np.array([label is not None for label in table.labels], bool)
+    if not labelled.all():
+        warn(
+            f"{name_of(file)} has no label in {(~labelled).sum():,} of {len(labelled):,} rows. "
+            "Select the others with `.labelled` before training or scoring."
+        )
+    tax = Taxonomy.from_paths(table.hierarchy)
+    targets = node_vectors([label or [] for label in table.labels], tax)
+    return Dataset(np.hstack(columns), targets, tax, tuple(names), labelled)
