@@ -65,9 +65,12 @@ def sniff_delimiter(text: str) -> str | None:
         mark: [cells for _, cells in islice(_records(text, mark, strict=False), _SNIFFED_ROWS)]
         for mark in _DELIMITERS
     }
-    split = {mark: sum(len(cells) > 1 for cells in rows) for mark, rows in samples.items()}
+    split = {
+        mark: sum(len(cells) > 1 and not any(map(_opens_quote, cells)) for cells in rows)
+        for mark, rows in samples.items()
+    }
     rivals = [mark for mark in _DELIMITERS if split[mark] == max(split.values()) > 0]
-    prose = not any(_SEPARATING_COMMA.search(",".join(cells)) for cells in samples[","])
+    prose = not _SEPARATING_COMMA.search(text)
     if prose and "," in rivals and (len(rivals) > 1 or 2 * split[","] <= len(samples[","])):
         rivals.remove(",")
     if len(rivals) < 2 or "\t" in rivals:  # Names hardly ever hold a tab.
@@ -96,8 +99,8 @@ def read_rows(text: str, delimiter: str | None) -> list[Row]:
 def find_header(rows: Sequence[Row], is_header: Callable[[int], bool] | None = None) -> int | None:
     """The index of the first row that `is_header` accepts and that has only a title above it.
 
-    A title is narrower than the header, or has a blank row below. By default the header is the
-    first row that is as wide as most are.
+    A title fills fewer cells than the header, or has a blank row below. By default the header is
+    the first row that is as wide as most are.
     """
     usual = Counter(len(cells) for _, cells in rows[:_SNIFFED_ROWS]).most_common(1)[0][0]
     widest_title = 0
@@ -106,7 +109,7 @@ def find_header(rows: Sequence[Row], is_header: Callable[[int], bool] | None = N
         accepted = is_header(index) if is_header else len(cells) >= usual
         if accepted and (len(cells) > widest_title or set_apart):
             return index
-        widest_title = max(widest_title, len(cells))
+        widest_title = max(widest_title, sum(map(bool, cells)))
     return None
 
 
@@ -123,6 +126,10 @@ def make_table(rows: Sequence[Row], header_index: int | None) -> Table:
                 "Put double quotes around a cell that holds the delimiter, or name every column."
             )
     return Table(header, body)
+
+
+def _opens_quote(cell: str) -> bool:
+    return cell.startswith('"') and cell.count('"') == 1
 
 
 # The csv module would drop the quotes of `"Best" sellers`, and limits a cell's size process-wide.
@@ -145,7 +152,7 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, 
                 assert match is not None  # The second branch matches anywhere.
                 quoted = match[1] is not None
                 cell = (match[1].replace('""', '"') if quoted else match[0]).strip()
-                if strict and not quoted and cell.startswith('"') and cell.count('"') == 1:
+                if strict and not quoted and _opens_quote(cell):
                     raise ValueError(
                         f"Line {line} opens a quote that is not closed: {cell!r:.60}. "
                         "Close it or remove it."

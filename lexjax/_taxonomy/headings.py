@@ -16,7 +16,9 @@ CHILD = _set("child children childid narrower hyponym")
 ID = _set("id ids uid uuid wnid taxid code key index idx no nr number slug unnamed")
 NAME = _set("name title label")
 PATH = _set("path paths breadcrumb breadcrumbs hierarchy taxonomy lineage")
-NOTE = _set("description desc definition note notes comment comments count url synonyms weight")
+NOTE = _set(
+    "description desc definition note notes comment comments remarks count url synonyms weight"
+)
 _RANKS = [
     ["coarse", "middle", "fine"],
     ["top", "mid", "leaf"],
@@ -25,8 +27,8 @@ _RANKS = [
     ["domain", "intent"],
 ]
 _LEVEL = _set(
-    "level lvl l tier depth rank category categories cat class classes group type topic node "
-    "department division section segment sector product item area main source target from to"
+    "level lvl l tier depth rank category categories class classes group type topic node "
+    "department division section segment sector product item area main text source target from to"
 ).union(*_RANKS)
 _KNOWN = PARENT | CHILD | ID | NAME | PATH | NOTE | _LEVEL
 _PREFIX = re.compile(r"^(?:sub|super)+")
@@ -48,7 +50,8 @@ def says(heading: str, vocabulary: frozenset[str]) -> bool:
 
 def is_heading(cell: str) -> bool:
     """Whether half the words of `cell` or more are of the kind that name columns."""
-    stems = [_PREFIX.sub("", word) or "level" for word in words(cell) if not word.isdecimal()]
+    spelled = words(re.sub(r"(?i)cat(?=[ _]?\d)", "category", cell))  # A bare "cat" is a class.
+    stems = [_PREFIX.sub("", word) or "level" for word in spelled if not word.isdecimal()]
     return cell == "#" or 2 * sum(stem in _KNOWN for stem in stems) >= max(len(stems), 1)
 
 
@@ -94,8 +97,7 @@ def warn_of_titles(rows: list[Row]) -> None:
         if len(cells) > 1:
             suspect = cells[0].casefold() in ("total", "grand total")
         else:
-            only_gap = rows[-1].line - line > len(rows) - 1 and _is_unbroken(rows[1:])
-            suspect = bool(_ABOUT_THE_FILE.search(cells[0])) or (index == 0 and only_gap)
+            suspect = bool(_ABOUT_THE_FILE.search(cells[0])) or (index == 0 and _stands_out(rows))
         if suspect and sum(cells[0] in other for _, other in rows) == 1:
             warn(
                 f"Line {line}, {cells[0]!r}, was read as a class. If it is a title or a footer, "
@@ -103,8 +105,13 @@ def warn_of_titles(rows: list[Row]) -> None:
             )
 
 
-def _is_unbroken(rows: list[Row]) -> bool:
-    return rows[-1].line - rows[0].line == len(rows) - 1
+def _stands_out(rows: list[Row]) -> bool:
+    """Whether the first row alone has a single name, or alone has a blank row below it."""
+    first, *rest = rows
+    if not rest:
+        return False
+    unbroken = rest[-1].line - rest[0].line == len(rest) - 1
+    return (unbroken and rest[0].line > first.line + 1) or all(len(cells) > 1 for _, cells in rest)
 
 
 def _is_header(rows: list[Row], index: int) -> bool:
@@ -119,7 +126,8 @@ def _is_header(rows: list[Row], index: int) -> bool:
     below = [other for _, other in rows[index + 1 :] if other != cells]
     tops_numbers = len(below) > 1 and not cells[0].isdecimal()
     tops_numbers = tops_numbers and all(other[0].isdecimal() for other in below)
-    return (2 * known >= len(filled) or tops_numbers) and not _recurs(rows, index)
+    worded = 2 * known > len(filled) or tops_numbers
+    return worded and not any(_recurs(rows, above) for above in range(index + 1))
 
 
 def _is_data(rows: list[Row], index: int) -> bool:

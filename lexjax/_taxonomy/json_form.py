@@ -32,7 +32,7 @@ def parse(text: str | bytes, object_pairs_hook: Callable[..., Any] | None = None
         return json.loads(text, object_pairs_hook=object_pairs_hook)
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"This is not valid JSON: {error}. Check that it is not cut short."
+            f"This is not valid JSON: {error}. Correct it there, or check that it is not cut short."
         ) from None
 
 

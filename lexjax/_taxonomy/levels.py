@@ -1,11 +1,14 @@
 """A column for each level, perhaps beside columns of ids and notes."""
 
+import re
 from collections.abc import Sequence
 
 from lexjax._taxonomy.delimited import Row, Table
 from lexjax._taxonomy.headings import ID, NAME, NOTE, is_heading, ranks, says, words
 from lexjax._taxonomy.limits import MAX_DEPTH, check_depth
 from lexjax._taxonomy.paths import Path
+
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 def row_path(row: Row) -> Path:
@@ -36,7 +39,10 @@ def name_columns(table: Table) -> list[int]:
     kept = [index for index in filled if not says(header[index], NOTE)] or filled
     if len(kept) > 1 and _numbers_the_rows(table, kept):
         kept = kept[1:]
-    names = [index for index in kept if not _is_id(header[index])]
+    worded = [index for index in kept if not is_numeric(table, index)]
+    # Beside "coarse" and "fine", a column of numbers is a class id whatever its heading.
+    by_rank = _ranks(table, worded) and not _ranks(table, kept)
+    names = worded if by_rank else [index for index in kept if not _is_id(header[index])]
     if not names:
         return kept
     # An id that tells apart rows with the same names is a level: "category,product_id".
@@ -45,9 +51,15 @@ def name_columns(table: Table) -> list[int]:
 
 
 def in_level_order(table: Table, columns: list[int]) -> list[int]:
-    """`columns`, coarsest first, after checking that each is a level."""
-    if table.header and (order := ranks([table.header[index] for index in columns])):
-        return [index for _, index in sorted(zip(order, columns, strict=True))]
+    """`columns`, coarsest first if their headings tell, and otherwise as they are."""
+    order = _ranks(table, columns) or columns
+    return [index for _, index in sorted(zip(order, columns, strict=True))]
+
+
+def check_levels(table: Table, columns: list[int]) -> None:
+    """Refuse columns that neither their headings nor their cells show to be levels."""
+    if _ranks(table, columns):
+        return
     check_depth(len(columns), "The table")
     for level, index in enumerate(columns[1:], 1):
         if _is_attribute(table, columns[:level], index):
@@ -56,7 +68,16 @@ def in_level_order(table: Table, columns: list[int]) -> list[int]:
                 f"Column {shown[level]!r} does not divide the classes to its left, so {shown} may "
                 "not be the levels in order. Pass `columns` with the levels, coarsest first."
             )
-    return columns
+
+
+def is_numeric(table: Table, index: int) -> bool:
+    """Whether most of a column's cells that are not empty are numbers."""
+    cells = list(filter(None, table.column(index)))
+    return 2 * sum(_NUMBER.fullmatch(cell) is not None for cell in cells) >= len(cells)
+
+
+def _ranks(table: Table, columns: list[int]) -> list[int] | None:
+    return ranks([table.header[i] for i in columns]) if table.header and len(columns) > 1 else None
 
 
 def _is_id(heading: str) -> bool:
@@ -65,14 +86,12 @@ def _is_id(heading: str) -> bool:
 
 def _numbers_the_rows(table: Table, columns: list[int]) -> bool:
     heading, first = table.header[columns[0]] if table.header else "", table.column(columns[0])
-    if table.header and ranks([table.header[index] for index in columns]):
-        return False
-    if len(set(first)) < len(first):
+    if _ranks(table, columns) or len(set(first)) < len(first):
         return False
     if all(map(str.isdecimal, first)):
-        return not all(cell.isdecimal() for index in columns for cell in table.column(index)) or (
-            table.header is not None and not says(heading, NOTE)
-        )
+        # Unless a heading says otherwise, "1,10" and "2,20" are four numbered nodes.
+        headed = table.header is not None and (not heading or says(heading, ID | NAME))
+        return headed or not all(is_numeric(table, index) for index in columns)
     return _is_id(heading)
 
 

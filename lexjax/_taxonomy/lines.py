@@ -12,7 +12,7 @@ from lexjax._taxonomy.paths import Path
 ARROW = re.compile(r"(?:-{1,2}|=)?>>?|[›→]")
 # "C#", "size #2" and "size # 2" are names.
 _COMMENT = re.compile(r'^"?#.*|\s#\s+(?!\d).*')
-_LEADING_ID = re.compile(r"(\S*\d\S*|\S+://\S+)\s+[-–:]\s+(?!\d+$)(.+)")
+_LEADING_ID = re.compile(r"((?=\S*(?:\d|://))\S++)\s++[-–:]\s++(.+)")
 _SPACED = re.compile(r"(?<!\S)>(?!\S)")
 _HEADINGS = PATH | NAME | {"category", "categories", "class", "classes", "labels", "full"}
 
@@ -58,10 +58,17 @@ def split_paths(rows: Sequence[Row], sep: str | None) -> list[Row]:
     return [Row(row.line, path) for row, path in zip(rows, paths, strict=True)]
 
 
-def check_flat(text: str) -> None:
-    """Refuse lines with no arrow that would be read as one level, but seem to have more."""
-    names = [cells[0] for _, cells in read_lines(text)]
-    otherwise = "If each line is one name, pass format='paths'."
+def have_ids(texts: Sequence[str]) -> bool:
+    """Whether most of these lines start as "166 - a" does."""
+    return 2 * sum(_LEADING_ID.fullmatch(text) is not None for text in texts) > len(texts)
+
+
+def check_flat(names: Sequence[str]) -> None:
+    """Refuse names with no arrow, which would be read as one level, if they seem to have more."""
+    if any(map(ARROW.search, names)):
+        return
+    names = list(set(names))
+    otherwise = "If each is one name, pass format='paths'."
     for sep in ("::", "/", "\\", "»", ":", ".", " - "):
         tops = [name.lstrip(sep).partition(sep)[0].strip() for name in names]
         if 2 * sum(sep in name for name in names) >= len(names) > len(set(tops)):
@@ -95,6 +102,8 @@ def _drop_ids(paths: list[list[str]]) -> None:
     """Remove leading ids, unless they are part of the names, as in "01 - food > 011 - bread"."""
     found = [(path, match) for path in paths if (match := _LEADING_ID.fullmatch(path[0]))]
     ids, tops = {match[1] for _, match in found}, {match[2] for _, match in found}
+    if len(found) > 1 and all(len(path) == 1 and m[2].isdecimal() for path, m in found):
+        return  # Ranges, such as "0 - 10".
     one_each = len(ids) == len({tuple(path) for path, _ in found})
     inner = [bool(_LEADING_ID.fullmatch(path[1])) for path, _ in found if len(path) > 1]
     if 2 * len(found) > len(paths) and (len(ids) > len(tops) or (one_each and not any(inner))):

@@ -11,11 +11,8 @@ NO_PARENT = frozenset({"", "0", "-1", "-", "null", "none", "nan", "na", "n/a", "
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
-def edge_paths(edges: Iterable[tuple[Name, Name]], advice: str = "") -> list[Path]:
-    """The paths that (parent, child) pairs make. With "" on either side, a pair only lists a node.
-
-    `advice` ends the message about a node with two parents.
-    """
+def edge_paths(edges: Iterable[tuple[Name, Name]]) -> list[Path]:
+    """The paths that (parent, child) pairs make. A pair with "" in it only lists a node."""
     parent_of: dict[Name, Name] = {}
     listed: dict[Name, None] = {}
     for parent, child in edges:
@@ -23,7 +20,7 @@ def edge_paths(edges: Iterable[tuple[Name, Name]], advice: str = "") -> list[Pat
         if parent != "" and child != "" and parent_of.setdefault(child, parent) != parent:
             raise ValueError(
                 f"{child!r} has two parents, {parent_of[child]!r} and {parent!r}, but a node of a "
-                f"tree has one. Remove a link, or give the two nodes different names.{advice}"
+                "tree has one. Remove a link, or give the two nodes different names."
             )
         check_nodes(len(listed) - 2)  # Neither "" nor a single root is a node.
     return _descend({node: parent_of.get(node, "") for node in listed if node != ""}, {})

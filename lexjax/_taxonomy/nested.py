@@ -53,6 +53,8 @@ def nested_paths(document: Any, format: str | None, sep: str | None) -> list[Pat
     edges = edges or _edges(document)
     chained = {parent for parent, _ in edges} & {b for a, b in edges if a != b}
     rooted = any(_plain(str(parent)) == "root" for parent, _ in edges)
+    if edges[:1] == [("parent", "child")] and isinstance(tree, list) and format != "json":
+        return edge_paths(edges[1:])
     if format == "edges" or (format is None and chained and rooted):
         if not edges:
             raise ValueError('Edges in JSON are [["parent", "child"]] or {"parent": ["child"]}.')
@@ -141,6 +143,8 @@ def _children(record: dict[str, Any], node: Path) -> Any:
 
 def _name_key(record: dict[str, Any]) -> str | None:
     fields = {key: value for key, value in record.items() if _is_field(value)}
+    if isinstance(record.get("children"), list) and record.get("name", []) in (None, ""):
+        return "name"  # A node that lacks its name, and not two classes called so.
     # In {"title": 0, "body": 1} the keys are classes.
     numbered = len(fields) == len(record) > 1 and all(type(v) is int for v in fields.values())
     return _find(fields, ("id",) if numbered else _NAME_KEYS)

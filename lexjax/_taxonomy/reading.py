@@ -14,11 +14,15 @@ from lexjax._taxonomy.tables import table_paths
 
 Format = Literal["paths", "levels", "edges", "ids", "json", "arff"]
 
-_JSON = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))""")
+_JSON = re.compile(
+    r"""(\s*+(#|/\*).*+)*+\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))"""
+)
 _ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
+# The fences and rules of text pasted from Markdown, and comments as JavaScript writes them.
+_NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*---[-|: ]*|// .*)$", re.MULTILINE)
 # In a table, "#1 seller" is a class and "#" a heading.
-_TABLE_COMMENT = re.compile(r"^ *#+( (?! *[,;|\t]).*|[^,;|\t\n]*)$", re.MULTILINE)
+_TABLE_COMMENT = re.compile(r"^ *+#++( (?! *[,;|\t]).*|[^,;|\t\n]*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Options:
 def read_paths(text: str, options: Options) -> tuple[Sequence[Any], Literal["unknown", "final"]]:
     """The paths in `text`, and what one that stops at an inner node means."""
     format, sep = options.format, options.sep
+    text = _NOT_CONTENT.sub("", text)
     if format is None and _MARKUP.match(text):
         raise ValueError("It is XML or a web page. Save the tree as text, CSV or JSON.")
     if format == "arff" or (format is None and _ARFF.match(text)):
@@ -72,7 +77,7 @@ def _text_paths(text: str, options: Options) -> list[Path]:
         delimiter, sep = sep, None  # As pandas spells it.
     cells_text = _TABLE_COMMENT.sub("", text)
     may_be_lines = columns is None and delimiter is None and format in (None, "paths")
-    if may_be_lines and (format == "paths" or _is_lines(text, cells_text, sep)):
+    if may_be_lines and (not _has_header(cells_text) if format else _is_lines(text, sep)):
         return lines.line_paths(text, sep, header)
     rows = read_rows(cells_text, delimiter or sniff_delimiter(cells_text))
     rows = [row for row in rows if not row.cells[0].startswith("# ")]
@@ -85,26 +90,30 @@ def _text_paths(text: str, options: Options) -> list[Path]:
     return table_paths(table, format, columns, sep)
 
 
-def _is_lines(text: str, cells_text: str, sep: str | None) -> bool:
+def _is_lines(text: str, sep: str | None) -> bool:
     """Whether commas and the like are part of the names here, and do not separate cells."""
+    cells_text = _TABLE_COMMENT.sub("", text)
     whole = [cells[0] for _, cells in lines.read_lines(text[:200_000])]
     marks = [re.search(re.escape(sep) if sep else lines.ARROW, line) for line in whole]
     tops = [mark.string[: mark.start()].strip() for mark in marks if mark]
-    if not set(tops).isdisjoint(whole) and not _has_header(cells_text):
+    if not set(tops).isdisjoint(whole):
         return True  # A line is the parent of another.
     delimiter = sniff_delimiter(cells_text)
     split = [line.split(delimiter) for line in whole if delimiter and delimiter in line]
     if not split:
         if not tops and sep is None:
             lines.check_not_outline(text)
-            lines.check_flat(text)
+            lines.check_flat(whole)
+        return True
+    prose = delimiter != "\t" and all(cell[:1] == " " for cells in split for cell in cells[1:])
+    if prose and lines.have_ids(whole):
         return True
     numbered = all(cells[0].strip('" ').isdecimal() for cells in split[1:] or split)
     if not tops or (numbered and len(split) >= len(tops)) or _has_header(cells_text):
         return False
-    if len(tops) > len(split) or (2 * len(tops) > len(whole) and _is_prose(split, delimiter)):
+    if len(tops) > len(split) or (2 * len(tops) > len(whole) and prose):
         return True
-    if 2 * len(tops) < len(split) and not _is_prose(split, delimiter):
+    if 2 * len(tops) < len(split) and not prose:
         return False
     raise ValueError(
         f"The levels could be separated by {sep or '>'!r} or by {delimiter!r}. Pass "
@@ -112,16 +121,12 @@ def _is_lines(text: str, cells_text: str, sep: str | None) -> bool:
     )
 
 
-def _is_prose(split: list[list[str]], delimiter: str | None) -> bool:
-    return delimiter != "\t" and all(cell[:1] == " " for cells in split for cell in cells[1:])
-
-
 def _has_header(text: str) -> bool:
-    """Whether one of the first lines is several headings, and no path."""
+    """Whether a line above the first path has several cells, and half of them are headings."""
     for line in text.lstrip().split("\n", 20)[:20]:
         if lines.ARROW.search(line):
             return False
         cells = [cell.strip('" ') for cell in re.split("[,;|\t]", line.rstrip(",;|\t "))]
-        if len(cells) > 1 and all(map(is_heading, filter(None, cells))):
+        if len(cells) > 1 and 2 * sum(map(is_heading, cells)) >= len(cells):
             return True
     return False

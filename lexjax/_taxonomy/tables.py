@@ -5,8 +5,15 @@ from itertools import permutations
 
 from lexjax._taxonomy.delimited import Row, Table
 from lexjax._taxonomy.headings import CHILD, ID, NAME, NOTE, PARENT, PATH, ranks, says, words
-from lexjax._taxonomy.levels import in_level_order, level_paths, name_columns, row_path
-from lexjax._taxonomy.lines import ARROW, split_paths
+from lexjax._taxonomy.levels import (
+    check_levels,
+    in_level_order,
+    is_numeric,
+    level_paths,
+    name_columns,
+    row_path,
+)
+from lexjax._taxonomy.lines import check_flat, split_paths
 from lexjax._taxonomy.links import edge_paths, id_paths, parent_id
 from lexjax._taxonomy.paths import Path
 
@@ -42,11 +49,15 @@ def table_paths(
         return [row_path(row) for row in split_paths([row for row in rows if row.cells[0]], sep)]
     if format == "ids":
         return id_paths(cells[0], cells[1], cells[2] if len(cells) == 3 else None)
-    advice = (
-        f" If the child comes first, pass columns={chosen[::-1]}; if the columns are two levels, "
-        "pass format='levels'."
-    )
-    return edge_paths(zip(*cells, strict=True), "" if _parent_column(table) else advice)
+    try:
+        return edge_paths(zip(*cells, strict=True))
+    except ValueError as error:
+        if _parent_column(table):
+            raise
+        raise ValueError(
+            f"{error} If the child comes first, pass columns={chosen[::-1]}; if the columns are "
+            "two levels, pass format='levels'."
+        ) from None
 
 
 def _choose(table: Table, format: str | None, sep: str | None) -> _Reading:
@@ -59,10 +70,17 @@ def _choose(table: Table, format: str | None, sep: str | None) -> _Reading:
         if format:
             return format, list(range(table.width))
     columns = name_columns(table)
-    if format != "levels" and (paths := _path_column(table, columns, sep)):
+    if format == "levels":
+        return format, in_level_order(table, columns)
+    if paths := _path_column(table, columns, sep):
+        if format is None and sep is None:
+            check_flat(table.column(paths[0]))
         return "paths", paths
     format = format or _format_of(table, columns)
-    return format, in_level_order(table, columns) if format == "levels" else columns
+    if format == "levels":
+        check_levels(table, columns)
+        columns = in_level_order(table, columns)
+    return format, columns
 
 
 def _format_of(table: Table, columns: list[int]) -> str:
@@ -108,7 +126,8 @@ def _links_by_heading(table: Table) -> _Reading | None:
     if not _parent_column(table) or not others:
         return None
     [parent] = _parent_column(table)
-    parents, by_id = set(table.column(parent)), says(header[parent], ID)
+    parents = set(table.column(parent))
+    by_id = says(header[parent], ID) or is_numeric(table, parent)
 
     def likeness(index: int) -> tuple[bool, int, bool]:
         ids = set(table.column(index))
@@ -124,7 +143,7 @@ def _links_by_heading(table: Table) -> _Reading | None:
         return "edges", [parent, child]
     named = [i for i in others if words(header[i]) == ["name"]]
     named = named or [i for i in others if says(header[i], NAME) and not says(header[i], ID)]
-    named = named or [i for i in others if not says(header[i], ID) and not _is_numeric(table, i)]
+    named = named or [i for i in others if not says(header[i], ID) and not is_numeric(table, i)]
     if len(named) > 1:
         raise ValueError(
             f"Any of {[header[index] for index in named]} could hold the names. "
@@ -152,8 +171,9 @@ def _links_by_content(table: Table) -> _Reading | None:
 def _path_column(table: Table, columns: list[int], sep: str | None) -> list[int]:
     """The column of whole paths, in a list that is empty if there is none."""
     for index in columns:
-        cells = table.column(index)
-        split = sum(bool(sep in cell if sep else ARROW.search(cell, 1)) for cell in cells)
+        cells = table.column(index)[:1000]
+        paths = split_paths([Row(0, [cell]) for cell in cells], sep)
+        split = sum(len(names) > 1 and all(names) for _, names in paths)
         headed = table.header is not None and says(table.header[index], PATH)
         if len(columns) == 1 or (split and (headed or sep)):
             return [index]
@@ -164,10 +184,6 @@ def _path_column(table: Table, columns: list[int], sep: str | None) -> list[int]
                 "if the columns are levels, pass format='levels'."
             )
     return []
-
-
-def _is_numeric(table: Table, index: int) -> bool:
-    return all(cell.isdecimal() for cell in table.column(index) if cell)
 
 
 def _check_cells(table: Table, columns: list[list[str]], required: list[int]) -> None:

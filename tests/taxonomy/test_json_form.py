@@ -1,0 +1,50 @@
+import io
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+
+from lexjax import Taxonomy
+from tests.trees import ragged_trees
+
+# Users hold files like this one, so it must never be rewritten.
+FORMAT_1 = Path(__file__).with_name("format-1.json")
+
+
+def saved(**fields):
+    return json.dumps({"format": "lexjax.taxonomy", "version": 1, "leaves": [["a"]], **fields})
+
+
+def test_format_1_is_read_and_written():
+    tax = Taxonomy.read(FORMAT_1)
+    assert tax.leaves == ((7, "007"), ("bike",), ("bike", "bell"), ("bike", "tyre", 26), ("café",))
+    assert Taxonomy.from_json(FORMAT_1.read_bytes()) == tax
+    assert tax.to_json() == FORMAT_1.read_text()
+
+
+@given(ragged_trees)
+def test_round_trip(tax):
+    assert Taxonomy.from_json(tax.to_json()) == Taxonomy.read(io.StringIO(tax.to_json())) == tax
+
+
+def test_any_name_round_trips():
+    tax = Taxonomy.from_paths([" a > b ", '"\\', "[" * 500, "\n```\n", "\ud800", "\0", 2**70, -1])
+    assert Taxonomy.read(io.StringIO(tax.to_json())) == tax
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (saved(version=2), "newer format version 2.*Upgrade"),
+        (saved(version=None), "damaged"),
+        (saved(leaves=["a"]), "damaged"),
+        (saved(leaves=[["a", None]]), "damaged"),
+        (saved()[:-3], "cut short"),
+        ('{"bike": ["bell"]}', "use Taxonomy.read"),
+        pytest.param("[" * 1_000_000, "more than 64 levels", id="deep"),
+    ],
+)
+def test_bad_json_is_explained(text, message):
+    with pytest.raises(ValueError, match=message):
+        Taxonomy.from_json(text)
