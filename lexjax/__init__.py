@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 from lexjax._answers.metrics import evaluate
 from lexjax._answers.predict import predict, top_paths
 from lexjax._answers.probabilities import level_probabilities, probabilities
+from lexjax._core.alpha import Alpha
+from lexjax._core.audit import audit
 from lexjax._core.heads import init_heads, lex_heads
 from lexjax._core.losses import level_losses
 from lexjax._core.priority import lex_split, lex_value_and_grad
 from lexjax._core.projection import project
+from lexjax._core.verify import verify
 from lexjax._taxonomy.tree import Taxonomy
 
 if TYPE_CHECKING:
@@ -19,8 +22,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alpha",
     "Taxonomy",
     "abstention",
+    "audit",
     "evaluate",
     "init_heads",
     "level_losses",
@@ -35,6 +40,7 @@ __all__ = [
     "project",
     "top_paths",
     "training",
+    "verify",
 ]
 
 

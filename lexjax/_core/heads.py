@@ -111,6 +111,11 @@ def as_features(k: ArrayLike) -> Float[Array, "... width"]:
     return k if jnp.issubdtype(k.dtype, jnp.floating) else k.astype(float)
 
 
+def cast_floats(tree: Any, dtype: DTypeLike | None) -> Any:
+    """Every array of `tree` in `dtype`, or as it is for None."""
+    return tree if dtype is None else jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
+
+
 def apply_head(head: Mapping[str, Any], k: Array, activation: Activation) -> Array:
     """One head's own logits."""
     z = k if activation is None else activation(k)

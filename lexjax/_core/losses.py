@@ -36,7 +36,7 @@ def level_losses(
     """
     levels = checked_logits(logits, tax)
     rows = levels[0].shape[:-1]
-    labels = _checked_batch_labels(y, tax, rows)
+    labels = checked_batch_labels(y, tax, rows)
     dtype = working_dtype(*levels)
     losses = jnp.stack(
         [
@@ -114,7 +114,8 @@ def checked_logits(logits: Sequence[ArrayLike], tax: Taxonomy) -> list[Array]:
     return levels
 
 
-def _checked_batch_labels(y: ArrayLike, tax: Taxonomy, rows: tuple[int, ...]) -> Array:
+def checked_batch_labels(y: ArrayLike, tax: Taxonomy, rows: tuple[int, ...]) -> Array:
+    """`y` as an array, after checking that it has these leading axes and fits the tree."""
     traced = is_traced(y)
     labels = jnp.asarray(y) if traced else np.asarray(y)
     check_label_layout(labels, tax, "y")

@@ -74,7 +74,7 @@ def lex_value_and_grad(
         losses, pullback, aux = jax.vjp(losses_and_aux, *chosen, has_aux=True)
         gradients = [pullback(pick) for pick in jnp.eye(len(losses), dtype=losses.dtype)]
         direction = jax.tree.map(
-            lambda like, *parts: sum(parts).astype(like.dtype),
+            lambda like, *parts: functools.reduce(jnp.add, parts).astype(like.dtype),
             gradients[0],
             *orthogonal_trees(gradients),
         )
@@ -92,7 +92,8 @@ def orthogonal_parts(
     A remainder under `tolerance` of its gradient is rounding, and is dropped.
     """
     dtype = working_dtype(*gradients)
-    parts, basis = [], []
+    parts: list[Array] = []
+    basis: list[Array] = []
     for gradient in gradients:
         # A confident row's gradient is so small that its square underflows.
         scaled, scale = rescale(gradient.astype(dtype))
@@ -125,7 +126,7 @@ def orthogonal_trees(gradients: Sequence[Any]) -> list[Any]:
 
     def unflatten(vector: Array) -> Any:
         pieces = zip(jax.lax.split(vector, sizes), leaves, strict=True)
-        return structure.unflatten([piece.reshape(leaf.shape) for piece, leaf in pieces])
+        return jax.tree.unflatten(structure, [piece.reshape(leaf.shape) for piece, leaf in pieces])
 
     return [unflatten(part) for part in orthogonal_parts(vectors, tolerance)]
 

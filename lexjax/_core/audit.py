@@ -1,0 +1,135 @@
+"""How much the levels interfere in a whole model's shared weights, on a real batch."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array
+
+from lexjax._core.heads import Heads, Protect, check_options, lex_heads
+from lexjax._core.levelwise import checked_batch, contributions, plain_logits
+from lexjax._core.losses import level_losses
+from lexjax._core.protection import Activation, slopes_at
+from lexjax._core.tables import format_table
+from lexjax._taxonomy.tree import Taxonomy
+
+_NEGLIGIBLE = 1e-5  # A slope or a singular value, as a share of the largest.
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Audit:
+    """What `audit` measured. `dataclasses.asdict` of it is ready for JSON.
+
+    A change is −⟨∇Lᵢ, dⱼ⟩ / ‖∇Lᵢ‖², for the finer level's gradient dⱼ in the shared weights. So +1
+    undoes a step down the coarser loss's own gradient, and a negative change helps that loss.
+
+    Attributes:
+        plain: The change without the projection, for each pair of levels: "1v2" is what level 2
+            does to the loss of level 1.
+        projected: The same with the projection.
+        gradient_norms: ‖∇Lᵢ‖ in the shared weights, per level.
+        starved: Per level, the rows with no active unit to spare after the coarser levels' share.
+        rows: The size of the batch.
+    """
+
+    plain: dict[str, float]
+    projected: dict[str, float]
+    gradient_norms: tuple[float, ...]
+    starved: tuple[int, ...]
+    rows: int
+
+    def __repr__(self) -> str:
+        lines = [["change in the coarser loss", "plain", "projected"]]
+        for pair, plain in self.plain.items():
+            label = "level {1} on level {0}".format(*pair.split("v"))
+            lines.append([label, f"{plain:+.3g}", f"{self.projected[pair]:+.3g}"])
+        starved = " / ".join(map(str, self.starved))
+        return f"{format_table(lines)}\nRows with no room, by level: {starved} of {self.rows}."
+
+
+def audit(
+    features_fn: Callable[[Any], Array],
+    params: Any,
+    heads: Heads,
+    y: ArrayLike,
+    tax: Taxonomy,
+    *,
+    activation: Activation,
+    protect: Protect = "logits",
+    advantage: bool = True,
+) -> Audit:
+    """Measure how far each finer level's step on the shared weights moves each coarser loss.
+
+    The projection is exact at the features, row by row. A trunk's Jacobian mixes directions and
+    rows, so some interference comes back in its weights: this says how much, to first order.
+
+    Args:
+        features_fn: `features_fn(params)` is the batch's last shared layer before its activation.
+        params: The shared weights, as any pytree.
+        heads: A head per level.
+        y: The batch's labels, from `tax.encode`.
+        tax: The tree.
+        activation: As in `lex_heads`.
+        protect: The projection to compare with none.
+        advantage: As in `lex_heads`.
+
+    Returns:
+        A report that prints as a table.
+    """
+    with jax.default_matmul_precision("highest"):
+        features, pullback = jax.vjp(features_fn, params)
+        heads, k, y = checked_batch(heads, features, y, tax, "audit")
+        check_options(tax, k.shape[-1], activation, protect)
+
+        def in_weights(at_k: Any) -> np.ndarray:
+            (tree,) = pullback(jnp.asarray(at_k, features.dtype).reshape(features.shape))
+            return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=float)
+
+        def losses(k: Array, inherit: Callable[[Array], Array]) -> Array:
+            logits = plain_logits(heads, k, tax, activation, inherit if advantage else None)
+            return level_losses(logits, y, tax)
+
+        def protected_losses(k: Array) -> Array:
+            logits = lex_heads(
+                heads, k, tax, activation=activation, protect=protect, advantage=advantage
+            )
+            return level_losses(logits, y, tax)
+
+        # A loss does move with its parent's logits, though training treats them as constants.
+        true = list(map(in_weights, jax.jacrev(losses)(k, lambda parent: parent)))
+        plain = np.asarray(jax.jacrev(losses)(k, jax.lax.stop_gradient), np.float64)
+        projected = contributions(protected_losses, k, map(np.linalg.norm, plain))
+        changes = [_changes(true, list(map(in_weights, at_k[1:]))) for at_k in (plain, projected)]
+
+    norms = tuple(float(np.linalg.norm(gradient)) for gradient in true)
+    return Audit(changes[0], changes[1], norms, _starved(heads, k, activation, protect), len(k))
+
+
+def _changes(gradients: list[np.ndarray], finer_steps: list[np.ndarray]) -> dict[str, float]:
+    changes = {}
+    for coarse, fine in itertools.combinations(range(len(gradients)), 2):
+        gradient = gradients[coarse]
+        own = gradient @ gradient or 1.0
+        changes[f"{coarse + 1}v{fine + 1}"] = float(-gradient @ finer_steps[fine - 1] / own)
+    return changes
+
+
+def _starved(heads: Heads, k: Array, activation: Activation, protect: Protect) -> tuple[int, ...]:
+    slopes = slopes_at(k, activation)
+    sizes = np.ones(k.shape) if slopes is None else np.abs(np.asarray(slopes, np.float64))
+    active = np.sum(sizes > _NEGLIGIBLE * sizes.max(axis=-1, keepdims=True), axis=-1)
+
+    def taken(level: int) -> int:
+        if protect is None or level == 0:
+            return 0
+        if protect == "loss":
+            return level
+        kernels = np.concatenate([head["kernel"] for head in heads[:level]], axis=1, dtype=float)
+        return int(np.linalg.matrix_rank(kernels, rtol=_NEGLIGIBLE))
+
+    return tuple(int(np.sum(active <= taken(level))) for level in range(len(heads)))

@@ -1,0 +1,83 @@
+"""Lex heads as a Flax Linen module."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from flax import linen
+from flax.core import meta
+from jax.nn.initializers import Initializer
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array
+
+from lexjax._core import heads as core
+from lexjax._taxonomy.tree import Taxonomy
+
+__all__ = ["LexHeads"]
+
+
+class LexHeads(linen.Module):
+    """`lexjax.lex_heads` with its weights: the last layer of a hierarchical classifier.
+
+    Call it on the last shared layer *before* its activation, for a tuple of logits per level.
+    Its parameters "level_0", "level_1", … are the heads that the pure functions take.
+
+    Attributes:
+        tax: The tree.
+        activation: Any elementwise function, or None for features that are used as they are.
+        protect: What a finer level's gradient must leave unchanged: "logits", "loss" or None.
+        advantage: Whether each logit adds its parent's, as a constant.
+        dtype: The type of the computation; by default that of the input and the weights.
+        param_dtype: The type of the weights.
+        kernel_init: Initialises each level's kernel.
+        bias_init: Initialises each level's bias.
+
+    >>> import jax
+    >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
+    >>> variables = LexHeads(tax, activation=linen.relu).init(jax.random.key(0), jnp.ones((5, 16)))
+    >>> variables["params"]["level_1"]["kernel"].shape
+    (16, 3)
+    """
+
+    tax: Taxonomy
+    _: dataclasses.KW_ONLY
+    activation: core.Activation
+    protect: core.Protect = "logits"
+    advantage: bool = True
+    dtype: DTypeLike | None = None
+    param_dtype: DTypeLike = jnp.float32
+    kernel_init: Initializer = core.default_kernel_init
+    bias_init: Initializer = core.default_bias_init
+
+    @linen.compact
+    def __call__(self, k: ArrayLike) -> core.Logits:
+        k = core.as_features(k)
+        heads = [
+            _Head(self.kernel_init, self.bias_init, self.param_dtype, name=f"level_{level}")(
+                k.shape[-1], size
+            )
+            for level, size in enumerate(self.tax.sizes)
+        ]
+        return core.lex_heads(
+            core.cast_floats(heads, self.dtype),
+            core.cast_floats(k, self.dtype),
+            self.tax,
+            activation=self.activation,
+            protect=self.protect,
+            advantage=self.advantage,
+        )
+
+
+class _Head(linen.Module):
+    kernel_init: Initializer
+    bias_init: Initializer
+    param_dtype: DTypeLike
+
+    @linen.compact
+    def __call__(self, width: int, size: int) -> dict[str, Array]:
+        if self.has_variable("params", "kernel"):
+            # Stored weights go to lex_heads unchecked, whose errors explain a misfit better.
+            return meta.unbox(dict(self.variables["params"]))
+        return {
+            "kernel": self.param("kernel", self.kernel_init, (width, size), self.param_dtype),
+            "bias": self.param("bias", self.bias_init, (size,), self.param_dtype),
+        }

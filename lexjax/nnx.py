@@ -1,0 +1,94 @@
+"""Lex heads as a Flax NNX module."""
+
+import jax.numpy as jnp
+from flax import nnx
+from jax.nn.initializers import Initializer
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array
+
+from lexjax._core import heads as core
+from lexjax._taxonomy.tree import Taxonomy
+
+__all__ = ["LexHeads"]
+
+
+class LexHeads(nnx.Module):
+    """`lexjax.lex_heads` with its weights: the last layer of a hierarchical classifier.
+
+    Call it on the last shared layer *before* its activation, for a tuple of logits per level.
+
+    Args:
+        in_features: The width of the shared features.
+        tax: The tree.
+        activation: Any elementwise function, or None for features that are used as they are.
+        protect: What a finer level's gradient must leave unchanged: "logits", "loss" or None.
+        advantage: Whether each logit adds its parent's, as a constant.
+        dtype: The type of the computation; by default that of the input and the weights.
+        param_dtype: The type of the weights.
+        kernel_init: Initialises each level's kernel.
+        bias_init: Initialises each level's bias.
+        rngs: Its "params" stream seeds the weights.
+
+    >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
+    >>> layer = LexHeads(16, tax, activation=nnx.relu, rngs=nnx.Rngs(0))
+    >>> [level.shape for level in layer(jnp.ones((5, 16)))]
+    [(5, 2), (5, 3)]
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        tax: Taxonomy,
+        *,
+        activation: core.Activation,
+        protect: core.Protect = "logits",
+        advantage: bool = True,
+        dtype: DTypeLike | None = None,
+        param_dtype: DTypeLike = jnp.float32,
+        kernel_init: Initializer = core.default_kernel_init,
+        bias_init: Initializer = core.default_bias_init,
+        rngs: nnx.Rngs,
+    ) -> None:
+        heads = core.init_heads(
+            rngs.params(),
+            in_features,
+            tax,
+            kernel_init=kernel_init,
+            bias_init=bias_init,
+            dtype=param_dtype,
+        )
+        core.check_options(tax, in_features, activation, protect)
+        self.in_features = in_features
+        self.tax = nnx.static(tax)
+        self.activation = activation
+        self.protect = protect
+        self.advantage = advantage
+        self.dtype = dtype
+        self.levels = nnx.List([_Head(**head) for head in heads])
+
+    def __call__(self, k: ArrayLike) -> core.Logits:
+        return core.lex_heads(
+            core.cast_floats(self.heads, self.dtype),
+            core.cast_floats(k, self.dtype),
+            self.tax,
+            activation=self.activation,
+            protect=self.protect,
+            advantage=self.advantage,
+        )
+
+    @property
+    def heads(self) -> list[dict[str, Array]]:
+        """The weights, as `lex_heads`, `verify`, `audit` and `transfer_heads` take them."""
+        return [{"kernel": level.kernel[...], "bias": level.bias[...]} for level in self.levels]
+
+    def set_heads(self, heads: core.Heads) -> None:
+        """Replace the weights, for example with the result of `transfer_heads`."""
+        core.check_heads(heads, self.tax, self.in_features)
+        for level, head in zip(self.levels, heads, strict=True):
+            level.kernel[...] = jnp.asarray(head["kernel"], level.kernel.dtype)
+            level.bias[...] = jnp.asarray(head["bias"], level.bias.dtype)
+
+
+class _Head(nnx.Module):
+    def __init__(self, kernel: Array, bias: Array) -> None:
+        self.kernel, self.bias = nnx.Param(kernel), nnx.Param(bias)

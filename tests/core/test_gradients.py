@@ -1,0 +1,177 @@
+"""lex_heads against the float64 oracle, within the tolerances that docs/method.md states."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import lexjax
+from lexjax._core import projection, protection
+from tests.oracle import ACTIVATIONS, Oracle
+from tests.problems import level_gradients, random_problem, row_errors, trained_heads
+from tests.trees import tree_of_sizes
+
+CIFAR10 = tree_of_sizes(2, 7, 10)
+CIFAR100 = tree_of_sizes(8, 20, 100)
+
+
+def tree_of_depth(depth):
+    return tree_of_sizes(*range(2, depth + 2))
+
+
+def check_projection(heads, k, y, tax, activation, tolerance):
+    oracle = Oracle(heads, k, y, tax, activation)
+    found = level_gradients(heads, k, y, tax, activation=ACTIVATIONS[activation])
+    assert np.isfinite(found).all()
+    for level, plain in enumerate(oracle.plain):
+        assert np.linalg.norm(plain) > 0
+        if tolerance is not None:
+            assert row_errors(found[level], oracle.at_k(level, "logits"), plain).max() <= tolerance
+        if level:
+            rows = oracle.protected(level, "logits")
+            left, before = (np.einsum("rmw,rw->rm", rows, g) for g in (found[level], plain))
+            assert row_errors(left, 0, before).max() <= 1e-4
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("depth", range(1, 8))
+def test_random_heads_at_every_depth(activation, depth):
+    tax = tree_of_depth(depth)
+    check_projection(*random_problem(tax, 128), tax, activation, 1e-4)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("depth", [3, 7])
+@pytest.mark.parametrize("origin", ["weight decay", "zero"])
+def test_trained_heads_that_lost_rank(activation, depth, origin):
+    tax = tree_of_depth(depth)
+    heads, k, y = random_problem(tax, 128, rows=64)
+    if origin == "zero":
+        heads = jax.tree.map(np.zeros_like, heads)
+    decay = 0.05 if origin == "weight decay" else 0.0
+    heads = trained_heads(heads, k, y, tax, ACTIVATIONS[activation], decay)
+    first = np.linalg.svd(heads[0]["kernel"], compute_uv=False)
+    assert first[-1] < 1e-5 * first[0]
+    check_projection(heads, k, y, tax, activation, 1e-4)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(("protect", "depth"), [("loss", 2), ("loss", 7), (None, 3), ("logits", 3)])
+@pytest.mark.parametrize("advantage", [True, False])
+def test_the_summed_loss_gives_heads_their_plain_gradient(activation, protect, depth, advantage):
+    tax = tree_of_depth(depth)
+    heads, k, y = random_problem(tax, 64)
+    oracle = Oracle(heads, k, y, tax, activation, advantage)
+    options = {"activation": ACTIVATIONS[activation], "protect": protect, "advantage": advantage}
+
+    def loss(heads, k):
+        losses = lexjax.level_losses(lexjax.lex_heads(heads, k, tax, **options), y, tax)
+        return losses.sum(), losses
+
+    (at_heads, at_k), losses = jax.jit(jax.grad(loss, (0, 1), has_aux=True))(heads, k)
+    np.testing.assert_allclose(losses, oracle.losses, rtol=1e-5)
+    expected = sum(oracle.at_k(level, protect) for level in range(depth))
+    assert row_errors(at_k, expected, sum(oracle.plain)).max() <= 1e-4
+    for found, wanted in zip(*map(jax.tree.leaves, (at_heads, oracle.at_heads)), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def with_active_units(k, counts):
+    return np.where(np.arange(k.shape[1]) < np.array(counts)[:, None], np.abs(k), -np.abs(k))
+
+
+@pytest.mark.parametrize(
+    ("active", "tolerance"),
+    [(range(42, 58), 1e-4), (range(0, 15), 1e-2), (range(20, 36), None)],
+    ids=["1.5m", "at most m/2", "about m"],
+)
+def test_rows_with_few_active_units(active, tolerance):
+    heads, k, y = random_problem(CIFAR100, 128, rows=len(active))
+    check_projection(heads, with_active_units(k, active), y, CIFAR100, "relu", tolerance)
+
+
+def test_duplicate_and_zero_columns():
+    heads, k, y = random_problem(CIFAR10, 64)
+    heads[1]["kernel"][:, 0] = 3 * heads[0]["kernel"][:, 1]
+    heads[1]["kernel"][:, 2] = heads[1]["kernel"][:, 1]
+    heads[1]["kernel"][:, 3] = 0
+    check_projection(heads, k, y, CIFAR10, "relu", 1e-4)
+
+
+@pytest.mark.parametrize("width", [256, 512])
+def test_many_coarse_logits(width):
+    tax = tree_of_sizes(6, 120, 200)
+    check_projection(*random_problem(tax, width, rows=8), tax, "relu", 1e-4 if width > 400 else None)
+
+
+def test_chunked_rows_give_the_same_gradient(monkeypatch):
+    monkeypatch.setattr(projection, "_CHUNK_FLOATS", 2000)
+    heads, k, y = random_problem(CIFAR10, 61, rows=7)  # A shape that no other test has compiled.
+    check_projection(heads, with_active_units(k, [3, *[30] * 6]), y, CIFAR10, "relu", 1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-4, 30.0])
+def test_the_scale_of_a_coarse_head_does_not_matter(scale):
+    heads, k, y = random_problem(CIFAR10, 64)
+    heads[0]["kernel"] *= np.float32(scale)
+    found = level_gradients(heads, k, y, CIFAR10, activation=jax.nn.relu, advantage=False)
+    oracle = Oracle(heads, k, y, CIFAR10, "relu", advantage=False)
+    assert row_errors(found[2], oracle.at_k(2, "logits"), oracle.plain[2]).max() <= 1e-4
+
+
+@pytest.mark.parametrize("protect", ["logits", "loss", None])
+def test_dead_rows_and_zero_heads_give_finite_gradients(protect):
+    heads, k, y = random_problem(CIFAR10, 64)
+    k[0] = -np.abs(k[0])
+
+    @jax.jit
+    @jax.grad
+    def gradient(both):
+        logits = lexjax.lex_heads(*both, CIFAR10, activation=jax.nn.relu, protect=protect)
+        return lexjax.level_losses(logits, y, CIFAR10).sum()
+
+    for weights in (heads, jax.tree.map(np.zeros_like, heads)):
+        at_heads, at_k = gradient((weights, k))
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((at_heads, at_k)))
+        assert not at_k[0].any()
+        assert at_heads[2]["kernel"].any()
+
+
+def test_a_confident_row_keeps_its_protection_under_loss():
+    tax = tree_of_sizes(2, 6)
+    heads, k, y = random_problem(tax, 32)
+    y[:] = y[0]
+    heads[0]["bias"][y[0, 0]] = 60  # The coarse gradient is 1e-26, and its square underflows.
+
+    def loss(k):
+        logits = lexjax.lex_heads(heads, k, tax, activation=None, protect="loss", advantage=False)
+        return lexjax.level_losses(logits, y, tax).sum()
+
+    oracle = Oracle(heads, k, y, tax, "none", advantage=False)
+    assert row_errors(jax.grad(loss)(k), oracle.at_k(1, "loss"), oracle.plain[1]).max() <= 1e-4
+
+
+def test_bfloat16_features_are_projected_in_float32():
+    heads, k, y = random_problem(CIFAR10, 64)
+    heads, k = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.bfloat16), (heads, k))
+    found = level_gradients(heads, k, y, CIFAR10, activation=jax.nn.relu)
+    oracle = Oracle(heads, k, y, CIFAR10, "relu")
+    assert row_errors(found[2], oracle.at_k(2, "logits"), oracle.plain[2]).max() <= 3e-2
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_derivatives_equal_those_of_the_definition(order, float64):
+    heads, k, _ = random_problem(CIFAR10, 16, rows=1, dtype=float)
+    kernels = [jnp.asarray(head["kernel"]) for head in heads]
+
+    def fast(k):
+        return jnp.sum(jnp.tanh(protection.protect_logits(k, kernels, jnp.tanh)[2]) ** 3)
+
+    def defined(k):
+        slopes = protection.slopes_at(k, jnp.tanh)
+        return jnp.sum(jnp.tanh(protection.views_as_defined(k, slopes, kernels[:2])[1]) ** 3)
+
+    differentiate = jax.grad if order == 1 else jax.hessian
+    found, expected = (jax.jit(differentiate(fn))(k[0]) for fn in (fast, defined))
+    assert np.abs(expected).max() > 0.01
+    np.testing.assert_allclose(found, expected, atol=1e-12)

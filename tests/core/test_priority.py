@@ -1,0 +1,109 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax.flatten_util import ravel_pytree
+
+from lexjax import lex_split, lex_value_and_grad
+from tests.oracle import projector, unit_rows
+
+
+def by_split(gradients):
+    def loss(k):
+        return sum(g @ copy for g, copy in zip(gradients, lex_split(k, len(gradients)), strict=True))
+
+    return jax.grad(loss)(jnp.zeros(gradients.shape[1]))
+
+
+def by_weights(gradients):
+    return lex_value_and_grad(lambda w: gradients @ w)(jnp.zeros(gradients.shape[1]))[1]
+
+
+@pytest.mark.parametrize("direction", [by_split, by_weights])
+class TestGivenGradients:
+    def test_random_ones_match_the_pseudo_inverse(self, direction):
+        g = np.random.default_rng(0).normal(size=(4, 9))
+        expected = g[0] + sum(projector(unit_rows(g[:i])) @ g[i] for i in (1, 2, 3))
+        np.testing.assert_allclose(direction(jnp.asarray(g)), expected, atol=1e-5)
+
+    def test_a_zero_coarse_gradient_leaves_the_fine_one_unchanged(self, direction):
+        g = jnp.array([[0, 0, 0], [0.1, -0.7, 0.3]])
+        assert direction(g).tolist() == g[1].tolist()
+
+    def test_all_zero(self, direction):
+        assert direction(jnp.zeros((3, 2))).tolist() == [0, 0]
+
+    @pytest.mark.parametrize("factor", [-3.0, 1e6])
+    def test_a_parallel_gradient_adds_nothing(self, direction, factor):
+        g = jnp.array([0.1, -0.7, 0.3])
+        assert direction(jnp.stack([g, factor * g])).tolist() == g.tolist()
+
+    @pytest.mark.parametrize("scale", [1e-30, 1e-6, 1.0])
+    def test_a_small_coarse_gradient_is_still_protected(self, direction, scale):
+        g = jnp.array([[scale, 0], [-2.0, 1]])
+        np.testing.assert_allclose(direction(g), [scale, 1], atol=1e-7)
+
+
+def deep_losses(params, x, targets):
+    for weights in params["trunk"]:
+        x = jnp.tanh(x @ weights)
+    return jnp.mean((jnp.tanh(x @ params["branches"]) - targets) ** 2, axis=(1, 2))
+
+
+def test_the_first_loss_gets_its_whole_step_in_a_deep_network_and_a_batch():
+    normal = np.random.default_rng(0).normal
+    params = {"trunk": list(normal(0, 0.3, (4, 16, 16))), "branches": normal(0, 0.3, (3, 16, 2))}
+    batch = normal(size=(32, 16)), normal(size=(3, 32, 2))
+    losses, d = jax.jit(lex_value_and_grad(deep_losses))(params, *batch)
+    first = ravel_pytree(jax.grad(lambda p: deep_losses(p, *batch)[0])(params))[0]
+    summed = ravel_pytree(jax.grad(lambda p: deep_losses(p, *batch).sum())(params))[0]
+    np.testing.assert_allclose(losses, deep_losses(params, *batch), rtol=1e-5)
+    assert ravel_pytree(d)[0] @ first / (first @ first) == pytest.approx(1, abs=1e-4)
+    assert abs(summed @ first / (first @ first) - 1) > 1e-2
+    assert d["branches"][2].any()
+
+
+def test_a_decaying_rate_reaches_the_lexicographic_optimum_and_the_sum_does_not():
+    # First lie on the line w₀ + w₁ = 1; then be nearest to (3, 1).
+    def losses(w):
+        return jnp.stack([(w.sum() - 1) ** 2, jnp.sum((w - jnp.array([3.0, 1])) ** 2)])
+
+    def descend(direction):
+        rate = optax.exponential_decay(0.1, 500, 0.1)
+        return jax.lax.fori_loop(0, 3000, lambda i, w: w - rate(i) * direction(w), jnp.zeros(2))
+
+    np.testing.assert_allclose(descend(lambda w: lex_value_and_grad(losses)(w)[1]), [1.5, -0.5], atol=1e-3)
+    np.testing.assert_allclose(descend(jax.grad(lambda w: losses(w).sum())), [2, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize(("argnums", "has_aux"), itertools.product([1, (0, 1)], [False, True]))
+def test_results_are_laid_out_as_in_jax(argnums, has_aux):
+    def wrap(combine):
+        def fn(a, b, *, scale):
+            losses = combine([scale * a["x"] ** 2, jnp.sum(b**2)])
+            return (losses, {"note": a}) if has_aux else losses
+
+        return fn
+
+    args, options = ({"x": 2.0}, jnp.ones(2)), {"argnums": argnums, "has_aux": has_aux}
+    found = lex_value_and_grad(wrap(list), **options)(*args, scale=3)
+    expected = jax.value_and_grad(wrap(sum), **options)(*args, scale=3)
+    assert jax.tree.structure(found) == jax.tree.structure(expected)
+    np.testing.assert_allclose(ravel_pytree(found[1])[0], ravel_pytree(expected[1])[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lex_value_and_grad(jnp.sum)(jnp.ones(2)), "Do not sum the losses"),
+        (lambda: lex_value_and_grad(lambda w: w, has_aux=True)(jnp.ones(2)), "a pair"),
+        (lambda: lex_value_and_grad(lambda w: w)(jnp.arange(2)), "must be floats"),
+        (lambda: lex_split(jnp.ones(2), 0), "at least 1"),
+    ],
+)
+def test_mistakes(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
