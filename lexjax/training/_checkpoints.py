@@ -1,0 +1,171 @@
+"""A run's checkpoints, in Orbax's layout.
+
+Each is a folder named after its step. "arrays" holds the leaves of the `TrainState`, keyed by
+their paths, and "run" holds JSON with the format version, the settings and the history.
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+
+from lexjax.training._step import TrainState, copied
+
+FORMAT = "lexjax.checkpoint"
+VERSION = 1
+_KEPT = 2
+
+
+class Progress(NamedTuple):
+    """Where a run stands."""
+
+    state: TrainState
+    history: list[dict[str, Any]]
+    seconds: float  # Spent on the unfinished epoch.
+
+
+class Checkpoints:
+    """The checkpoints of the run with these `settings`. Only `save` writes to the folder."""
+
+    def __init__(self, folder: str | os.PathLike[str], settings: dict[str, Any]) -> None:
+        self.folder = Path(folder).expanduser().resolve()  # Orbax wants absolute paths.
+        self.settings = as_json(settings, "`settings`")
+
+    def start(self, fresh: TrainState, *, resume: bool) -> Progress:
+        """The latest checkpoint if `resume` and there is one, or else `fresh`."""
+        steps = saved_steps(self.folder)
+        if not steps:
+            self.folder.mkdir(parents=True, exist_ok=True)  # Fail now, not after an epoch.
+            return Progress(fresh, [], 0.0)
+        if not resume:
+            raise FileExistsError(
+                f"{self.folder} already holds checkpoints, up to step {steps[-1]:,}. "
+                "Pass resume=True to go on from there, or choose another folder."
+            )
+        latest = self.folder / str(steps[-1])
+        run = _restore(latest, "run", ocp.JsonCheckpointHandler(), ocp.args.JsonRestore())
+        self._check_same_run(run, latest)
+        expected = _named_arrays(fresh)
+        self._check_same_arrays(run["arrays"], _describe(expected))
+        stored = _restore(
+            latest, "arrays", ocp.StandardCheckpointHandler(), ocp.args.StandardRestore(expected)
+        )
+        return Progress(_filled(fresh, stored), run["history"], run["seconds"])
+
+    def save(self, progress: Progress) -> None:
+        """Add a checkpoint, whole or not at all, and then drop the oldest."""
+        arrays = _named_arrays(progress.state)
+        run = {
+            "format": FORMAT,
+            "version": VERSION,
+            "settings": self.settings,
+            "arrays": _describe(arrays),
+            "history": progress.history,
+            "seconds": progress.seconds,
+        }
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), run=ocp.args.JsonSave(run))
+        with ocp.CheckpointManager(self.folder, options=options) as manager:
+            manager.save(int(progress.state.step), args=items, force=True)
+
+    def _check_same_run(self, run: Any, latest: Path) -> None:
+        if not isinstance(run, dict) or run.get("format") != FORMAT:
+            raise ValueError(f"{latest} was not written by lexjax. Choose another folder.")
+        if run["version"] > VERSION:
+            raise ValueError(
+                f"{latest} has the newer format version {run['version']}, and this lexjax reads "
+                f"up to {VERSION}. Upgrade lexjax."
+            )
+        changes = _differences(run["settings"], self.settings)
+        # Digests say nothing to a reader, and often differ only because another setting does.
+        digests = [name for name in ("data", "taxonomy") if changes.pop(name, None)]
+        if changes or digests:
+            listed = "; ".join(changes.values()) or f"the {digests[-1]} has changed"
+            raise ValueError(
+                f"The run in {self.folder} had other settings: {listed}. "
+                "Resume with the same ones, or start a new run in another folder."
+            )
+
+    def _check_same_arrays(self, stored: dict[str, str], expected: dict[str, str]) -> None:
+        if changes := _differences(stored, expected):
+            raise ValueError(
+                f"The run in {self.folder} had another model or optimiser: "
+                f"{next(iter(changes.values()))}. Resume with the same ones, or start a new run "
+                "in another folder."
+            )
+
+
+def saved_steps(folder: Path) -> list[int]:
+    """The steps with a whole checkpoint, in order. Orbax names a folder only once it is whole."""
+    names = [entry.name for entry in folder.iterdir() if entry.is_dir()] if folder.is_dir() else []
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def as_json(value: Any, what: str) -> Any:
+    """`value` as it will come back from a checkpoint, with arrays as lists."""
+
+    def plain(item: Any) -> Any:
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise TypeError(
+            f"{what} must hold only numbers, text, arrays, lists and dicts; got {item!r:.60}."
+        )
+
+    return json.loads(json.dumps(value, default=plain))
+
+
+def _restore(checkpoint: Path, item: str, handler: Any, args: Any) -> Any:
+    try:
+        return handler.restore(epath.Path(checkpoint / item), args=args)
+    except Exception as error:  # Orbax and TensorStore raise many kinds.
+        raise ValueError(
+            f"The checkpoint {checkpoint} is damaged, or is not from lexjax ({error!s:.100}). "
+            "Move it away to resume from the one before, or choose another folder."
+        ) from error
+
+
+def _differences(was: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: f"{name} was {was.get(name)!r} and is now {now.get(name)!r}"
+        for name in {**was, **now}
+        if was.get(name) != now.get(name)
+    }
+
+
+def _describe(arrays: dict[str, np.ndarray]) -> dict[str, str]:
+    return {name: f"{array.dtype}{list(array.shape)}" for name, array in arrays.items()}
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _is_key(leaf: jax.Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _named_arrays(state: TrainState) -> dict[str, np.ndarray]:
+    # Plain arrays under plain names outlive changes to Flax's and Optax's containers.
+    return {
+        _name(path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for path, leaf in jax.tree.leaves_with_path(state)
+        if leaf.size  # Orbax refuses empty arrays.
+    }
+
+
+def _filled(like: TrainState, arrays: dict[str, np.ndarray]) -> TrainState:
+    def fill(path: Any, leaf: jax.Array) -> Any:
+        stored = arrays[_name(path)] if leaf.size else leaf
+        if _is_key(leaf):
+            return jax.random.wrap_key_data(jnp.asarray(stored), impl=jax.random.key_impl(leaf))
+        return stored
+
+    return copied(jax.tree.map_with_path(fill, like))

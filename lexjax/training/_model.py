@@ -1,0 +1,116 @@
+"""A network as a pure function and its arrays, whichever library it was written in."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from flax import linen, nnx
+from flax.core import unfreeze
+from jaxtyping import Array
+
+from lexjax.training._rows import as_rows, check_count, take
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class Model:
+    """What `fit` trains and returns. Make one with `from_nnx` or `from_linen`, or by hand.
+
+    Attributes:
+        apply: The pure function `apply(params, state, x, *, train, key) -> (outputs, state)`.
+            `key` is a fresh random key in training, and None otherwise.
+        params: The arrays that the optimiser updates.
+        state: Every other array, such as batch norm's running statistics.
+    """
+
+    apply: Callable[..., tuple[Any, Any]] = dataclasses.field(metadata={"static": True})
+    params: Any
+    state: Any = None
+
+    @classmethod
+    def from_nnx(cls, module: nnx.Module, *, wrt: Any = nnx.Param) -> Model:
+        """Wrap an NNX module, and leave the module as it is.
+
+        Training runs it after `module.train()`, and prediction after `module.eval()`. To copy
+        trained weights back, call `nnx.update(module, model.params, model.state)`.
+
+        Args:
+            module: Maps a batch to the logits of each level.
+            wrt: An NNX filter for the variables to train. The rest stay frozen.
+        """
+        if not isinstance(module, nnx.Module):
+            raise TypeError(
+                f"`module` must be an instance of nnx.Module; got {module!r:.60}. "
+                "For a Linen module, use Model.from_linen."
+            )
+        # Splitting once keeps the walk over the module out of the loop, where it would dominate.
+        copy, graphs = nnx.clone(module), {}
+        for train, set_mode in ((True, copy.train), (False, copy.eval)):
+            set_mode()
+            graphs[train] = nnx.graphdef(copy)
+        params, state = nnx.state(copy, wrt, ...)
+
+        def apply(params: Any, state: Any, x: Any, *, train: bool, key: Array | None) -> Any:
+            merged = nnx.merge(graphs[train], params, state, copy=True)
+            outputs = merged(x, **_mode_arguments(merged, train))
+            _, after = nnx.state(merged, wrt, ...)
+            # What the call sowed is left behind, so that every step has the same state.
+            return outputs, nnx.filter_state(after, lambda path, _: path in kept)
+
+        kept = {path for path, _ in nnx.to_flat_state(state)}
+        return cls(apply, params, state)
+
+    @classmethod
+    def from_linen(cls, module: linen.Module, variables: Mapping[str, Any]) -> Model:
+        """Wrap a Linen module and the result of its `init`.
+
+        If its `__call__` takes `train`, `training`, `is_training` or `deterministic`, that is set.
+        The trained variables are `{"params": model.params, **model.state}`.
+        """
+        if not isinstance(variables, Mapping) or "params" not in variables:
+            raise TypeError('`variables` must hold "params". Pass the whole result of module.init.')
+        state = {name: value for name, value in variables.items() if name != "params"}
+
+        def apply(params: Any, state: Any, x: Any, *, train: bool, key: Array | None) -> Any:
+            outputs, changed = module.apply(
+                {"params": params, **state},
+                x,
+                # Linen draws any stream that it lacks, such as "dropout", from "params".
+                rngs=None if key is None else {"params": key},
+                mutable=list(state),
+                **_mode_arguments(module, train),
+            )
+            return outputs, {name: changed[name] for name in state}
+
+        return cls(apply, variables["params"], unfreeze(state))
+
+    def __call__(self, x: Any, *, batch_size: int = 512) -> Any:
+        """The outputs for all rows of `x` as NumPy arrays, with dropout and the like turned off."""
+        check_count("batch_size", batch_size)
+        x, rows = as_rows(x, "x")
+        size = min(batch_size, rows)
+        batches = [
+            # The last batch wraps around, to keep the shape that was compiled.
+            jax.device_get(_predict(self, take(x, np.arange(start, start + size) % rows)))
+            for start in range(0, rows, size)
+        ]
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *batches)
+
+    def __repr__(self) -> str:
+        return f"Model({sum(np.size(leaf) for leaf in jax.tree.leaves(self.params)):,} parameters)"
+
+
+@jax.jit
+def _predict(model: Model, x: Any) -> Any:
+    return model.apply(model.params, model.state, x, train=False, key=None)[0]
+
+
+def _mode_arguments(module: Callable[..., Any], train: bool) -> dict[str, Any]:
+    modes = {"train": train, "training": train, "is_training": train, "deterministic": not train}
+    accepted = inspect.signature(type(module).__call__).parameters
+    return {name: value for name, value in modes.items() if name in accepted}

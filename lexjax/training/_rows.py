@@ -1,0 +1,96 @@
+"""Training data on the host, and its seeded batches."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lexjax._taxonomy.encoding import checked_labels
+from lexjax._taxonomy.tree import Taxonomy
+
+_FINGERPRINT_ROWS = 256
+
+
+class Batch(NamedTuple):
+    """Rows of inputs, labels and weights: a batch, or the whole training set."""
+
+    x: Any
+    y: Any
+    weights: Any
+
+
+def training_rows(x: Any, y: Any, tax: Taxonomy | None, weights: ArrayLike | None) -> Batch:
+    """The training set, after checking that its parts fit each other and the tree."""
+    x, rows = as_rows(x, "x")
+    y, labels = as_rows(y if tax is None else checked_labels(y, tax, "y"), "y")
+    if labels != rows:
+        raise ValueError(f"`x` has {rows:,} rows, but `y` has {labels:,}. Pass a label per row.")
+    weights = np.ones(rows, np.float32) if weights is None else np.asarray(weights, np.float32)
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"`weights` has shape {list(weights.shape)}. Pass one for each of the {rows:,} rows."
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("`weights` must be finite, at least 0, and not all 0.")
+    return Batch(x, y, weights)
+
+
+def as_rows(data: Any, name: str) -> tuple[Any, int]:
+    """`data` as a pytree of things that an array of row numbers can index, and its length."""
+    data = jax.tree.map(_as_indexable, data, is_leaf=lambda node: isinstance(node, list))
+    try:
+        lengths = {len(leaf) for leaf in jax.tree.leaves(data)}
+    except TypeError:
+        raise TypeError(
+            f"`{name}` must be an array with a row per example, or a tuple or dict of such "
+            f"arrays; got {data!r:.60}."
+        ) from None
+    if len(lengths) > 1:
+        raise ValueError(
+            f"The arrays in `{name}` must have equal rows, but have {sorted(lengths)}."
+        )
+    if not any(lengths):
+        raise ValueError(f"`{name}` has no rows.")
+    return data, lengths.pop()
+
+
+def take(data: Any, rows: NDArray[np.intp]) -> Any:
+    """These rows of every array."""
+    return jax.tree.map(lambda leaf: leaf[rows], data)
+
+
+def epoch_batches(data: Batch, size: int, seed: int, epoch: int, skip: int = 0) -> Iterator[Batch]:
+    """One pass in an order that the seed and the epoch fix, less the first `skip` batches."""
+    rows = len(data.weights)
+    order = np.random.default_rng([seed, epoch]).permutation(rows)
+    for start in range(skip * size, rows, size):
+        # The last batch is filled up so that it needs no recompile. The filling is real rows,
+        # which batch norm can count, and weighs nothing in the loss.
+        places = np.arange(start, start + size)
+        batch = take(data, order[places % rows])
+        yield batch._replace(weights=batch.weights * (places < rows))
+
+
+def fingerprint(data: Batch) -> str:
+    """A digest of all labels and weights and a spread of inputs, to tell data sets apart."""
+    rows = len(data.weights)
+    sample = take(data.x, np.arange(0, rows, -(-rows // _FINGERPRINT_ROWS)))
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves((sample, take(data.y, np.arange(rows)), data.weights)):
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"`{name}` must be a whole number, at least {least}; got {value!r}.")
+
+
+def _as_indexable(leaf: Any) -> Any:
+    # A data frame indexes by column and a JAX array slowly. Lazy readers are left to index.
+    in_memory = isinstance(leaf, list | jax.Array) or hasattr(leaf, "to_numpy")
+    return np.asarray(leaf) if in_memory else leaf

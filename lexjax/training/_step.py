@@ -1,0 +1,128 @@
+"""The compiled training step, and the state that it carries."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from lexjax._core.priority import lex_value_and_grad
+from lexjax.training._model import Model
+from lexjax.training._rows import Batch
+
+Gradient = Literal["sum", "lexicographic"]
+LossesFn = Callable[[Any, Any, Array], Float[Array, "levels"]]
+
+
+class Tally(NamedTuple):
+    """The losses of an epoch so far, kept on the device so that no step waits for the host."""
+
+    weighted_losses: Float[Array, "levels"]
+    weight: Float[Array, ""]
+    bad_step: Int[Array, ""]  # The first step with a loss that was not finite, or 0.
+    bad_losses: Float[Array, "levels"]
+
+    @classmethod
+    def empty(cls, levels: int) -> "Tally":
+        """The tally before an epoch's first step."""
+        zeros = [jnp.zeros(shape, jnp.float32) for shape in (levels, (), levels)]
+        return cls(zeros[0], zeros[1], jnp.zeros((), jnp.int32), zeros[2])
+
+    def add(self, losses: Array, weight: Array, step: Array) -> "Tally":
+        """The tally after a batch."""
+        losses = losses.astype(jnp.float32)
+        first_bad = (self.bad_step == 0) & ~jnp.isfinite(losses).all()
+        return Tally(
+            self.weighted_losses + weight * losses,
+            self.weight + weight,
+            jnp.where(first_bad, step, self.bad_step),
+            jnp.where(first_bad, losses, self.bad_losses),
+        )
+
+
+class TrainState(NamedTuple):
+    """Everything that the next step depends on. Checkpoints name their arrays by these fields."""
+
+    params: Any
+    state: Any
+    optimizer: optax.OptState
+    step: Int[Array, ""]
+    tally: Tally
+
+
+def make_step(
+    model: Model,
+    optimizer: optax.GradientTransformation,
+    losses_fn: LossesFn,
+    gradient: Gradient,
+    seed: int,
+) -> Callable[[TrainState, Batch], TrainState]:
+    """A compiled step. It consumes the state that it is given, to update it in place."""
+    if gradient not in ("sum", "lexicographic"):
+        raise ValueError(f"`gradient` must be 'sum' or 'lexicographic'; got {gradient!r}.")
+    differentiate = lex_value_and_grad if gradient == "lexicographic" else _value_and_summed_grad
+    update = optax.with_extra_args_support(optimizer).update
+    apply = model.apply
+
+    def step(now: TrainState, batch: Batch) -> TrainState:
+        def losses_and_state(params: Any) -> tuple[Array, Any]:
+            key = jax.random.fold_in(jax.random.key(seed), now.step)
+            outputs, state = apply(params, now.state, batch.x, train=True, key=key)
+            return jnp.asarray(losses_fn(outputs, batch.y, batch.weights)), state
+
+        (losses, state), direction = differentiate(losses_and_state, has_aux=True)(now.params)
+        updates, optimizer_state = update(direction, now.optimizer, now.params, value=losses.sum())
+        return TrainState(
+            optax.apply_updates(now.params, updates),
+            state,
+            optimizer_state,
+            now.step + 1,
+            now.tally.add(losses, batch.weights.sum(), now.step + 1),
+        )
+
+    return jax.jit(step, donate_argnums=0)
+
+
+def initial_state(model: Model, optimizer: optax.GradientTransformation, levels: int) -> TrainState:
+    """The state before the first step, in arrays of its own."""
+    optimizer_state = jax.jit(optimizer.init)(model.params)
+    step = jnp.zeros((), jnp.int32)
+    return copied(TrainState(model.params, model.state, optimizer_state, step, Tally.empty(levels)))
+
+
+def count_losses(model: Model, losses_fn: LossesFn, batch: Batch) -> int:
+    """The length of what `losses_fn` returns, found without running the model."""
+
+    def losses(model: Model, batch: Batch) -> Array:
+        key = jax.random.key(0)
+        outputs, _ = model.apply(model.params, model.state, batch.x, train=True, key=key)
+        return jnp.asarray(losses_fn(outputs, batch.y, batch.weights))
+
+    shape = jax.eval_shape(losses, model, batch).shape
+    if len(shape) != 1:
+        raise ValueError(
+            f"`losses_fn` must return a vector of losses, but returned shape {list(shape)}. "
+            "Take each loss's weighted mean over the rows, and do not add the losses up."
+        )
+    return shape[0]
+
+
+def copied(tree: Any) -> Any:
+    """Arrays that a step can consume without harm to the originals, or the other way round."""
+
+    def copy(leaf: Any) -> Array:
+        array = jnp.array(leaf)
+        # A weak type, as a Python number has, would harden in the first step and recompile it.
+        return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
+
+    return jax.tree.map(copy, tree)
+
+
+def _value_and_summed_grad(losses_fn: Callable[..., Any], *, has_aux: Literal[True]) -> Callable[..., Any]:
+    def value_and_grad(params: Any) -> tuple[Any, Any]:
+        losses, pullback, aux = jax.vjp(losses_fn, params, has_aux=has_aux)
+        return (losses, aux), pullback(jnp.ones_like(losses))[0]
+
+    return value_and_grad
