@@ -1,0 +1,50 @@
+"""A labelled data set, split for training and testing."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax import Taxonomy
+
+
+class Split(NamedTuple):
+    """Images `[rows, height, width, channels]` of bytes, and the number of each one's class."""
+
+    images: NDArray[np.uint8]
+    classes: NDArray[np.integer]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Both splits, and the path in the tree of each class number."""
+
+    name: str
+    paths: Sequence[tuple[str, ...]]
+    train: Split
+    test: Split
+
+    @property
+    def tax(self) -> Taxonomy:
+        """The tree of the classes."""
+        return Taxonomy.from_paths(self.paths)
+
+    def labels(self, split: Split) -> NDArray[np.int32]:
+        """A split's classes, encoded for every level."""
+        return self.tax.encode(self.paths)[split.classes]
+
+    def limited(self, train_size: int | None, test_size: int | None) -> "Dataset":
+        """The data set with at most this many rows, the same ones for every seed."""
+        return dataclasses.replace(
+            self, train=_sample(self.train, train_size), test=_sample(self.test, test_size)
+        )
+
+
+def _sample(split: Split, size: int | None) -> Split:
+    if size is None or size >= len(split.classes):
+        return split
+    # The first rows would not do, since some copies of a data set are sorted by class.
+    rows = np.sort(np.random.default_rng(0).permutation(len(split.classes))[:size])
+    return Split(split.images[rows], split.classes[rows])
