@@ -17,6 +17,8 @@ def reject_loss(
 ) -> Float[Array, "..."]:
     """The binary loss with a reject option, elementwise: `[h ≠ y] r + abstain_cost (1 − r)`.
 
+    `h`, `r` and `targets` are zeros and ones of one shape; the cost is one number, or that shape.
+
     >>> reject_loss([1, 0, 0], [1, 1, 0], [1, 1, 1], abstain_cost=0.25).tolist()
     [0.0, 1.0, 0.25]
     """
@@ -25,8 +27,11 @@ def reject_loss(
         bits[name] = _checks.as_numbers(value, name, "Pass zeros and ones.")
         _checks.check_binary(bits[name], name)
     _check_same_shape(**bits)
-    price = jnp.broadcast_to(_checks.checked_cost(abstain_cost, "abstain_cost"), bits["h"].shape)
-    return jnp.where(bits["r"] == 1, bits["h"] != bits["targets"], price.astype(float))
+    price = _checks.checked_cost(abstain_cost, "abstain_cost")
+    if price.ndim:
+        _check_same_shape(h=bits["h"], abstain_cost=price)
+    wrong = jnp.asarray(bits["h"] != bits["targets"], float)
+    return jnp.where(bits["r"] == 1, wrong, jnp.asarray(price, float))
 
 
 def h_loss(h: ArrayLike, targets: ArrayLike, tax: Taxonomy, cost: ArrayLike) -> Float[Array, "..."]:
@@ -104,4 +109,4 @@ def _check_same_shape(**arrays: ArrayLike) -> None:
     shapes = {name: list(np.shape(array)) for name, array in arrays.items()}
     if any(shape != shapes["h"] for shape in shapes.values()):
         found = ", ".join(f"`{name}` has {shape}" for name, shape in shapes.items())
-        raise ValueError(f"The shapes differ: {found}. Pass one answer for each row of targets.")
+        raise ValueError(f"The shapes differ: {found}. Pass arrays of one shape.")
