@@ -120,7 +120,9 @@ def copied(tree: Any) -> Any:
     return jax.tree.map(copy, tree)
 
 
-def _value_and_summed_grad(losses_fn: Callable[..., Any], *, has_aux: Literal[True]) -> Callable[..., Any]:
+def _value_and_summed_grad(
+    losses_fn: Callable[..., Any], *, has_aux: Literal[True]
+) -> Callable[..., Any]:
     def value_and_grad(params: Any) -> tuple[Any, Any]:
         losses, pullback, aux = jax.vjp(losses_fn, params, has_aux=has_aux)
         return (losses, aux), pullback(jnp.ones_like(losses))[0]

@@ -200,7 +200,9 @@ def test_plain_grad_takes_an_alpha():
 
 def test_alpha_grad_of_a_pytree():
     gradient = Alpha.grad(lambda p: (p["a"] + Alpha.eta() * p["b"].sum()) ** 2)
-    assert repr(gradient({"a": 3.0, "b": jnp.ones(2)})) == "{'a': 6 + 4η, 'b': [6η + 4η², 6η + 4η²]}"
+    assert (
+        repr(gradient({"a": 3.0, "b": jnp.ones(2)})) == "{'a': 6 + 4η, 'b': [6η + 4η², 6η + 4η²]}"
+    )
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,9 @@ def test_duplicate_and_zero_columns():
 @pytest.mark.parametrize("width", [256, 512])
 def test_many_coarse_logits(width):
     tax = tree_of_sizes(6, 120, 200)
-    check_projection(*random_problem(tax, width, rows=8), tax, "relu", 1e-4 if width > 400 else None)
+    check_projection(
+        *random_problem(tax, width, rows=8), tax, "relu", 1e-4 if width > 400 else None
+    )
 
 
 def test_chunked_rows_give_the_same_gradient(monkeypatch):

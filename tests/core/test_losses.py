@@ -47,7 +47,9 @@ def test_every_node_of_a_ragged_tree_as_a_label(tax):
         return [path[: len(label)] == label for path in tax.levels[level]]
 
     expected = [
-        -np.log(np.sum(softmax(level, 1), 1, where=[agrees(*r, i) for r in zip(labels, y, strict=True)])).mean()
+        -np.log(
+            np.sum(softmax(level, 1), 1, where=[agrees(*r, i) for r in zip(labels, y, strict=True)])
+        ).mean()
         for i, level in enumerate(logits)
     ]
     np.testing.assert_allclose(jax.jit(level_losses)(logits, y, tax), expected, atol=1e-5)

@@ -13,7 +13,9 @@ from tests.oracle import projector, unit_rows
 
 def by_split(gradients):
     def loss(k):
-        return sum(g @ copy for g, copy in zip(gradients, lex_split(k, len(gradients)), strict=True))
+        return sum(
+            g @ copy for g, copy in zip(gradients, lex_split(k, len(gradients)), strict=True)
+        )
 
     return jax.grad(loss)(jnp.zeros(gradients.shape[1]))
 
@@ -75,7 +77,9 @@ def test_a_decaying_rate_reaches_the_lexicographic_optimum_and_the_sum_does_not(
         rate = optax.exponential_decay(0.1, 500, 0.1)
         return jax.lax.fori_loop(0, 3000, lambda i, w: w - rate(i) * direction(w), jnp.zeros(2))
 
-    np.testing.assert_allclose(descend(lambda w: lex_value_and_grad(losses)(w)[1]), [1.5, -0.5], atol=1e-3)
+    np.testing.assert_allclose(
+        descend(lambda w: lex_value_and_grad(losses)(w)[1]), [1.5, -0.5], atol=1e-3
+    )
     np.testing.assert_allclose(descend(jax.grad(lambda w: losses(w).sum())), [2, 0], atol=1e-3)
 
 
