@@ -4,15 +4,19 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from lexjax._answers.calibration import calibrate
+from lexjax._answers.coverage import coverage_curve
 from lexjax._answers.metrics import evaluate
 from lexjax._answers.predict import predict, top_paths
 from lexjax._answers.probabilities import level_probabilities, probabilities
+from lexjax._answers.temperature import apply_temperature, fit_temperature
 from lexjax._core.alpha import Alpha
 from lexjax._core.audit import audit
 from lexjax._core.heads import init_heads, lex_heads
 from lexjax._core.losses import level_losses
 from lexjax._core.priority import lex_split, lex_value_and_grad
 from lexjax._core.projection import project
+from lexjax._core.transfer import transfer_heads
 from lexjax._core.verify import verify
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -25,8 +29,12 @@ __all__ = [
     "Alpha",
     "Taxonomy",
     "abstention",
+    "apply_temperature",
     "audit",
+    "calibrate",
+    "coverage_curve",
     "evaluate",
+    "fit_temperature",
     "init_heads",
     "level_losses",
     "level_probabilities",
@@ -40,6 +48,7 @@ __all__ = [
     "project",
     "top_paths",
     "training",
+    "transfer_heads",
     "verify",
 ]
 

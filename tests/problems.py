@@ -40,7 +40,7 @@ def trained_heads(heads, k, y, tax, activation, decay, steps=400):
 
 
 def level_gradients(heads, k, y, tax, heads_fn=lexjax.lex_heads, **options):
-    """The Jacobian of the levels' losses at k. Not for protect="loss", which needs them together."""
+    """The Jacobian of the losses at k. Not for protect="loss", which needs them together."""
 
     def losses(heads, k):
         return lexjax.level_losses(heads_fn(heads, k, tax, **options), y, tax)

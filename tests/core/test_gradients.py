@@ -7,7 +7,7 @@ import pytest
 
 import lexjax
 from lexjax._core import projection, protection
-from tests.oracle import ACTIVATIONS, Oracle
+from tests.oracle import ACTIVATIONS, Oracle, unit_rows
 from tests.problems import level_gradients, random_problem, row_errors, trained_heads
 from tests.trees import tree_of_sizes
 
@@ -25,12 +25,14 @@ def check_projection(heads, k, y, tax, activation, tolerance):
     assert np.isfinite(found).all()
     for level, plain in enumerate(oracle.plain):
         assert np.linalg.norm(plain) > 0
+        representable = np.linalg.norm(plain, axis=1) > 1e-30
         if tolerance is not None:
-            assert row_errors(found[level], oracle.at_k(level, "logits"), plain).max() <= tolerance
+            errors = row_errors(found[level], oracle.at_k(level, "logits"), plain)
+            assert errors[representable].max() <= tolerance
         if level:
             rows = oracle.protected(level, "logits")
             left, before = (np.einsum("rmw,rw->rm", rows, g) for g in (found[level], plain))
-            assert row_errors(left, 0, before).max() <= 1e-4
+            assert row_errors(left, 0, before)[representable].max() <= 1e-4
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -52,7 +54,17 @@ def test_trained_heads_that_lost_rank(activation, depth, origin):
     heads = trained_heads(heads, k, y, tax, ACTIVATIONS[activation], decay)
     first = np.linalg.svd(heads[0]["kernel"], compute_uv=False)
     assert first[-1] < 1e-5 * first[0]
-    check_projection(heads, k, y, tax, activation, 1e-4)
+    check_projection(heads, k, y, tax, activation, max(1e-4, span_uncertainty(heads[:-1])))
+
+
+def span_uncertainty(heads):
+    """How far the columns' span turns when their rounding is dropped in another way (Wedin)."""
+    columns = unit_rows(np.concatenate([head["kernel"] for head in heads], axis=1, dtype=float).T)
+    singular = np.linalg.svd(columns, compute_uv=False)
+    kept = singular > 1e-5 * singular[0]
+    uncertainty = singular[~kept].max() / singular[kept].min()
+    assert uncertainty < 1e-3
+    return uncertainty
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

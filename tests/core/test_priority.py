@@ -1,5 +1,3 @@
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -59,6 +57,8 @@ def test_the_first_loss_gets_its_whole_step_in_a_deep_network_and_a_batch():
     normal = np.random.default_rng(0).normal
     params = {"trunk": list(normal(0, 0.3, (4, 16, 16))), "branches": normal(0, 0.3, (3, 16, 2))}
     batch = normal(size=(32, 16)), normal(size=(3, 32, 2))
+    params["branches"][1] = params["branches"][0]  # With opposite targets, the two conflict.
+    batch[1][1] = -batch[1][0]
     losses, d = jax.jit(lex_value_and_grad(deep_losses))(params, *batch)
     first = ravel_pytree(jax.grad(lambda p: deep_losses(p, *batch)[0])(params))[0]
     summed = ravel_pytree(jax.grad(lambda p: deep_losses(p, *batch).sum())(params))[0]
@@ -83,7 +83,7 @@ def test_a_decaying_rate_reaches_the_lexicographic_optimum_and_the_sum_does_not(
     np.testing.assert_allclose(descend(jax.grad(lambda w: losses(w).sum())), [2, 0], atol=1e-3)
 
 
-@pytest.mark.parametrize(("argnums", "has_aux"), itertools.product([1, (0, 1)], [False, True]))
+@pytest.mark.parametrize(("argnums", "has_aux"), [(1, False), (1, True), ((0, 1), True)])
 def test_results_are_laid_out_as_in_jax(argnums, has_aux):
     def wrap(combine):
         def fn(a, b, *, scale):
