@@ -28,8 +28,11 @@ def reject_loss(
         _checks.check_binary(bits[name], name)
     _check_same_shape(**bits)
     price = _checks.checked_cost(abstain_cost, "abstain_cost")
-    if price.ndim:
-        _check_same_shape(h=bits["h"], abstain_cost=price)
+    if price.shape not in ((), bits["h"].shape):
+        raise ValueError(
+            f"`abstain_cost` has shape {list(price.shape)}, but `h` has {list(bits['h'].shape)}. "
+            "Pass one number, or one for each entry of `h`."
+        )
     wrong = jnp.asarray(bits["h"] != bits["targets"], float)
     return jnp.where(bits["r"] == 1, wrong, jnp.asarray(price, float))
 

@@ -1,7 +1,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 
 import lexjax
@@ -127,27 +126,22 @@ def test_ties_go_to_no_then_yes_then_abstaining():
 
 
 def test_decoding_a_networks_probabilities_beats_its_paths_in_expected_loss(tax):
-    k = jax.random.normal(jax.random.key(0), (256, 16))
-    y = tax.encode([tax.leaves[i] for i in np.argmax(k[:, :4] + k[::-1, :4], axis=1)])
-    heads = lexjax.init_heads(jax.random.key(1), 16, tax)
+    @jax.jit
+    def network(k):
+        heads = lexjax.init_heads(jax.random.key(1), 16, tax)
+        return lexjax.probabilities(lexjax.lex_heads(heads, k, tax, activation=jax.nn.relu), tax)
 
-    def logits(heads):
-        return lexjax.lex_heads(heads, k, tax, activation=None, protect=None)
-
-    def step(_, heads):
-        grads = jax.grad(lambda heads: lexjax.level_losses(logits(heads), y, tax).sum())(heads)
-        return optax.apply_updates(heads, jax.tree.map(jnp.negative, grads))
-
-    p = np.asarray(lexjax.probabilities(logits(jax.lax.fori_loop(0, 30, step, heads)), tax))
+    p = np.asarray(network(np.random.default_rng(0).normal(0, 3, (256, 16))))
     cost, leaves = node_weights(tax), node_vectors(tax.leaves, tax)
-    h, r = decode(node_scores(p, tax), tax, cost, abstain_cost=0.3 * cost)
+
+    def losses(h, r):
+        return oracles.loss_table(h, r, leaves, tax, cost, 0.3 * cost, cost)
+
+    answer = decode(node_scores(p, tax), tax, cost, abstain_cost=0.3 * cost)
+    decoded = (losses(*answer) * p).sum(-1)
+    np.testing.assert_allclose(decoded, (losses(*oracles.all_answers(tax)) @ p.T).min(0), atol=1e-6)
     paths = node_vectors(tax.decode(lexjax.predict(p, tax)), tax)
-    decoded, plain = (
-        (oracles.loss_table(*answer, leaves, tax, cost, 0.3 * cost, cost) * p).sum(-1)
-        for answer in [(h, r), (paths, np.ones_like(paths))]
-    )
-    assert (decoded <= plain + 1e-6).all()
-    assert decoded.mean() < 0.9 * plain.mean()
+    assert decoded.mean() < (losses(paths, np.ones_like(paths)) * p).sum(-1).mean() - 1e-3
 
 
 def test_jit_vmap_and_any_batch_shape_give_the_same_answer(tax):
