@@ -6,21 +6,26 @@ nodes joined by "@", each a path in the first form and a bare name in the second
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._taxonomy.hints import nearest
+from lexjax._taxonomy.hints import nearest, warn
 from lexjax._taxonomy.limits import check_depth
 from lexjax._taxonomy.paths import Path, sort_paths
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 # A quote opens a value only at its start, so the apostrophe of an unquoted name is plain text.
-_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*")
+# So is a % within a word: Clus's data sets have names like 0.2%_MMS.
+_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%]|(?<=[^\s,'\"}}])%)*")
 _CELL = re.compile(rf"(?:^|,)((?:(?<![^\s,])(?:{_QUOTED})|[^,])*)")
+_WORD = re.compile(rf"{_QUOTED}|\S+")
+_WEIGHT = re.compile(r",\s*\{\s*[\d.][\d.eE+-]*\s*\}$")
+_MISSING = ("?", "'?'", '"?"')
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
 _TEXT = ("string", "date", "key")
@@ -32,7 +37,7 @@ class Table(NamedTuple):
     """What an ARFF file holds. Node names stay strings, since "01" is not "1".
 
     Attributes:
-        names: The attributes, in order, without the hierarchical one.
+        names: The attributes, in order, without the hierarchical one. A second "x" is "x (2)".
         columns: One per name: floats with NaN where a value is missing, or strings with None.
         categories: The declared values of each nominal attribute.
         label_name: The hierarchical attribute.
@@ -65,6 +70,8 @@ def read_table(text: str) -> Table:
     """The attributes, the tree and each row's label."""
     attributes, label, lines = _read_header(text)
     numbers = [number for number, _ in lines]
+    if weighted := [number for number, line in lines if line[-1] == "}" and _WEIGHT.search(line)]:
+        warn(f"Rows have weights, first on line {weighted[0]}. The weights were left out.")
     cells = list(zip(*_rows(lines, attributes, label), strict=True)) or [()] * len(attributes)
     target, labels = attributes.pop(label), cells.pop(label)
     spellings = _spellings(target.values, iter(labels))
@@ -80,17 +87,19 @@ def read_table(text: str) -> Table:
 
 def _read_header(text: str) -> tuple[list[_Attribute], int, list[_Line]]:
     """The attributes, the place of the hierarchical one, and the lines of data."""
+    if not text.strip():
+        raise ValueError("It is empty.")
     lines = _lines(text)
     attributes: dict[str, _Attribute] = {}
-    for number, line in lines:
-        keyword = line.split(maxsplit=1)[0].lower()
-        if keyword == "@data" and len(line) == len(keyword):
-            break
-        if keyword == "@relation":
+    for number, line in _declarations(lines):
+        if line.split(maxsplit=1)[0].lower() == "@relation":
             continue
-        attribute = _attribute(line, number, lines)
-        if attributes.setdefault(attribute.name, attribute) is not attribute:
-            raise ValueError(f"Line {number} declares {attribute.name!r} again. Rename one.")
+        attribute = _attribute(line, number)
+        name, copies = attribute.name, 1
+        while name in attributes:
+            copies += 1
+            name = f"{attribute.name} ({copies})"
+        attributes[name] = attribute._replace(name=name)
     found = [i for i, (_, kind, _) in enumerate(attributes.values()) if kind == "hierarchical"]
     if len(found) != 1:
         raise ValueError(
@@ -105,15 +114,24 @@ def _lines(text: str) -> Iterator[_Line]:
     for number, line in enumerate(text.split("\n"), 1):
         if "%" in line:
             line = _BEFORE_COMMENT.findall(line)[0]
-        if line := line.strip():
+        if (line := line.strip()).strip(", \t"):
             yield number, line
 
 
-def _attribute(line: str, number: int, following: Iterator[_Line]) -> _Attribute:
-    while line.endswith(",") and (more := next(following, None)):  # A long list, wrapped.
-        if more[1].startswith("@"):
-            raise ValueError(f"The list on line {number} ends in a comma. Remove it.")
-        line += more[1]
+def _declarations(lines: Iterator[_Line]) -> list[_Line]:
+    """The lines up to @data, with wrapped lists joined and the commas that pad a line removed."""
+    header: list[_Line] = []
+    for number, line in lines:
+        if line.lower().partition("%")[0].rstrip(", \t") == "@data":
+            break
+        if header and line[0] != "@" and (header[-1][1].endswith((",", "{")) or line[0] in ",}"):
+            header[-1] = header[-1][0], header[-1][1] + line
+        else:
+            header.append((number, line))
+    return [(number, line.rstrip(", \t")) for number, line in header]
+
+
+def _attribute(line: str, number: int) -> _Attribute:
     match = _ATTRIBUTE.fullmatch(line)
     if not match:
         raise ValueError(
@@ -122,7 +140,7 @@ def _attribute(line: str, number: int, following: Iterator[_Line]) -> _Attribute
         )
     name, declaration = _unquote(match[1]), match[2]
     if declaration.startswith("{") and declaration.endswith("}"):
-        values = dict.fromkeys(map(_unquote, _split(declaration[1:-1])))
+        values = dict.fromkeys(_unquote(cell) for cell in _split(declaration[1:-1]) if cell)
         return _Attribute(name, "nominal", list(values))
     kind, rest = re.findall(r"^([A-Za-z]*)\s*(.*)", declaration)[0]
     if (kind := kind.lower()) == "hierarchical":
@@ -155,17 +173,23 @@ def _unquote(cell: str) -> str:
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), cell[1:-1])
 
 
+def _forms(text: str) -> list[str]:
+    """`text`, and with its accents stored the other way: rows may come from another system."""
+    return [text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+
+
 def _names(spelling: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in spelling.split("/"))
 
 
 def _rows(lines: list[_Line], attributes: list[_Attribute], label: int) -> Iterator[list[str]]:
     """A cell per attribute for each line, dense or sparse."""
+    lines = [(number, _WEIGHT.sub("", line) if line[-1] == "}" else line) for number, line in lines]
     sparse = {number: _sparse_cells(line, number) for number, line in lines if line[0] == "{"}
     # Weka counts sparse columns from 0 and Clus from 1. Only one of them finds every label.
     first = int(all(label + 1 in cells and 0 not in cells for cells in sparse.values()))
     omitted = {"numeric": "0", "text": "?", "hierarchical": "?"}
-    blank = [omitted.get(kind) or values[0] for _, kind, values in attributes]
+    blank = [omitted.get(kind) or next(iter(values), "?") for _, kind, values in attributes]
     for number, line in lines:
         if number in sparse:
             row = [sparse[number].pop(index, cell) for index, cell in enumerate(blank, first)]
@@ -175,7 +199,7 @@ def _rows(lines: list[_Line], attributes: list[_Attribute], label: int) -> Itera
                     f"columns {first} to {first + len(blank) - 1}. Correct the index."
                 )
         else:
-            row = _split(line if "," in line else line.replace("\t", ","))
+            row = _dense_cells(line, len(attributes))
         if len(row) != len(attributes):
             raise ValueError(
                 f"Line {number} has {len(row)} values, but the header declares {len(attributes)} "
@@ -184,7 +208,15 @@ def _rows(lines: list[_Line], attributes: list[_Attribute], label: int) -> Itera
         yield row
 
 
+def _dense_cells(line: str, count: int) -> list[str]:
+    cells = _split(line)
+    if len(cells) == 1 < count:  # Weka also separates by tabs or spaces.
+        return _split(line.replace("\t", ",")) if "\t" in line else _WORD.findall(line)
+    return cells if any(cells[count:]) else cells[:count]
+
+
 def _sparse_cells(line: str, number: int) -> dict[int, str]:
+    line = line.rstrip(", \t")
     pairs = [cell.split(maxsplit=1) for cell in _split(line[1:-1]) if cell]
     if line[-1] != "}" or not all(len(pair) == 2 and pair[0].isdecimal() for pair in pairs):
         raise ValueError(f"Line {number} is not a sparse row. Write it like {{0 2.5, 7 bike}}.")
@@ -193,19 +225,22 @@ def _sparse_cells(line: str, number: int) -> dict[int, str]:
 
 def _column(attribute: _Attribute, cells: tuple[str, ...], numbers: list[int]) -> NDArray[Any]:
     name, kind, declared = attribute
-    values: dict[str, Any] = {"?": math.nan if kind == "numeric" else None}
+    # In quotes, a question mark is a value wherever it can be one.
+    missing = ("?",) if kind == "text" or "?" in declared else _MISSING
+    values: dict[str, Any] = dict.fromkeys(missing, math.nan if kind == "numeric" else None)
     for cell in dict.fromkeys(cells):
-        if cell == "?":
+        if cell in missing:
             continue
         values[cell] = value = _unquote(cell)
         if kind == "numeric":
             values[cell] = _number(value)
-            fix = "Write a finite number" if values[cell] is None else ""
-        elif kind == "nominal" and value not in declared:
-            fix = f"Write a value that the header lists (the nearest: {nearest(value, declared)!r})"
-        else:
-            continue
-        if fix:
+        elif kind == "nominal":
+            values[cell] = next((form for form in _forms(value) if form in declared), None)
+        if values[cell] is None:
+            fix = "Write a finite number"
+            if kind == "nominal":
+                near = nearest(value, declared or ["?"])
+                fix = f"Write a value that the header lists (the nearest: {near!r})"
             raise ValueError(
                 f"Line {numbers[cells.index(cell)]} has {value!r:.40} for {name!r}. "
                 f"{fix}, or ? if it is missing."
@@ -227,9 +262,9 @@ def _spellings(entries: list[str], labels: Iterator[str]) -> dict[tuple[str, ...
     if all(len(path) == 2 for path in paths):
         parents, children = map(set, zip(*paths, strict=True))
         # "1/2,2/3" may be edges, or paths without their ancestors. The labels tell which.
-        chained = bool(parents & children) and all(path[0] != path[1] for path in paths)
         if any(parent.lower() == "root" for parent in parents) or (
-            chained and not any("/" in label for label in labels)
+            all(parent != child for parent, child in paths)
+            and _fit_edges(labels, parents, children)
         ):
             return _edge_spellings(paths)
     # Clus's own default is "1,1.2". A dot separates only where "/" never does and a parent shows.
@@ -237,6 +272,12 @@ def _spellings(entries: list[str], labels: Iterator[str]) -> dict[tuple[str, ...
     if all(len(path) == 1 for path in paths) and parents.intersection(entries):
         return {(".".join(node),): node for node in _with_ancestors(e.split(".") for e in entries)}
     return {node: node for node in _with_ancestors(paths)}
+
+
+def _fit_edges(labels: Iterator[str], parents: set[str], children: set[str]) -> bool:
+    """Whether no label is a path, and the pairs form a chain or a label is a bare child."""
+    names = {name.strip() for label in labels for name in _unquote(label).split("@")}
+    return not any("/" in name for name in names) and not children.isdisjoint(parents | names)
 
 
 def _with_ancestors(paths: Iterable[Sequence[str]]) -> set[tuple[str, ...]]:
@@ -270,13 +311,14 @@ def _edge_spellings(edges: list[tuple[str, ...]]) -> dict[tuple[str, ...], Path]
 
 
 def _label(cell: str, number: int, spellings: dict[tuple[str, ...], Path]) -> list[Path] | None:
-    if cell == "?":
+    if cell in _MISSING:
         return None
     if cell == "n" and (cell,) not in spellings:  # How Clus writes a label with no nodes.
         return []
     nodes = set()
     for node in _unquote(cell).split("@"):
-        if (names := _names(node)) not in spellings:
+        names = next((names for names in map(_names, _forms(node)) if names in spellings), None)
+        if names is None:
             known = ["/".join(spelling) for spelling in spellings]
             raise ValueError(
                 f"Line {number} has the label {node!r:.60}, which the header's hierarchy lacks; "

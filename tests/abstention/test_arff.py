@@ -18,6 +18,7 @@ CLEAN = """@relation parts
 """
 LABELS = [[("bike", "bell")], [("bike", "tyre"), ("car", "door")], [("car",)]]
 HEADER = CLEAN[: CLEAN.index("1.5")]
+ROWS = CLEAN.removeprefix(HEADER)
 
 
 def read(text):
@@ -39,7 +40,11 @@ def with_hierarchy(hierarchy, *labels):
         CLEAN.replace("red", "'red'").replace("size", '"size"').replace(",car\n", ",'car'\n"),
         CLEAN.replace("bike/tyre,", "bike/tyre,\n    ").replace("colour {", "colour{"),
         CLEAN.replace("/", "."),
-        HEADER + CLEAN.removeprefix(HEADER).replace(",", "\t"),
+        HEADER + ROWS.replace(",", "\t"),
+        HEADER + ROWS.replace(",", "  "),
+        HEADER + '"' + ROWS.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+        CLEAN.replace("\n", ",,\n,,,\n"),
+        CLEAN.replace("{red,blue}", "{\n  red,\n  blue\n}"),
         HEADER + "{0 1.5, 2 bike/bell}\n{0 ?, 1 blue, 2 bike/tyre@car/door}\n{1 ?, 2 car}",
         HEADER + "{1 1.5, 3 bike/bell}\n{1 ?, 2 blue, 3 bike/tyre@car/door}\n{2 ?, 3 car}",
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -81,6 +86,27 @@ def test_text_attributes_are_left_out_aloud():
     assert data.features.shape == (1, 0)
 
 
+def test_row_weights_are_left_out_aloud():
+    with pytest.warns(UserWarning, match="weights, first on line 9"):
+        data = read(CLEAN + "2,red,car,{0.5}\n{0 3, 2 bike}, {2}")
+    assert data.features[3:, 0].tolist() == [2, 3]
+    assert node_paths(data.targets[3:], data.taxonomy) == [[("car",)], [("bike",)]]
+
+
+def test_names_may_repeat_or_hold_a_percent_sign():
+    header = "@attribute 0.2%_MMS numeric% why\n@attribute 0.2%_MMS {5%,9%}% why\n"
+    data = read(header + with_hierarchy("a", "3,9%,a % why"))
+    assert data.feature_names == ("0.2%_MMS", "0.2%_MMS (2)=5%", "0.2%_MMS (2)=9%")
+    assert data.features.tolist() == [[3, 0, 1]]
+
+
+def test_an_accent_matches_however_it_is_stored():
+    whole, split = "caf\u00e9", "cafe\u0301"
+    data = read(f"@attribute x {{{split}}}\n" + with_hierarchy(whole, f"{whole},{split}"))
+    assert node_paths(data.targets, data.taxonomy) == [[(whole,)]]
+    assert data.features.tolist() == [[1]]
+
+
 def test_a_header_alone_has_a_tree_and_no_rows():
     assert read(HEADER).targets.shape == (0, 5)
     assert read(HEADER).features.shape == (0, 3)
@@ -94,6 +120,11 @@ def test_edges_under_one_root_are_a_tree(top):
     assert arff.read_table(text).labels == [[("bike", "bell"), ("car",)], [("bike",)], []]
 
 
+def test_edges_of_one_level_are_told_by_their_labels():
+    assert arff.read_table(with_hierarchy("all/a,all/b", "b")).hierarchy == [("a",), ("b",)]
+    assert arff.read_table(with_hierarchy("all/a,all/b", "all/b")).labels == [[("all", "b")]]
+
+
 def test_paths_that_look_like_edges_stay_paths():
     table = arff.read_table(with_hierarchy("1/2,2/3,1/3", "2/3", "1/2"))
     assert table.labels == [[("2", "3")], [("1", "2")]]
@@ -103,6 +134,7 @@ def test_paths_that_look_like_edges_stay_paths():
     ("text", "message"),
     [
         (with_hierarchy("root/a,root/b,a/c,b/c", "c"), "not a tree: 'c' has two parents"),
+        (with_hierarchy("a/c,b/c", "c"), "not a tree: 'c' has two parents"),
         (with_hierarchy("root/a,b/c,c/b", "a"), "not a tree: '[bc]' is its own ancestor"),
         (with_hierarchy("a,a//b"), "empty name in 'a//b'"),
         (CLEAN + "1,red,bike/tire", "Line 9 .*'bike/tire'.*nearest is 'bike/tyre'"),
@@ -110,9 +142,11 @@ def test_paths_that_look_like_edges_stay_paths():
         (CLEAN + "big,red,car", "Line 9 has 'big' for 'size'"),
         (CLEAN + "inf,red,car", "Line 9 has 'inf' for 'size'"),
         (CLEAN + "1,5,red,car", "Line 9 has 4 values, but the header declares 3"),
+        (CLEAN + "1,5;red;car", "Line 9 has 2 values.*Separate values by commas"),
+        (CLEAN + ",red,car", r"Line 9 has '' for 'size'.*\? if it is missing"),
+        ("\n", "empty"),
         (CLEAN + "{0 1, 7 car}", "Line 9 sets column 7"),
         (CLEAN + "{0 1, 2 car", "Line 9 is not a sparse row"),
-        (CLEAN.replace("colour", "size"), "Line 3 declares 'size' again"),
         (CLEAN.replace("numeric", "relational"), "Line 2 gives 'size' the type 'relational'"),
         (CLEAN.replace("@data\n", ""), "Line 5 .*should start with"),
         ("@attribute class {a,b}\n@data\na", "0 hierarchical attributes"),
