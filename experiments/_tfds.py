@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,13 @@ def load(name: str) -> tuple[Split, Split]:
     try:
         import tensorflow_datasets as tfds
 
-        # Standard output is for results. Reading array records needs no TensorFlow session.
-        with contextlib.redirect_stdout(sys.stderr):
-            builder = _builder(tfds, name)
-            builder.download_and_prepare()
-        return _read(builder, "train"), _read(builder, "test")
+        with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
+            builder = tfds.builder(name)
+            if not builder.is_prepared():
+                _import_tensorflow()
+                # Unlike the default format, this one is read without TensorFlow.
+                builder.download_and_prepare(file_format="array_record")
+            return _read(builder, "train"), _read(builder, "test")
     except ImportError as error:
         raise ImportError(
             f"Downloading {name} needs the tfds extra ({error.name or 'a package'} is missing). "
@@ -31,3 +34,21 @@ def load(name: str) -> tuple[Split, Split]:
             f"TensorFlow Datasets could not get {name} ({cause}). "
             f"Check the network and the disk, or {_OTHER_WAY}."
         ) from error
+
+
+def _read(builder: Any, split: str) -> Split:
+    if getattr(builder.info.file_format, "value", None) == "array_record":
+        examples = builder.as_data_source(split)
+    else:  # Another program prepared it.
+        _import_tensorflow()
+        examples = builder.as_dataset(split).as_numpy_iterator()
+    # In the order of the official files, so that both ways in give the same run.
+    ordered = sorted(examples, key=lambda example: example["id"])
+    images = np.stack([example["image"] for example in ordered])
+    return Split(images, np.array([example["label"] for example in ordered], np.int32))
+
+
+def _import_tensorflow() -> None:
+    import tensorflow as tf
+
+    tf.config.set_visible_devices([], "GPU")  # It would take the memory that JAX needs.

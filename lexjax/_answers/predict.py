@@ -38,7 +38,7 @@ def predict(
     >>> tax.decode(predict([[0.2, 0.6, 0.2]], tax, threshold=0.7))
     [('bike',)]
     """
-    if jnp.ndim(threshold) != 0 or not (is_traced(threshold) or np.asarray(threshold) >= 0):
+    if np.ndim(threshold) != 0 or not (is_traced(threshold) or np.asarray(threshold) >= 0):
         raise ValueError(f"`threshold` must be one number, at least 0; got {threshold!r}.")
     path, confidence = chosen_paths(checked_probabilities(p, tax), tax, rule)
     # Probabilities only fall along a path, so an answer never resumes after it stops.

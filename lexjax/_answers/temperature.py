@@ -75,10 +75,10 @@ def fit_temperature(p: ArrayLike, y: ArrayLike, tax: Taxonomy) -> float:
 def apply_temperature(p: ArrayLike, temperature: ArrayLike) -> Float[Array, "... leaves"]:
     """softmax(log p / temperature). The order of the leaves stays, and a zero stays zero.
 
-    >>> print(apply_temperature([0.9, 0.1], 2.0).round(3))
-    [0.75 0.25]
+    >>> [round(x, 3) for x in apply_temperature([0.9, 0.1], 2.0).tolist()]
+    [0.75, 0.25]
     """
-    if jnp.ndim(temperature) != 0 or not (
+    if np.ndim(temperature) != 0 or not (
         is_traced(temperature) or 0 < np.asarray(temperature) < np.inf
     ):
         raise ValueError(f"`temperature` must be one number above 0; got {temperature!r}.")

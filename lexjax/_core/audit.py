@@ -1,6 +1,7 @@
 """How much the levels interfere in a whole model's shared weights, on a real batch."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -90,24 +91,44 @@ def audit(
             (tree,) = pullback(jnp.asarray(at_k, features.dtype).reshape(features.shape))
             return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=float)
 
-        def losses(k: Array, inherit: Callable[[Array], Array]) -> Array:
-            logits = plain_logits(heads, k, tax, activation, inherit if advantage else None)
-            return level_losses(logits, y, tax)
-
-        def protected_losses(k: Array) -> Array:
-            logits = lex_heads(
-                heads, k, tax, activation=activation, protect=protect, advantage=advantage
-            )
-            return level_losses(logits, y, tax)
-
-        # A loss does move with its parent's logits, though training treats them as constants.
-        true = list(map(in_weights, jax.jacrev(losses)(k, lambda parent: parent)))
-        plain = np.asarray(jax.jacrev(losses)(k, jax.lax.stop_gradient), np.float64)
-        projected = contributions(protected_losses, k, map(np.linalg.norm, plain))
+        true_at_k, plain = jax.device_get(_plain_jacobians(k, heads, y, tax, activation, advantage))
+        true, plain = list(map(in_weights, true_at_k)), plain.astype(np.float64)
+        projected = contributions(
+            lambda k: _protected_losses(k, heads, y, tax, activation, protect, advantage),
+            k,
+            map(np.linalg.norm, plain),
+        )
         changes = [_changes(true, list(map(in_weights, at_k[1:]))) for at_k in (plain, projected)]
 
     norms = tuple(float(np.linalg.norm(gradient)) for gradient in true)
     return Audit(changes[0], changes[1], norms, _starved(heads, k, activation, protect), len(k))
+
+
+@functools.partial(jax.jit, static_argnames=("activation", "advantage"))
+def _plain_jacobians(
+    k: Array, heads: Heads, y: Array, tax: Taxonomy, activation: Activation, advantage: bool
+) -> list[Array]:
+    """The losses' true gradients, and those of training, where a parent's logit is a constant."""
+
+    def losses(k: Array, inherit: Callable[[Array], Array]) -> Array:
+        logits = plain_logits(heads, k, tax, activation, inherit if advantage else None)
+        return level_losses(logits, y, tax)
+
+    return [jax.jacrev(losses)(k, inherit) for inherit in (jnp.asarray, jax.lax.stop_gradient)]
+
+
+@functools.partial(jax.jit, static_argnames=("activation", "protect", "advantage"))
+def _protected_losses(
+    k: Array,
+    heads: Heads,
+    y: Array,
+    tax: Taxonomy,
+    activation: Activation,
+    protect: Protect,
+    advantage: bool,
+) -> Array:
+    logits = lex_heads(heads, k, tax, activation=activation, protect=protect, advantage=advantage)
+    return level_losses(logits, y, tax)
 
 
 def _changes(gradients: list[np.ndarray], finer_steps: list[np.ndarray]) -> dict[str, float]:

@@ -85,8 +85,9 @@ def _sources(
         kept = next((path[:n] for n in range(len(path), 0, -1) if path[:n] in origins), ())
         origin = origins.get(kept, ())
         old_depth = len(origin) + depth - len(kept)
-        if origin in inner:  # It may have been a final answer too.
-            return _Source(columns.get((old_depth, origin), _ZERO) if kept == path else _ZERO)
+        # A leaf that had children already, as a final answer can, shares with no new sibling.
+        if (old.depth, origin) not in columns or (origin in inner and kept != path):
+            return _Source(_ZERO)
         if old_depth <= old.depth:
             return _Source(columns[old_depth, origin], origin)
         return _Source(_ZERO if advantage else columns[old.depth, origin], origin)

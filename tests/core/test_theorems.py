@@ -65,7 +65,7 @@ def test_one_layer_and_one_row_improve_a_level_and_spare_the_coarser(activation,
 
 
 @pytest.mark.parametrize(("layers", "rows"), [(3, 1), (1, 32)], ids=["deep trunk", "batch"])
-def test_counter_examples_move_the_coarse_loss_although_the_gradient_is_exact(layers, rows):
-    found, expected, plain = steps_in_the_weights(tree_of_sizes(2, 5), "relu", layers, rows)
+def test_counter_examples_raise_a_coarse_loss_although_the_gradient_is_exact(layers, rows):
+    found, expected, plain = steps_in_the_weights(tree_of_sizes(2, 3, 4, 9), "relu", layers, rows)
     np.testing.assert_allclose(found, expected, atol=1e-10, rtol=0)
-    assert abs(cosines(plain, found)[0, 1]) > 1e-3
+    assert np.triu(-cosines(plain, found), 1).max() > 1e-3

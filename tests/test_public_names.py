@@ -1,0 +1,38 @@
+"""What is listed here must keep working in every later version."""
+
+import subprocess
+import sys
+
+import lexjax
+
+NAMES = {
+    lexjax: """
+        Alpha Taxonomy abstention apply_temperature audit calibrate coverage_curve evaluate
+        fit_temperature init_heads level_losses level_probabilities lex_heads lex_split
+        lex_value_and_grad linen nnx predict probabilities project top_paths training
+        transfer_heads verify""",
+    lexjax.abstention: """
+        AbstainingKernelRidge Dataset decode h_loss ha_loss node_paths node_scores node_vectors
+        node_weights read_arff reject_loss""",
+    lexjax.linen: "LexHeads",
+    lexjax.nnx: "LexHeads",
+    lexjax.training: "Model fit",
+}
+
+
+def test_the_public_names():
+    for module, names in NAMES.items():
+        assert module.__all__ == names.split()
+        assert all(getattr(module, name).__doc__ for name in module.__all__)
+
+
+def test_importing_loads_only_jax_and_numpy_and_configures_nothing():
+    program = """
+import sys, jax
+before = dict(jax.config.values)
+import lexjax
+assert dict(jax.config.values) == before
+heavy = {"flax", "optax", "orbax", "sklearn", "pandas", "matplotlib", "experiments"}
+assert not heavy & set(sys.modules), heavy & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,30 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+import lexjax
+from lexjax.training import Model, fit
+from tests.trees import random_labels
+
+
+@pytest.mark.parametrize("file", ["google-products.txt", "inat21.csv"])
+def test_a_model_over_a_real_taxonomy_trains_and_predicts(public_data, file):
+    tax, rng = lexjax.Taxonomy.read(public_data / "taxonomies" / file), np.random.default_rng(0)
+    x, y = np.eye(8, dtype=np.float32), random_labels(rng, tax, 8)
+    params = {
+        "trunk": rng.standard_normal((8, 24), np.float32),
+        "heads": [
+            {"kernel": np.zeros((24, n), np.float32), "bias": np.zeros(n, np.float32)}
+            for n in tax.sizes
+        ],
+    }
+
+    def apply(params, state, x, *, train, key):
+        k = x @ params["trunk"]
+        return lexjax.lex_heads(
+            params["heads"], k, tax, activation=jax.nn.relu, protect="loss"
+        ), state
+
+    model, _ = fit(Model(apply, params), optax.adam(0.1), x, y, tax, epochs=30, progress=False)
+    assert np.array_equal(lexjax.predict(lexjax.probabilities(model(x), tax), tax), y)

@@ -1,0 +1,55 @@
+"""A small problem, and networks with batch norm and dropout."""
+
+import numpy as np
+import optax
+from flax import linen, nnx
+
+import lexjax
+from lexjax.training import Model, fit
+from tests.trees import even_tree, random_labels
+
+TAX = even_tree(2, 2)
+Y = random_labels(np.random.default_rng(0), TAX, 50)
+X = (np.random.default_rng(1).normal(5, 0.3, (50, 4)) + 2 * np.eye(4)[Y[:, 1]]).astype(np.float32)
+
+
+class NnxNetwork(nnx.Module):
+    def __init__(self, rngs):
+        self.norm = nnx.BatchNorm(4, momentum=0.8, rngs=rngs)
+        self.dense = nnx.Linear(4, 16, rngs=rngs)
+        self.dropout = nnx.Dropout(0.2, rngs=rngs)
+        self.lex = lexjax.nnx.LexHeads(16, TAX, activation=nnx.relu, rngs=rngs)
+
+    def __call__(self, x):
+        return self.lex(self.dropout(self.dense(self.norm(x))))
+
+
+class LinenNetwork(linen.Module):
+    @linen.compact
+    def __call__(self, x, train=False):
+        x = linen.BatchNorm(use_running_average=not train, momentum=0.8)(x)
+        k = linen.Dropout(0.2, deterministic=not train)(linen.Dense(16)(x))
+        return lexjax.linen.LexHeads(TAX, activation=linen.relu)(k)
+
+
+def nnx_model():
+    return Model.from_nnx(NnxNetwork(nnx.Rngs(0)))
+
+
+def linen_model():
+    return Model.from_linen(LinenNetwork(), LinenNetwork().init(nnx.Rngs(0)(), X))
+
+
+def linear_model():
+    """It starts from zero and draws nothing, so that no version of JAX changes its run."""
+    heads = [{"kernel": np.zeros((4, n), "f4"), "bias": np.zeros(n, "f4")} for n in TAX.sizes]
+
+    def apply(params, state, x, *, train, key):
+        return lexjax.lex_heads(params, x - 5, TAX, activation=None, protect=None), state
+
+    return Model(apply, heads)
+
+
+def train(model, **options):
+    defaults = {"x": X, "y": Y, "tax": TAX, "epochs": 3, "batch_size": 16, "progress": False}
+    return fit(model, **{"optimizer": optax.adam(0.05), **defaults, **options})

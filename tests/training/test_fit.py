@@ -1,0 +1,149 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import lexjax
+from lexjax.training import Model
+from tests.oracle import Oracle
+from tests.training.networks import (
+    TAX,
+    NnxNetwork,
+    X,
+    Y,
+    linear_model,
+    linen_model,
+    nnx_model,
+    train,
+)
+
+
+@pytest.mark.parametrize("build", [nnx_model, linen_model])
+def test_a_network_with_batch_norm_and_dropout_learns(build):
+    start = build()
+    model, history = train(start, epochs=15)
+    assert history[-1]["losses"][1] < 0.3 * history[0]["losses"][1]
+    logits = model(X, batch_size=16)
+    assert np.array_equal(lexjax.predict(lexjax.probabilities(logits, TAX), TAX), Y)
+    # Prediction uses the running statistics and no dropout, so a row does not need its batch.
+    np.testing.assert_allclose(model(X[-1:])[1], logits[1][-1:], atol=1e-4)
+    assert np.array_equal(start(X)[1], build()(X)[1])
+
+
+@pytest.mark.parametrize("build", [nnx_model, linen_model])
+def test_dropout_draws_anew_at_every_step(build):
+    same_rows = {"x": np.tile(X[:2], (8, 1)) * 0, "y": np.tile(Y[:1], (16, 1))}
+    model = build()
+    model = dataclasses.replace(model, params=jax.tree.map(lambda w: w + 0.1, model.params))
+    _, history = train(model, optimizer=optax.set_to_zero(), **same_rows)
+    assert np.diff(np.sort([record["losses"][1] for record in history])).min() > 1e-5
+
+
+def test_trained_weights_go_back_into_the_module():
+    module = NnxNetwork(nnx.Rngs(0))
+    model, _ = train(Model.from_nnx(module))
+    nnx.update(module, model.params, model.state)
+    module.eval()
+    np.testing.assert_allclose(module(X)[1], model(X)[1], atol=1e-5)
+
+
+def test_steps_equal_gradient_descent_by_hand():
+    model, history = train(linear_model(), optimizer=optax.sgd(0.5), batch_size=50)
+    heads = linear_model().params
+    for record in history:
+        oracle = Oracle(heads, X - 5, Y, TAX, "none")
+        np.testing.assert_allclose(record["losses"], oracle.losses, rtol=1e-5)
+        heads = jax.tree.map(lambda w, g: w - 0.5 * g, heads, oracle.at_heads)
+    np.testing.assert_allclose(model.params[1]["kernel"], heads[1]["kernel"], atol=1e-5)
+
+
+def test_every_row_counts_once_although_the_last_batch_is_short():
+    weights = np.arange(50.0)
+    _, history = train(
+        linear_model(),
+        y=X[:, 0],
+        tax=None,
+        weights=weights,
+        losses_fn=lambda _, y, w: [y @ w / w.sum()],
+    )
+    assert history[0]["losses"] == pytest.approx([np.average(X[:, 0], weights=weights)])
+
+
+def test_the_step_is_traced_once():
+    traces = []
+
+    def update(updates, state, params):
+        traces.append(state)
+        return updates, state
+
+    counter = optax.GradientTransformation(lambda _: 0.0, update)
+    train(nnx_model(), optimizer=optax.chain(counter, optax.adam(0.01)))
+    assert len(traces) == 1
+
+
+def test_the_seed_fixes_the_order():
+    first, again, other = (train(linear_model(), seed=s)[0].params[1]["bias"] for s in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize(("gradient", "step"), [("sum", [-4, 1]), ("lexicographic", [1, 1])])
+def test_the_gradient_can_be_lexicographic(gradient, step):
+    model, _ = train(
+        Model(lambda w, state, x, **_: (w, state), jnp.zeros(2)),
+        optimizer=optax.sgd(1),
+        losses_fn=lambda w, y, weights: [w[0], w[1] - 5 * w[0]],
+        gradient=gradient,
+        epochs=1,
+        batch_size=50,
+    )
+    assert (-model.params).tolist() == step
+
+
+def test_on_epoch_adds_to_the_record_and_stop_when_ends_the_run():
+    _, history = train(
+        linear_model(),
+        on_epoch=lambda model, record: {"twice": 2 * record["epoch"]},
+        stop_when=lambda history: history[-1]["twice"] == 4,
+    )
+    assert [record["twice"] for record in history] == [2, 4]
+
+
+def test_the_bar_shows_each_levels_loss_and_the_time_left(capsys):
+    _, history = train(linear_model(), progress=True)
+    out, bar = capsys.readouterr()
+    assert "loss {:.3f} / {:.3f}".format(*history[-1]["losses"]) in bar
+    assert "<00:00" in bar
+    assert not out
+
+
+def test_a_loss_that_is_not_finite_names_its_step():
+    def apply(params, step, x, **options):
+        logits, _ = linear_model().apply(params, None, x, **options)
+        return (logits[0], logits[1] * jnp.where(step == 6, jnp.nan, 1)), step + 1
+
+    with pytest.raises(FloatingPointError, match=r"level 2 became nan at step 6 \(epoch 2\)"):
+        train(Model(apply, linear_model().params, 1))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": X[1:]}, "`x` has 49 rows, but `y` has 50"),
+        ({"x": X[:0], "y": Y[:0]}, "no rows"),
+        ({"y": Y + 1}, "Encode the labels with this same taxonomy"),
+        ({"weights": -np.ones(50)}, "at least 0"),
+        ({"epochs": 0}, "at least 1"),
+        ({"gradient": "lex"}, "'sum' or 'lexicographic'"),
+        ({"resume": True}, "needs the `checkpoint_dir`"),
+        ({"optimizer": optax.adam}, "such as optax.adam"),
+        ({"losses_fn": lambda *_: 0.0}, "a vector of losses"),
+    ],
+)
+def test_arguments_that_do_not_fit(change, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        train(linear_model(), **change)
