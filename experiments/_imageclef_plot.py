@@ -17,15 +17,16 @@ def plot_trade_off(tasks: dict[str, Any], file: Path) -> None:
     for axes, (task, result) in zip(panels, tasks.items(), strict=True):
         points = result["trade_off"]
         abstentions = [point["abstentions"] for point in points]
-        axes.plot(abstentions, [point["errors"] for point in points], "o-", markersize=4)
+        errors = [point["errors"] for point in points]
+        axes.plot(abstentions, errors, "o-", markersize=4)
         for point in points:
             if point["relative_cost"] in _LABELLED_COSTS:
                 place = point["abstentions"], point["errors"]
                 label = f"{point['relative_cost']:g}"
-                axes.annotate(label, place, xytext=(5, 5), textcoords="offset points")
+                axes.annotate(label, place, xytext=(-3, 7), textcoords="offset points")
         axes.set(title=f"Task {task}", xlabel="abstentions per row", ylabel="wrong nodes per row")
         axes.margins(0.1)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.15 * max(errors) or 1)
         axes.grid(alpha=0.3)
-    figure.suptitle("Labels: abstention cost / error cost", fontsize="medium")
+    figure.suptitle("Points are labelled with abstain_cost / cost", fontsize="medium")
     write_file(file, lambda partial: figure.savefig(partial, dpi=120))
