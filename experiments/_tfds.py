@@ -1,6 +1,7 @@
 """Image data sets through TensorFlow Datasets."""
 
 import contextlib
+import os
 import sys
 from typing import Any
 
@@ -17,7 +18,8 @@ def load(name: str) -> tuple[Split, Split]:
         import tensorflow_datasets as tfds
 
         with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
-            builder = tfds.builder(name)
+            # TFDS itself reads the variable only once, when it is imported.
+            builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
             if not builder.is_prepared():
                 _import_tensorflow()
                 # Unlike the default format, this one is read without TensorFlow.

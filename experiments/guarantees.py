@@ -7,6 +7,7 @@ coarser, to first order, as a share of what the unprojected step does.
 import argparse
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -17,12 +18,11 @@ from jax.lax import stop_gradient
 
 import lexjax
 from experiments._command import positive_int, run_command
-from experiments.cifar10 import PATHS
 from lexjax._core.levelwise import plain_logits
 from lexjax._core.protection import slopes_at
 from lexjax._core.tables import format_table
 
-TAX = lexjax.Taxonomy.from_paths(PATHS)
+TAX = lexjax.Taxonomy.from_paths(itertools.product(range(4), range(2), range(2)))
 WIDTH = 64
 
 
@@ -99,7 +99,7 @@ def _random_problem(case: Case, seed: int) -> tuple[Any, ...]:
     rng = np.random.default_rng(seed)
     trunk = rng.normal(0, np.sqrt(2 / WIDTH), (case.layers, WIDTH, WIDTH))
     heads = lexjax.init_heads(jax.random.key(seed), WIDTH, TAX, dtype=jnp.float64)
-    y = TAX.encode(PATHS)[rng.integers(len(PATHS), size=case.rows)]
+    y = TAX.encode(TAX.leaves)[rng.integers(len(TAX.leaves), size=case.rows)]
     return trunk, heads, rng.normal(size=(case.rows, WIDTH)), y
 
 

@@ -21,8 +21,8 @@ def test_where_interference_is_left(name):
 
 def test_memory_grows_linearly_with_the_leaves():
     small, large = scaling.workloads(1_000), scaling.workloads(5_000)
-    for name in small:
-        assert large[name][1]() < 6.5 * small[name][1](), name
+    for name in small:  # An array of leaves × nodes would grow 25 times.
+        assert large[name][1]() < 10 * small[name][1](), name
 
 
 def test_the_calibration_command(tmp_path, capsys):

@@ -42,8 +42,10 @@ def test_one_download_gives_the_official_files_in_their_order(server, capsys):
     assert not capsys.readouterr().out
 
 
-def test_a_copy_that_another_program_prepared(server):
-    sys.modules["tensorflow_datasets"].builder("cifar10").download_and_prepare()
+def test_a_copy_that_another_program_prepared(server, tmp_path):
+    tfds = sys.modules["tensorflow_datasets"]
+    tfds.builder("cifar10", data_dir=tmp_path / "tfds").download_and_prepare()
+    stop(server)
     assert_whole(*_tfds.load("cifar10"))
 
 
