@@ -22,6 +22,8 @@ def load(name: str) -> tuple[Split, Split]:
             builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
             if not builder.is_prepared():
                 _import_tensorflow()
+                # Its ten retries would keep a user with no network waiting for three minutes.
+                tfds.core.download.downloader.MAX_RETRIES = 3
                 # Unlike the default format, this one is read without TensorFlow.
                 builder.download_and_prepare(file_format="array_record")
             return _read(builder, "train"), _read(builder, "test")
