@@ -21,11 +21,7 @@ def load(name: str) -> tuple[Split, Split]:
             # TFDS itself reads the variable only once, when it is imported.
             builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
             if not builder.is_prepared():
-                _import_tensorflow()
-                # Its ten retries would keep a user with no network waiting for three minutes.
-                tfds.core.download.downloader.MAX_RETRIES = 3
-                # Unlike the default format, this one is read without TensorFlow.
-                builder.download_and_prepare(file_format="array_record")
+                _download(builder)
             return _read(builder, "train"), _read(builder, "test")
     except ImportError as error:
         raise ImportError(
@@ -38,6 +34,15 @@ def load(name: str) -> tuple[Split, Split]:
             f"TensorFlow Datasets could not get {name} ({cause}). "
             f"Check the network and the disk, or {_OTHER_WAY}."
         ) from error
+
+
+def _download(builder: Any) -> None:
+    from tensorflow_datasets.core.download import downloader
+
+    _import_tensorflow()
+    downloader.MAX_RETRIES = 3  # Its own ten keep a user with no network waiting three minutes.
+    # Unlike the default format, this one is read without TensorFlow.
+    builder.download_and_prepare(file_format="array_record")
 
 
 def _read(builder: Any, split: str) -> Split:
