@@ -168,7 +168,8 @@ def test_the_program_does_not_grow_with_the_tree():
         lowered = jax.jit(lambda s: decode(s, tax, 1.0, abstain_cost=0.2)).lower(scores)
         return lowered.as_text().count("stablehlo.")
 
-    assert operations(even_tree(2, 2, 2)) == operations(even_tree(12, 12, 12))
+    # Not equal: JAX shares constants that happen to match.
+    assert operations(even_tree(12, 12, 12)) < 1.05 * operations(even_tree(2, 2, 2))
 
 
 def test_under_jit_a_row_that_is_not_finite_claims_nothing(tax):
