@@ -27,7 +27,10 @@ def node_weights(tax: Taxonomy, scheme: Scheme = "sibling") -> NDArray[np.float6
         raise ValueError(f"The weights must be 'sibling', 'depth' or 'uniform'; got {scheme!r}.")
     levels = [np.ones(1)]
     for parents in parents_by_depth(tax):
-        siblings, cousins = np.bincount(parents)[parents], np.full_like(parents, len(parents))
-        shares = {"sibling": siblings, "depth": cousins, "uniform": np.ones_like(parents)}
+        shares: dict[str, int | NDArray[np.intp]] = {
+            "sibling": np.bincount(parents)[parents],
+            "depth": len(parents),
+            "uniform": 1,
+        }
         levels.append(levels[-1][parents] / shares[scheme])
     return np.concatenate(levels[1:])
