@@ -189,3 +189,18 @@ def test_derivatives_equal_those_of_the_definition(order, float64):
     found, expected = (jax.jit(differentiate(fn))(k[0]) for fn in (fast, defined))
     assert np.abs(expected).max() > 0.01
     np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_the_coarser_heads_are_a_constant_in_second_derivatives():
+    heads, k, y = random_problem(CIFAR10, 32)
+
+    def penalty(heads):
+        def finest_loss(k):
+            logits = lexjax.lex_heads(heads, k, CIFAR10, activation=jnp.tanh)
+            return lexjax.level_losses(logits, y, CIFAR10)[2]
+
+        return jnp.sum(jax.grad(finest_loss)(k) ** 2)
+
+    *coarser, own = jax.jit(jax.grad(penalty))(heads)
+    assert not any(head["kernel"].any() for head in coarser)
+    assert own["kernel"].any()

@@ -2,8 +2,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 
 import lexjax
+from experiments import digits
+from experiments._networks import Network
+from lexjax.training import Model, fit
 from tests.faults import FAULTS
 from tests.oracle import ACTIVATIONS, Oracle
 from tests.problems import random_problem
@@ -63,6 +67,21 @@ def test_each_planted_fault_fails(fault):
     faulty = jax.jit(lambda k: fault(jax.tree.map(jnp.asarray, heads), k, TAX, **options))(k)
     np.testing.assert_allclose(faulty[-1], Oracle(*PROBLEM, "relu").logits[-1], atol=1e-5)
     assert not lexjax.verify(*PROBLEM, **options, heads_fn=fault).ok
+
+
+def test_the_trained_digits_model_passes_and_every_fault_fails_on_it():
+    dataset, recipe, rngs = digits.load(), digits.RECIPES["mlp"], nnx.Rngs(0)
+    x, y, tax = dataset.train.images, dataset.labels(dataset.train), dataset.tax
+    network = Network(recipe.trunk(x.shape[1:], rngs=rngs), tax, rngs=rngs)
+    optimizer = recipe.optimizer(len(x))
+    model, _ = fit(Model.from_nnx(network), optimizer, x, y, tax, epochs=5, progress=False)
+    nnx.update(network, model.params, model.state)
+    batch = network.lex.heads, Model.from_nnx(network.trunk)(x[:64]), y[:64], tax
+    verdicts = [
+        lexjax.verify(*batch, activation=jax.nn.relu, heads_fn=heads_fn).ok
+        for heads_fn in (lexjax.lex_heads, *FAULTS)
+    ]
+    assert verdicts == [True, False, False, False]
 
 
 def test_a_network_that_blocks_every_fine_gradient_fails():
