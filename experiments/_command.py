@@ -30,7 +30,7 @@ def run_command(main: Callable[[], None]) -> None:
     """Run `main`. A mistake in the input ends it with one message and status 2."""
     try:
         main()
-    except (ValueError, OSError, ImportError, FloatingPointError) as error:
+    except (ValueError, OSError, ImportError, MemoryError, FloatingPointError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
