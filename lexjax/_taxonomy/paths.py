@@ -19,7 +19,7 @@ def clean_paths(paths: Iterable[Any], sep: str | None = None) -> Iterator[Path]:
     # The cells of a table with one column are bare strings, which `sep` splits.
     one_column = sep is not None and getattr(paths, "shape", ())[1:] == (1,)
     for row, path in enumerate(_rows(paths)):
-        yield _clean_path(path[0] if one_column else path, sep, row)
+        yield clean_path(path[0] if one_column else path, sep, row)
 
 
 def check_sep(sep: str | None) -> None:
@@ -58,7 +58,7 @@ def _rows(paths: Any) -> Iterable[Any]:
     return paths.tolist() if hasattr(paths, "tolist") else paths
 
 
-def _clean_path(path: Any, sep: str | None, row: int) -> Path:
+def clean_path(path: Any, sep: str | None, row: int) -> Path:
     cells: Iterable[Any]
     if isinstance(path, str) and sep is not None:
         cells = [cell.strip() for cell in path.split(sep)]
@@ -67,7 +67,7 @@ def _clean_path(path: Any, sep: str | None, row: int) -> Path:
     elif isinstance(path, Mapping | Set):
         raise TypeError(f"Row {row} is a {type(path).__name__}. Give its names as a tuple.")
     elif hasattr(path, "tolist"):
-        return _clean_path(path.tolist(), sep, row)
+        return clean_path(path.tolist(), sep, row)
     elif isinstance(path, str | bytes) or not isinstance(path, Iterable):
         cells = [path]
     else:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lexjax._answers.probabilities import checked_probabilities, sum_upward
 from lexjax._taxonomy.hints import nearest
 from lexjax._taxonomy.layout import node_indices
-from lexjax._taxonomy.paths import Path, _clean_path, clean_paths, show_path, sort_paths
+from lexjax._taxonomy.paths import Path, clean_path, clean_paths, show_path, sort_paths
 from lexjax._taxonomy.tree import Taxonomy
 from lexjax.abstention._checks import checked_bits
 
@@ -97,4 +97,4 @@ def _paths_of(label: Any, sep: str | None, row: int) -> list[Path]:
             for part in label
         )
     )
-    return [_clean_path(path, sep, row) for path in (label if several else [label])]
+    return [clean_path(path, sep, row) for path in (label if several else [label])]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -45,8 +46,8 @@ class Tally(NamedTuple):
 class TrainState(NamedTuple):
     """Everything that the next step depends on. Checkpoints name their arrays by these fields."""
 
-    params: Any
-    state: Any
+    params: chex.ArrayTree
+    state: chex.ArrayTree
     optimizer: optax.OptState
     step: Int[Array, ""]
     tally: Tally

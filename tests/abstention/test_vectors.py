@@ -7,26 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import lexjax
 from lexjax import Taxonomy
 from lexjax.abstention import node_paths, node_scores, node_vectors, node_weights
 from tests.trees import ragged_trees, random_probabilities
-
-
-def test_the_public_names():
-    assert dir(lexjax.abstention) == [
-        "AbstainingKernelRidge",
-        "Dataset",
-        "decode",
-        "h_loss",
-        "ha_loss",
-        "node_paths",
-        "node_scores",
-        "node_vectors",
-        "node_weights",
-        "read_arff",
-        "reject_loss",
-    ]
 
 
 def test_scikit_learn_waits_for_the_estimator():

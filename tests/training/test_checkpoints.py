@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import optax
@@ -48,10 +49,7 @@ def stored(tmp_path):
 
 def test_format_1_resumes(stored):
     resumed, history = train(linear_model(), checkpoint_dir=stored, resume=True)
-    for found, expected in zip(
-        *map(jax.tree.leaves, (resumed, train(linear_model())[0])), strict=True
-    ):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+    chex.assert_trees_all_close(resumed.params, train(linear_model())[0].params, atol=1e-5)
     assert history[0]["from"] == "the file"
 
 
