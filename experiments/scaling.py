@@ -2,7 +2,7 @@
 
 import argparse
 import functools
-import time
+import timeit
 import tracemalloc
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ import lexjax
 from experiments._command import environment, positive_int, run_command
 from lexjax._core.tables import format_table
 
-ROWS, WIDTH, REPEATS = 128, 64, 5
+ROWS, WIDTH, REPEATS = 128, 64, 15
 
 Work = tuple[Callable[[], Any], Callable[[], int]]  # A call, and what measures its peak bytes.
 
@@ -40,13 +40,11 @@ def workloads(leaves: int) -> dict[str, Work]:
     def answers(heads: Any, k: jax.Array) -> jax.Array:
         return lexjax.predict(lexjax.probabilities(logits(heads, k), tax), tax)
 
-    p = lexjax.probabilities(logits(heads, k), tax)
-    guess = lexjax.predict(p, tax)
+    guess = jax.jit(answers)(heads, k)
     return {
         "build the tree": _on_host(lambda: lexjax.Taxonomy.from_paths(paths)),
         "loss and gradient": _compiled(jax.grad(loss, (0, 1)), heads, k, y),
         "predict": _compiled(answers, heads, k),
-        "calibrate": _on_host(lambda: lexjax.calibrate(p, guess, tax)),
         "evaluate": _on_host(lambda: lexjax.evaluate(y, guess, tax)),
     }
 
@@ -67,19 +65,13 @@ def _on_host(call: Callable[[], Any]) -> Work:
         finally:
             tracemalloc.stop()
 
-    call()  # Compiles what it needs.
     return call, peak
 
 
 def _least_seconds(calls: list[Callable[[], Any]]) -> list[float]:
     """The calls take turns, so that a busy spell of the machine hits all alike."""
-
-    def seconds(call: Callable[[], Any]) -> float:
-        began = time.perf_counter()
-        call()
-        return time.perf_counter() - began
-
-    return np.min([list(map(seconds, calls)) for _ in range(REPEATS)], axis=0).tolist()
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(REPEATS)]
+    return np.min(rounds, axis=0).tolist()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
