@@ -25,23 +25,31 @@ def encode(paths: Iterable[Path], columns: _Columns, *, strict: bool) -> NDArray
     distinct: dict[Path, int] = {}
     rows = np.array([distinct.setdefault(path, len(distinct)) for path in paths], np.intp)
     codes = np.full((len(distinct), len(columns)), UNKNOWN, np.int32)
-    strays = {}
+    strays: dict[int, tuple[Path, int]] = {}
+    too_deep: dict[int, tuple[Path, int]] = {}
     for path, index in distinct.items():
         found = _follow(path, columns)
         codes[index, : len(found)] = found
         if len(found) < len(path):
             codes[index, len(found) :] = OFF_TREE
-            strays[index] = path, len(found)
-    if strays:
-        stray_rows = np.flatnonzero(np.isin(rows, list(strays)))
-        first = _explain(*strays[rows[stray_rows[0]]], row=stray_rows[0], columns=columns)
+            kind = too_deep if len(found) == len(columns) and not strict else strays
+            kind[index] = path, len(found)
+    outcomes = (
+        "and count as wrong from there on",
+        "but only below its last level, and are cut there",
+    )
+    for kind, outcome in zip((strays, too_deep), outcomes, strict=True):
+        if not kind:
+            continue
+        stray_rows = np.flatnonzero(np.isin(rows, list(kind)))
+        first = _explain(*kind[rows[stray_rows[0]]], row=stray_rows[0], columns=columns)
         count = f"{len(stray_rows):,} of {len(rows):,} labels"
         if strict:
             raise ValueError(
                 f"{first} In all, {count} are not in the taxonomy. Correct them, add them to it, "
                 "or pass unseen='wrong' to score them as wrong."
             )
-        warn(f"{count} leave the taxonomy, and count as wrong from there on. {first}")
+        warn(f"{count} leave the taxonomy, {outcome}. {first}")
     return codes[rows]
 
 

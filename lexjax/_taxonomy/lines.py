@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from lexjax._taxonomy.delimited import Row, find_header
 from lexjax._taxonomy.headings import NAME, PATH, warn_of_titles, words
+from lexjax._taxonomy.hints import warn
 from lexjax._taxonomy.levels import row_path
 from lexjax._taxonomy.paths import Path
 
@@ -13,6 +14,7 @@ ARROW = re.compile(r"(?:-{1,2}|=)?>>?|[›→]")
 # "C#", "size #2" and "size # 2" are names.
 _COMMENT = re.compile(r'^"?#.*|\s#\s+(?!\d).*')
 _LEADING_ID = re.compile(r"((?=\S*(?:\d|://))\S++)\s++[-–:]\s++(.+)")
+_LOOSE_NUMBER = re.compile(r"(\d[\d.]*+)\)?\s++(.+)")
 _SPACED = re.compile(r"(?<!\S)>(?!\S)")
 _HEADINGS = PATH | NAME | {"category", "categories", "class", "classes", "labels", "full"}
 
@@ -39,6 +41,7 @@ def line_paths(text: str, sep: str | None, header: bool | None) -> list[Path]:
         rows = rows[found + 1 :] if found is not None else rows[1:] if header else rows
     if header is None:
         warn_of_titles(rows)
+        _warn_of_numbering(rows)
     return [row_path(row) for row in rows]
 
 
@@ -109,6 +112,17 @@ def _drop_ids(paths: list[list[str]]) -> None:
     if 2 * len(found) > len(paths) and (len(ids) > len(tops) or (one_each and not any(inner))):
         for path, match in found:
             path[0] = match[2]
+
+
+def _warn_of_numbering(rows: list[Row]) -> None:
+    """In "1. a > b" the number may be an id, but in "2024 models > b" it is part of a name."""
+    matches = [_LOOSE_NUMBER.fullmatch(cells[0]) for _, cells in rows]
+    numbers, tops = ({match[group] for match in matches if match} for group in (1, 2))
+    if len(rows) == len(numbers) > len(tops) and any(len(cells) > 1 for _, cells in rows):
+        warn(
+            f"Each line starts with its own number, as in {rows[0].cells[0]!r}, which was read as "
+            "part of the name. If it is an id, write it as '1 - a > b', or remove it."
+        )
 
 
 def _is_header(rows: list[Row], index: int) -> bool:

@@ -23,6 +23,11 @@ def edge_paths(edges: Iterable[tuple[Name, Name]]) -> list[Path]:
                 "tree has one. Remove a link, or give the two nodes different names."
             )
         check_nodes(len(listed) - 2)  # Neither "" nor a single root is a node.
+    tops = [node for node in listed if node != "" and node not in parent_of]
+    # Above everything else, NULL is a missing parent. "root" and "0" may be the root's own name.
+    missing = {top for top in tops if str(top).casefold() in NO_PARENT - {"root", "0"}}
+    if len(tops) == 1 and missing and parent_of:
+        return edge_paths(("" if a in missing else a, b) for b, a in parent_of.items())
     return _descend({node: parent_of.get(node, "") for node in listed if node != ""}, {})
 
 

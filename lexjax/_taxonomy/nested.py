@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from lexjax._taxonomy.delimited import Row, Table
 from lexjax._taxonomy.headings import words
@@ -16,6 +16,35 @@ _NAME_KEYS = ("name", "label", "labelname", "title", "category", "categoryname",
 _CHILD_KEYS = ("children", "subcategories", "subcategory", "subclasses", "nodes", "items")
 _WRAPPER_KEYS = ("root", "tree", "taxonomy", "hierarchy", "categories", "classes", "labels")
 _NOTE_KEYS = ("synonyms", "aliases", "tags", "keywords", "examples", "path", "meta", "metadata")
+
+
+class _Habits(NamedTuple):
+    """How a document writes the nodes that leave no doubt, which settles those that do.
+
+    Beside {"toys": {"lego": {}}}, the "children" of {"wear": {"children": {…}}} is a class.
+    """
+
+    names_as_keys: bool
+    numbers_beside_names: bool
+
+    @classmethod
+    def of(cls, tree: Any) -> "_Habits":
+        plain, queue = [], [tree]
+        for value in queue:
+            if isinstance(value, list):
+                queue += value
+            elif isinstance(value, dict):
+                below = [each for each in value.values() if each and isinstance(each, dict | list)]
+                queue += below
+                if below and not _is_record(value):
+                    plain += [b for b in below if isinstance(b, dict) and not _is_record(b)]
+        return cls(bool(plain), any(map(_is_numbered, plain)))
+
+    def overrule(self, record: dict[str, Any]) -> bool:
+        """Whether what looks like a node's fields are classes in this document."""
+        if _is_numbered(record):
+            return self.numbers_beside_names
+        return self.names_as_keys and not _name_key(record)
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -69,7 +98,7 @@ def nested_paths(document: Any, format: str | None, sep: str | None) -> list[Pat
         return list(clean_paths(cells for _, cells in rows))
     if isinstance(tree, list) and tree and all(isinstance(each, list) for each in tree):
         return [tuple(_name(name, ()) for name in path) for path in clean_paths(tree)]
-    return list(_below(tree, ()))
+    return list(_below(tree, (), _Habits.of(tree)))
 
 
 def _unwrap(document: Any) -> Any:
@@ -93,7 +122,7 @@ def _edges(tree: Any) -> list[tuple[Name, Name]]:
     return [(a, str(b) if str(b) in parents else b) for a, b in tree]
 
 
-def _below(value: Any, parent: Path) -> Iterator[Path]:
+def _below(value: Any, parent: Path, habits: _Habits) -> Iterator[Path]:
     """The paths under `parent`, which the JSON describes with `value`."""
     check_depth(len(parent), "The JSON")
     if isinstance(value, list):
@@ -102,11 +131,11 @@ def _below(value: Any, parent: Path) -> Iterator[Path]:
                 yield (*parent, _name(entry, parent))
             elif key := _name_key(entry):
                 yield (node := (*parent, _name(entry[key], parent)))
-                yield from _below(_children(entry, node), node)
+                yield from _below(_children(entry, node), node, habits)
             else:
-                yield from _below(entry, parent)
-    elif isinstance(value, dict) and _is_record(value):
-        yield from _below(_children(value, parent), parent)
+                yield from _below(entry, parent, habits)
+    elif isinstance(value, dict) and _is_record(value) and not (parent and habits.overrule(value)):
+        yield from _below(_children(value, parent), parent, habits)
     elif isinstance(value, dict):
         for key, below in value.items():
             yield (node := (*parent, _name(key, parent)))
@@ -117,7 +146,7 @@ def _below(value: Any, parent: Path) -> Iterator[Path]:
                     "be its child, its parent or a note. Put children in a list, or write nodes "
                     'as {"name": …, "children": […]}.'
                 )
-            yield from _below(below, node)
+            yield from _below(below, node, habits)
 
 
 def _is_record(value: dict[str, Any]) -> bool:
@@ -146,8 +175,11 @@ def _name_key(record: dict[str, Any]) -> str | None:
     if isinstance(record.get("children"), list) and record.get("name", []) in (None, ""):
         return "name"  # A node that lacks its name, and not two classes called so.
     # In {"title": 0, "body": 1} the keys are classes.
-    numbered = len(fields) == len(record) > 1 and all(type(v) is int for v in fields.values())
-    return _find(fields, ("id",) if numbered else _NAME_KEYS)
+    return _find(fields, ("id",) if len(record) > 1 and _is_numbered(record) else _NAME_KEYS)
+
+
+def _is_numbered(record: dict[str, Any]) -> bool:
+    return all(type(value) is int for value in record.values())
 
 
 def _name(value: Any, parent: Path) -> Name:

@@ -19,6 +19,7 @@ _JSON = re.compile(
 )
 _ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
+_ESCAPED_ARROW = re.compile(r"\w ?&gt; ?[^\W\d]")
 # The fences and rules of text pasted from Markdown, and comments as JavaScript writes them.
 _NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*---[-|: ]*|// .*)$", re.MULTILINE)
 # In a table, "#1 seller" is a class and "#" a heading.
@@ -75,6 +76,11 @@ def _text_paths(text: str, options: Options) -> list[Path]:
     format, sep, delimiter, header, columns = astuple(options)
     if delimiter is None and sep in (",", ";", "\t") and format != "paths":
         delimiter, sep = sep, None  # As pandas spells it.
+    if not (format or sep or delimiter) and ">" not in text and _ESCAPED_ARROW.search(text):
+        raise ValueError(
+            "It has '&gt;', which is how a web page writes '>'. If that separates the levels, pass "
+            "sep='&gt;'; if it is part of a name, pass `format`."
+        )
     cells_text = _TABLE_COMMENT.sub("", text)
     may_be_lines = columns is None and delimiter is None and format in (None, "paths")
     if may_be_lines and (not _has_header(cells_text) if format else _is_lines(text, sep)):
@@ -98,7 +104,8 @@ def _is_lines(text: str, sep: str | None) -> bool:
     tops = [mark.string[: mark.start()].strip() for mark in marks if mark]
     if not set(tops).isdisjoint(whole):
         return True  # A line is the parent of another.
-    delimiter = sniff_delimiter(cells_text)
+    # A sep such as "&gt;" may itself hold a delimiter.
+    delimiter = sniff_delimiter(cells_text.replace(sep, ">") if sep else cells_text)
     split = [line.split(delimiter) for line in whole if delimiter and delimiter in line]
     if not split:
         if not tops and sep is None:

@@ -5,6 +5,7 @@ from itertools import permutations
 
 from lexjax._taxonomy.delimited import Row, Table
 from lexjax._taxonomy.headings import CHILD, ID, NAME, NOTE, PARENT, PATH, ranks, says, words
+from lexjax._taxonomy.hints import warn
 from lexjax._taxonomy.levels import (
     check_levels,
     in_level_order,
@@ -102,6 +103,11 @@ def _format_of(table: Table, columns: list[int]) -> str:
     if not headings:
         child_first = len(tops) == len(pairs) and not one_parent_each
         plain = one_parent_each and not tops & children
+        if chained and one_parent_each and len(tops - children) > 1:
+            warn(
+                f"{min(chained)!r} is in both columns, so they were read as parent and child. "
+                "If they are two levels, pass format='levels'; format='edges' confirms this."
+            )
         return "edges" if chained or child_first or plain else "levels"
     if chained and one_parent_each and (not ranks(headings) or "sub" in headings[1].casefold()):
         raise ValueError(

@@ -52,6 +52,11 @@ def test_unseen_labels_are_wrong_from_the_first_unknown_level(tax):
     assert tax.decode(y) == [("bike",), (), ("car", "door")]
 
 
+def test_a_label_deeper_than_the_tree_is_cut_with_its_own_warning(tax):
+    with pytest.warns(UserWarning, match="1 of 1 labels .* are cut there"):
+        assert tax.encode([("bike", "tyre", "tube")], unseen="wrong").tolist() == [[0, 1]]
+
+
 def test_unseen_is_checked(tax):
     with pytest.raises(ValueError, match="`unseen`"):
         tax.encode([], unseen="ignore")

@@ -169,6 +169,15 @@ def test_names_are_kept_as_typed(name):
         ("id,parent,name\n1,,a\n2,,b\n3,1,other\n4,2,other", "a/other | b/other"),
         ('{"wear": {"children": ["hat"], "men": []}}', "wear/children/hat | wear/men"),
         ('{"form": {"name": null, "title": {}}}', "form/name | form/title"),
+        ('{"a": {"children": {"hat": {}}}, "b": {"c": {}}}', "a/children/hat | b/c"),
+        ('{"a": {"children": {"hat": {}}}, "b": {"children": {"c": {}}}}', "a/hat | b/c"),
+        (
+            '{"a": {"name": 0, "id": 1}, "b": {"title": 2}, "c": {"d": 3}}',
+            "a/id | a/name | b/title | c/d",
+        ),
+        ('{"a": {"b": {"id": 0}, "c": {"id": 1, "name": "C"}}}', "a/b | a/c"),
+        ("name,parent\nall,NULL\nbike,all\ncar,all", "bike | car"),
+        ("parent,child\nNone,a\nb,c", "None/a | b/c"),
         ('{"a": ["other"], "b": ["other"]}', "a/other | b/other"),
         ('[{"coarse": "a", "fine": "b"}, {"coarse": "c"}]', "a/b | c"),
     ],
@@ -192,6 +201,7 @@ def test_files_that_resemble_another_form(text, leaves):
         ("category,subcategory\nr,a\na,b", "format='edges'", {"format": "edges"}, "a/b"),
         ("a/b\na/c", "sep='/'", {"sep": "/"}, "a/b | a/c"),
         ("/a/b\n/a/c", "sep='/'", {"sep": "/"}, "a/b | a/c"),
+        ("a &gt; b\na &gt; c", "sep='&gt;'", {"sep": "&gt;"}, "a/b | a/c"),
         ("r a\na b\na c", "delimiter=' '", {"delimiter": " "}, "a/b | a/c"),
         ("a,b;c\na,b;d", "`delimiter`", {"delimiter": ";", "format": "levels"}, "a,b/c | a,b/d"),
         ("a,b > c\na,b > d", "format='paths'", {"format": "paths"}, "a,b/c | a,b/d"),
@@ -233,6 +243,19 @@ def test_a_title_that_cannot_be_told_from_a_class_gets_a_warning(text, line):
     with pytest.warns(UserWarning, match=f"Line {line}, .* was read as a class"):
         tax = read(text)
     assert read(text, header=text.startswith("coarse")) == tax
+
+
+def test_pairs_that_chain_under_several_tops_get_a_warning():
+    text = "animal,other\nother,misc\nplant,oak"
+    with pytest.warns(UserWarning, match="'other' is in both columns.*format='levels'"):
+        assert read(text) == read(text, format="edges")
+    assert shown(read(text, format="levels")) == "animal/other | other/misc | plant/oak"
+
+
+@pytest.mark.parametrize("mark", [".", ")", ""])
+def test_numbered_lines_get_a_warning(mark):
+    with pytest.warns(UserWarning, match="its own number"):
+        assert read(f"1{mark} a > x\n2{mark} a > y").sizes == (2, 2)
 
 
 def test_sep_may_name_the_delimiter_as_in_pandas():
