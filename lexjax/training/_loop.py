@@ -93,7 +93,10 @@ class Loop:
         self._check_weights(now.state)
         record = {"epoch": len(now.history) + 1, "losses": losses, "seconds": now.seconds}
         if self.on_epoch is not None:
-            record |= self.on_epoch(copied(self._model_at(now.state)), dict(record)) or {}
+            extra = self.on_epoch(copied(self._model_at(now.state)), dict(record))
+            if not isinstance(extra, Mapping | None):
+                raise TypeError(f"`on_epoch` must return a dict or None; got {extra!r:.60}.")
+            record |= extra or {}
         if self.checkpoints is not None:
             record = as_json(record, "What `on_epoch` returns")
         state = now.state._replace(tally=Tally.empty(len(losses)))

@@ -36,8 +36,9 @@ class Model:
     def from_nnx(cls, module: nnx.Module, *, wrt: Any = nnx.Param) -> Model:
         """Wrap an NNX module, and leave the module as it is.
 
-        Training runs it after `module.train()`, and prediction after `module.eval()`. To copy
-        trained weights back, call `nnx.update(module, model.params, model.state)`.
+        Training runs it after `module.train()`, and prediction after `module.eval()`. If its
+        `__call__` takes `rngs`, that is set. To copy trained weights back, call
+        `nnx.update(module, model.params, model.state)`.
 
         Args:
             module: Maps a batch to the logits of each level.
@@ -57,12 +58,11 @@ class Model:
 
         def apply(params: Any, state: Any, x: Any, *, train: bool, key: Array | None) -> Any:
             merged = nnx.merge(graphs[train], params, state, copy=True)
-            outputs = merged(x, **_mode_arguments(merged, train))
-            _, after = nnx.state(merged, wrt, ...)
-            # What the call sowed is left behind, so that every step has the same state.
-            return outputs, nnx.filter_state(after, lambda path, _: path in kept)
+            outputs = merged(x, **_mode_arguments(merged, train), **_rngs_argument(merged, key))
+            after = nnx.state(merged, wrt, ...)[1]
+            flat = _without_sown(*(dict(nnx.to_flat_state(each)) for each in (state, after)))
+            return outputs, nnx.from_flat_state(flat)
 
-        kept = {path for path, _ in nnx.to_flat_state(state)}
         return cls(apply, params, state)
 
     @classmethod
@@ -85,7 +85,7 @@ class Model:
                 mutable=list(state),
                 **_mode_arguments(module, train),
             )
-            return outputs, {name: changed[name] for name in state}
+            return outputs, _without_sown(state, changed)
 
         return cls(apply, variables["params"], unfreeze(state))
 
@@ -108,6 +108,22 @@ class Model:
 @jax.jit
 def _predict(model: Model, x: Any) -> Any:
     return model.apply(model.params, model.state, x, train=False, key=None)[0]
+
+
+def _without_sown(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> dict[Any, Any]:
+    """`after`, but for what `sow` added or made grow, so that every step has the same state."""
+    layout: Any = jax.tree.structure
+    return {
+        name: after[name] if layout(after[name]) == layout(old) else old
+        for name, old in before.items()
+    }
+
+
+def _rngs_argument(module: Callable[..., Any], key: Array | None) -> dict[str, nnx.Rngs]:
+    rngs = inspect.signature(type(module).__call__).parameters.get("rngs")
+    if rngs is None or (key is None and rngs.default is not rngs.empty):
+        return {}
+    return {"rngs": nnx.Rngs(0 if key is None else key)}
 
 
 def _mode_arguments(module: Callable[..., Any], train: bool) -> dict[str, Any]:

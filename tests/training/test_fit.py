@@ -1,11 +1,12 @@
 import dataclasses
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
+from flax import linen, nnx
 
 import lexjax
 from lexjax.training import Model
@@ -85,6 +86,44 @@ def test_the_step_is_traced_once():
     assert len(traces) == 1
 
 
+class SowingLinen(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        self.sow("losses", "size", x.sum())
+        return lexjax.linen.LexHeads(TAX, activation=None, protect=None)(x)
+
+
+class SowingNnx(NnxNetwork):
+    def __call__(self, x):
+        self.sow(nnx.Intermediate, "size", x.sum())
+        return super().__call__(x)
+
+
+@pytest.mark.filterwarnings("ignore:Using .Module.sow")
+def test_what_a_module_sows_does_not_grow_its_state():
+    fresh, used = SowingNnx(nnx.Rngs(0)), SowingNnx(nnx.Rngs(0))
+    used(X)
+    from_linen = Model.from_linen(SowingLinen(), SowingLinen().init(jax.random.key(0), X))
+    for start in (from_linen, Model.from_nnx(fresh), Model.from_nnx(used)):
+        chex.assert_trees_all_equal_structs(train(start, epochs=1)[0].state, start.state)
+
+
+def test_an_nnx_module_that_takes_rngs_in_its_call():
+    class Network(NnxNetwork):
+        def __call__(self, x, rngs):
+            return self.lex(self.dropout(self.dense(x), rngs=rngs))
+
+    module = Network(nnx.Rngs(0))
+    module.dropout = nnx.Dropout(0.5)
+    model = Model.from_nnx(module)
+    first, second = (
+        model.apply(model.params, model.state, X, train=True, key=jax.random.key(seed))[0][1]
+        for seed in (0, 1)
+    )
+    assert not np.allclose(first, second)
+    assert model(X)[1].shape == (50, 4)
+
+
 def test_the_seed_fixes_the_order():
     first, again, other = (train(linear_model(), seed=s)[0].params[1]["bias"] for s in (1, 1, 2))
     assert np.array_equal(first, again)
@@ -137,6 +176,7 @@ def test_a_loss_that_is_not_finite_names_its_step():
         ({"x": X[:0], "y": Y[:0]}, "no rows"),
         ({"y": Y + 1}, "Encode the labels with this same taxonomy"),
         ({"weights": -np.ones(50)}, "at least 0"),
+        ({"on_epoch": lambda *_: 0.5}, "a dict or None"),
         ({"epochs": 0}, "at least 1"),
         ({"gradient": "lex"}, "'sum' or 'lexicographic'"),
         ({"resume": True}, "needs the `checkpoint_dir`"),
