@@ -5,12 +5,10 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from lexjax._answers.probabilities import checked_probabilities, sum_upward
-from lexjax._core.numerics import is_traced
+from lexjax._answers.probabilities import check_number, checked_probabilities, sum_upward
 from lexjax._taxonomy.encoding import UNKNOWN
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -38,8 +36,7 @@ def predict(
     >>> tax.decode(predict([[0.2, 0.6, 0.2]], tax, threshold=0.7))
     [('bike',)]
     """
-    if np.ndim(threshold) != 0 or not (is_traced(threshold) or np.asarray(threshold) >= 0):
-        raise ValueError(f"`threshold` must be one number, at least 0; got {threshold!r}.")
+    check_number("threshold", threshold, lambda number: number >= 0, "at least 0")
     path, confidence = chosen_paths(checked_probabilities(p, tax), tax, rule)
     # Probabilities only fall along a path, so an answer never resumes after it stops.
     return jnp.where(confidence >= jnp.asarray(threshold, confidence.dtype), path, UNKNOWN)

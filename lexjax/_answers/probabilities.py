@@ -1,6 +1,8 @@
 """The probability of every leaf and every node."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from lexjax._core.losses import checked_logits
 from lexjax._core.numerics import is_traced, working_dtype
 from lexjax._taxonomy.tree import Taxonomy
 
+_BLOCK = 1024  # Added one by one in float32, 100,000 children would be off by 1e-3.
 _SUM_TOLERANCE = 0.05  # Lets probabilities through that were rounded or kept in bfloat16.
 
 
@@ -36,8 +39,16 @@ def sum_upward(p: Float[Array, "... leaves"], tax: Taxonomy) -> tuple[Float[Arra
     """`level_probabilities` of an array that is known to fit the tree."""
     levels = [jnp.moveaxis(p, -1, 0)]
     for parents, size in zip(tax.parents[:0:-1], tax.sizes[-2::-1], strict=True):
-        levels.append(jax.ops.segment_sum(levels[-1], parents, size, indices_are_sorted=True))
+        levels.append(_sum_children(levels[-1], parents, size))
     return tuple(jnp.moveaxis(level, 0, -1) for level in reversed(levels))
+
+
+def _sum_children(values: Array, parents: np.ndarray, size: int) -> Array:
+    add_up = functools.partial(jax.ops.segment_sum, indices_are_sorted=True)
+    if np.bincount(parents).max() > _BLOCK:
+        starts = (np.diff(parents, prepend=-1) != 0) | (np.arange(len(parents)) % _BLOCK == 0)
+        values, parents = add_up(values, np.cumsum(starts) - 1, int(starts.sum())), parents[starts]
+    return add_up(values, parents, size)
 
 
 def as_leaf_columns(p: ArrayLike, tax: Taxonomy) -> Float[Array, "... leaves"]:
@@ -45,12 +56,32 @@ def as_leaf_columns(p: ArrayLike, tax: Taxonomy) -> Float[Array, "... leaves"]:
     fix = "Pass lexjax.probabilities(logits, tax), or columns in the order of tax.leaves."
     if isinstance(p, tuple) and len({np.shape(part) for part in p}) > 1:
         raise TypeError(f"`p` must be one array of leaf probabilities, but is a tuple. {fix}")
-    p = jnp.asarray(p if is_traced(p) or isinstance(p, jax.Array) else np.asarray(p))
+    p = as_floats(p)
     if p.shape[-1:] != tax.sizes[-1:]:
         raise ValueError(
             f"`p` has shape {list(p.shape)}, but the taxonomy has {tax.sizes[-1]} leaves. {fix}"
         )
+    return p
+
+
+def as_floats(p: Any) -> Array:
+    """An array, list or data frame as an array of at least float32."""
+    if not (is_traced(p) or isinstance(p, jax.Array)):
+        p = np.asarray(p)
+        p = p.astype(float) if p.dtype == object else p  # As a frame of nullable floats is.
+    p = jnp.asarray(p)
     return p.astype(working_dtype(p))
+
+
+def check_number(name: str, value: Any, holds: Callable[[Any], Any], condition: str) -> None:
+    """Refuse anything but one number, for which outside `jit` the condition `holds`."""
+    if is_traced(value):
+        fine = np.ndim(value) == 0
+    else:
+        number = np.asarray(value)
+        fine = number.ndim == 0 and number.dtype.kind in "fiuV" and holds(number)
+    if not fine:
+        raise ValueError(f"`{name}` must be one number, {condition}; got {value!r}.")
 
 
 def checked_probabilities(p: ArrayLike, tax: Taxonomy) -> Float[Array, "... leaves"]:

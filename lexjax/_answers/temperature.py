@@ -10,9 +10,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._answers.calibration import held_out_rows
-from lexjax._answers.probabilities import check_distributions
+from lexjax._answers.probabilities import as_floats, check_distributions, check_number
 from lexjax._core.losses import agreeing_columns
-from lexjax._core.numerics import is_traced, working_dtype
 from lexjax._taxonomy.tree import Taxonomy
 
 _RANGE = 50.0  # Temperatures are sought from 1 / _RANGE to _RANGE.
@@ -78,14 +77,10 @@ def apply_temperature(p: ArrayLike, temperature: ArrayLike) -> Float[Array, "...
     >>> [round(x, 3) for x in apply_temperature([0.9, 0.1], 2.0).tolist()]
     [0.75, 0.25]
     """
-    if np.ndim(temperature) != 0 or not (
-        is_traced(temperature) or 0 < np.asarray(temperature) < np.inf
-    ):
-        raise ValueError(f"`temperature` must be one number above 0; got {temperature!r}.")
-    p = jnp.asarray(p if is_traced(p) or isinstance(p, jax.Array) else np.asarray(p))
+    check_number("temperature", temperature, lambda number: 0 < number < np.inf, "above 0")
+    p = as_floats(p)
     if p.ndim == 0:
         raise ValueError("`p` must be [..., leaves], but is a scalar. Pass leaf probabilities.")
-    p = p.astype(working_dtype(p))
     check_distributions(p)
     scaled = jnp.log(jnp.where(p == 0, 1, p)) / jnp.asarray(temperature, p.dtype)
     return jax.nn.softmax(scaled, where=p != 0)

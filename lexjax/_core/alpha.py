@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,12 @@ def _arithmetic(operation: Callable[[Array, Array], Array]) -> Callable[[Alpha, 
 
 def _comparison(relation: Callable[[Any, Any], Any]) -> Callable[[Alpha, Any], Bool[Array, "..."]]:
     def method(self: Alpha, other: Any) -> Bool[Array, "..."]:
+        if isinstance(other, float) and 0 < abs(other) < np.inf:
+            # Rounded to 0 or to infinity, it would fall on the wrong side of η or α.
+            limits = jnp.finfo(self.coefficients.dtype)
+            other = math.copysign(
+                min(max(abs(other), float(limits.tiny)), float(limits.max)), other
+            )
         if (b := _operand(other, like=self)) is None:
             return NotImplemented
         return relation(series.compare(self.coefficients, b), 0)

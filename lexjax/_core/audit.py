@@ -89,7 +89,8 @@ def audit(
 
         def in_weights(at_k: Any) -> np.ndarray:
             (tree,) = pullback(jnp.asarray(at_k, features.dtype).reshape(features.shape))
-            return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=float)
+            leaves = [leaf for leaf in jax.tree.leaves(tree) if leaf.dtype != jax.dtypes.float0]
+            return np.concatenate([np.ravel(leaf) for leaf in leaves], dtype=float)
 
         true_at_k, plain = jax.device_get(_plain_jacobians(k, heads, y, tax, activation, advantage))
         true, plain = list(map(in_weights, true_at_k)), plain.astype(np.float64)

@@ -48,6 +48,11 @@ def plain_logits(
     return tuple(logits)
 
 
+def smallest_gradient(dtype: Any) -> float:
+    """The norm under which a very confident batch's gradient is too near underflow to measure."""
+    return float(jnp.finfo(dtype).tiny) ** 0.5
+
+
 def contributions(losses_fn: Callable[[Array], Array], k: Array, norms: Any) -> list[np.ndarray]:
     """What each loss adds to the gradient at `k` of the losses before it, in float64.
 
@@ -55,7 +60,7 @@ def contributions(losses_fn: Callable[[Array], Array], k: Array, norms: Any) -> 
     divided by the `norms` of their gradients, so that a small one is not lost in the subtraction.
     """
     losses, pullback = jax.vjp(losses_fn, k)
-    scales = np.array([np.float32(norm) if norm > 1e-30 else 1.0 for norm in norms], np.float64)
+    scales = np.maximum(list(norms), smallest_gradient(k.dtype))
     weights = jnp.asarray(np.tril(np.ones((len(scales),) * 2)) / scales, losses.dtype)
     totals = [np.asarray(pullback(row)[0], np.float64) for row in weights]
     return list(np.diff(totals, axis=0, prepend=0) * scales[:, None, None])

@@ -30,7 +30,7 @@ def rescale(x: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Arra
     return x / divisor, divisor
 
 
-def unit_or_zero(x: Float[Array, "... d"], shortest: float = 0.0) -> Float[Array, "... d"]:
+def unit_or_zero(x: Float[Array, "... d"], shortest: float | Array = 0.0) -> Float[Array, "... d"]:
     """`x` at unit length, or zero where it is no longer than `shortest`. NaN stays NaN."""
     squared = jnp.sum(x * x, axis=-1, keepdims=True)
     negligible = squared <= shortest**2

@@ -85,11 +85,12 @@ def lex_value_and_grad(
 
 
 def orthogonal_parts(
-    gradients: Sequence[Float[Array, "... d"]], tolerance: float
+    gradients: Sequence[Float[Array, "... d"]], tolerance: float | Float[Array, "d"]
 ) -> list[Float[Array, "... d"]]:
     """Each gradient less its part in the span of the earlier ones, row by row.
 
-    A remainder under `tolerance` of its gradient is rounding, and is dropped.
+    A remainder under `tolerance` of its gradient is rounding, and is dropped. Entries of different
+    precision may each have their own.
     """
     dtype = working_dtype(*gradients)
     parts: list[Array] = []
@@ -104,7 +105,10 @@ def orthogonal_parts(
             for _ in range(2):  # The second pass removes the rounding of the first.
                 overlaps = jnp.sum(earlier * residual[None], axis=-1, keepdims=True)
                 residual = residual - jnp.sum(overlaps * earlier, axis=0)
-        basis.append(unit_or_zero(residual / length, tolerance))
+        rounding = jnp.linalg.norm(
+            jax.lax.stop_gradient(scaled) * tolerance, axis=-1, keepdims=True
+        )
+        basis.append(unit_or_zero(residual / length, rounding / length))
         dropped = jnp.all(basis[-1] == 0, axis=-1, keepdims=True)
         # Without an overlap the gradient comes back bit for bit.
         parts.append(
@@ -122,7 +126,9 @@ def orthogonal_trees(gradients: Sequence[Any]) -> list[Any]:
         for gradient in gradients
     ]
     sizes = [leaf.size for leaf in leaves]
-    tolerance = max(rank_tolerance(leaf.dtype) for leaf in leaves)
+    tolerance = jnp.concatenate(
+        [jnp.full(leaf.size, rank_tolerance(leaf.dtype), dtype) for leaf in leaves]
+    )
 
     def unflatten(vector: Array) -> Any:
         pieces = zip(jax.lax.split(vector, sizes), leaves, strict=True)

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from lexjax._core.alpha import Alpha
 from lexjax._core.heads import Heads, Logits, Protect, check_options, lex_heads
-from lexjax._core.levelwise import checked_batch, contributions, plain_logits
+from lexjax._core.levelwise import checked_batch, contributions, plain_logits, smallest_gradient
 from lexjax._core.losses import level_losses
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
@@ -136,9 +136,9 @@ def verify(
 
     levels = range(tax.depth)
     return Verification(
-        tuple(_head_error(head_gradients[i], at_heads[i], i) for i in levels),
+        tuple(_head_error(head_gradients[i], at_heads[i], i, dtype) for i in levels),
         tuple(_feature_error(steps[i], plain[i], spans(i), dtype) for i in levels),
-        tuple(_descent_error(steps[i], plain[: i + 1]) for i in levels),
+        tuple(_descent_error(steps[i], plain[: i + 1], dtype) for i in levels),
         _TOLERANCES[dtype.itemsize] if tolerance is None else tolerance,
     )
 
@@ -155,14 +155,16 @@ def _alpha_gradient(
     return Alpha.grad(loss)(heads_and_k)
 
 
-def _head_error(found: dict[str, jax.Array], expected: dict[str, Alpha], level: int) -> float:
+def _head_error(
+    found: dict[str, jax.Array], expected: dict[str, Alpha], level: int, dtype: Any
+) -> float:
     gaps, sizes = [], []
     for name, gradient in expected.items():
         gap = np.array(gradient.coefficients)
         gap[..., gradient.terms + level] -= np.asarray(found[name], np.float64)
         gaps.append(np.linalg.norm(gap))
         sizes.append(np.linalg.norm(gradient.coefficient(level)))
-    return _ratio(np.linalg.norm(gaps), np.linalg.norm(sizes))
+    return _ratio(np.linalg.norm(gaps), np.linalg.norm(sizes), dtype)
 
 
 def _feature_error(
@@ -176,16 +178,16 @@ def _feature_error(
         unsure = directions[~inside & (singular > _SURELY_OUT)]
         gaps[row] += directions[inside].T @ (directions[inside] @ plain[row])
         gaps[row] -= unsure.T @ (unsure @ gaps[row])
-    return _ratio(np.linalg.norm(gaps), np.linalg.norm(plain))
+    return _ratio(np.linalg.norm(gaps), np.linalg.norm(plain), dtype)
 
 
-def _descent_error(step: np.ndarray, plain: list[np.ndarray]) -> float:
+def _descent_error(step: np.ndarray, plain: list[np.ndarray], dtype: Any) -> float:
     # Row by row, since one row's harm must not hide behind another's gain.
     *larger, own = [np.sum(gradient * -step, axis=-1) for gradient in plain]
     faults = [*map(np.abs, larger), np.maximum(own, 0)]
-    lengths = [np.linalg.norm(gradient, axis=-1) for gradient in plain]
+    lengths = np.maximum(np.linalg.norm(plain, axis=-1), smallest_gradient(dtype))
     pairs = zip(faults, lengths, strict=True)
-    return max(_ratio(fault.sum(), length @ lengths[-1]) for fault, length in pairs)
+    return float(np.max([fault.sum() / (length @ lengths[-1]) for fault, length in pairs]))
 
 
 def _unit_gradients(gradients: np.ndarray, dtype: Any) -> np.ndarray:
@@ -199,5 +201,5 @@ def _unit_rows(rows: np.ndarray, order: float = 2) -> np.ndarray:
     return rows / np.where(lengths == 0, 1, lengths)
 
 
-def _ratio(error: Any, size: Any) -> float:
-    return float(error / size) if size else float(np.inf if error else 0)
+def _ratio(error: Any, size: Any, dtype: Any) -> float:
+    return float(error / max(size, smallest_gradient(dtype)))

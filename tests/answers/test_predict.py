@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,6 +37,16 @@ def test_a_shallow_leaf_gets_probability_like_any_leaf():
     p = lexjax.probabilities((np.zeros((1, 2)), np.zeros((1, 2)), np.log([[1.0, 2, 5]])), tax)
     np.testing.assert_allclose(p, [[1 / 8, 2 / 8, 5 / 8]], rtol=1e-6)
     assert lexjax.predict(p, tax).tolist() == tax.encode(["e"]).tolist() == [[1, 1, 2]]
+
+
+def test_very_many_children_add_up_to_their_parent():
+    tax = lexjax.Taxonomy.from_paths([(min(i, 1), i) for i in range(100_000)])
+    coarse, _ = lexjax.level_probabilities(np.full(100_000, 1e-5), tax)
+    np.testing.assert_allclose(coarse, [1e-5, 1 - 1e-5], rtol=2e-5)
+
+
+def test_a_data_frame_of_nullable_floats(tax):
+    assert lexjax.predict(pd.DataFrame(P, dtype="Float64"), tax).tolist() == [[0, 1]]
 
 
 def test_top_paths_come_likeliest_first_and_end_with_the_leaves(tax):
@@ -118,6 +129,7 @@ def test_under_jit_a_row_of_nan_stops_at_the_root(tax):
         (P * np.nan, {}, "Row 0 of `p` is not probabilities"),
         (P, {"threshold": -0.1}, "at least 0"),
         (P, {"threshold": np.nan}, "at least 0"),
+        (P, {"threshold": None}, "one number"),
         (P, {"rule": "best"}, "'lexicographic' or 'leaf'"),
     ],
 )

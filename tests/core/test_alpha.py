@@ -99,6 +99,12 @@ def test_inverses_hold_up_to_truncation(x):
     np.testing.assert_allclose((x * (1 / x) - 1).coefficients[: TERMS + 3], 0, atol=1e-7)
 
 
+def test_reals_beyond_float32_keep_their_place_in_the_order():
+    eta = Alpha.eta()
+    assert -1e-50 < -eta < 0 < eta < 1e-50
+    assert 1e50 < 1 / eta < float("inf")
+
+
 def test_the_identities_of_the_paper():
     eta = Alpha.eta()
     alpha = 1 / eta

@@ -40,7 +40,7 @@ def test_changes_equal_finite_differences_of_the_losses(protect):
 def test_starved_rows_are_those_that_pass_no_fine_gradient():
     heads, k, y = random_problem(TAX, 32)
     k = np.where(np.arange(32) < np.arange(16)[:, None], np.abs(k), -np.abs(k))
-    report = lexjax.audit(lambda k: k, k, heads, y, TAX, activation=jax.nn.relu)
+    report = lexjax.audit(lambda both: both[0], (k, 7), heads, y, TAX, activation=jax.nn.relu)
     oracle = Oracle(heads, k, y, TAX, "relu")
     lengths = [np.linalg.norm(oracle.at_k(level, "logits"), axis=1) for level in range(3)]
     assert report.starved == tuple(np.sum(np.array(lengths) < 1e-10, axis=1)) == (1, 3, 7)

@@ -47,6 +47,14 @@ class TestGivenGradients:
         np.testing.assert_allclose(direction(g), [scale, 1], atol=1e-7)
 
 
+def test_one_leaf_of_low_precision_does_not_blunt_the_others():
+    def losses(w):
+        return [w["a"][0], 100 * w["a"][0] + w["a"][1]]
+
+    _, d = lex_value_and_grad(losses)({"a": jnp.zeros(2), "b": jnp.zeros(1, jnp.bfloat16)})
+    np.testing.assert_allclose(d["a"], [1, 1], atol=1e-5)
+
+
 def deep_losses(params, x, targets):
     for weights in params["trunk"]:
         x = jnp.tanh(x @ weights)

@@ -48,6 +48,17 @@ def test_partial_labels_leading_axes_and_a_ragged_tree():
     )
 
 
+@pytest.mark.parametrize("protect", ["logits", "loss"])
+@pytest.mark.parametrize("confident", [[0], [2], [0, 1, 2]])
+def test_a_level_whose_gradient_underflows_does_not_fail(protect, confident):
+    heads, k, y = random_problem(TAX, 64)
+    y[:] = y[0]
+    for margin in (60, 20, 10, 100):
+        for level in confident:
+            heads[level]["bias"][y[0, level]] += margin
+        assert lexjax.verify(heads, k, y, TAX, activation=jax.nn.relu, protect=protect).ok
+
+
 def test_joint_training_fails_by_the_part_that_the_projection_removes():
     report = lexjax.verify(*PROBLEM, activation=jax.nn.relu, protect=None)
     oracle = Oracle(*PROBLEM, "relu")
