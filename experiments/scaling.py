@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import timeit
 import tracemalloc
 from collections.abc import Callable, Sequence
@@ -58,6 +59,7 @@ def _compiled(fn: Callable[..., Any], *arguments: Any) -> Work:
 
 def _on_host(call: Callable[[], Any]) -> Work:
     def peak() -> int:
+        gc.collect()  # Empties Python's lists of free objects, whose reuse would not be seen.
         tracemalloc.start()
         try:
             call()
