@@ -71,7 +71,9 @@ def test_the_table_of_nodes_equals_scikit_learns():
     y, guess = random_labels(rng, tax, 100), random_labels(rng, tax, 100)
     table = lexjax.evaluate(y, guess, tax)["per_node"]
     assert [tuple(node["path"]) for node in table] == list(tax.nodes)
-    expected = np.hstack([precision_recall_fscore_support(y[:, i], guess[:, i]) for i in (0, 1)])
+    expected = np.hstack(
+        [precision_recall_fscore_support(y[:, i], guess[:, i], average=None) for i in (0, 1)]
+    )
     for name, row in (("precision", 0), ("recall", 1), ("support", 3)):
         np.testing.assert_allclose([node[name] for node in table], expected[row])
 

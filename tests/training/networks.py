@@ -52,4 +52,5 @@ def linear_model():
 
 def train(model, **options):
     defaults = {"x": X, "y": Y, "tax": TAX, "epochs": 3, "batch_size": 16, "progress": False}
-    return fit(model, **{"optimizer": optax.adam(0.05), **defaults, **options})
+    # A large eps keeps Adam from blowing rounding up into a step where a gradient is zero.
+    return fit(model, **{"optimizer": optax.adam(0.05, eps=1e-3), **defaults, **options})
