@@ -83,7 +83,9 @@ def _text_paths(text: str, options: Options) -> list[Path]:
         )
     cells_text = _TABLE_COMMENT.sub("", text)
     may_be_lines = columns is None and delimiter is None and format in (None, "paths")
-    if may_be_lines and (not _has_header(cells_text) if format else _is_lines(text, sep)):
+    if may_be_lines and (
+        not _has_header(cells_text) if format else _is_lines(text, cells_text, sep)
+    ):
         return lines.line_paths(text, sep, header)
     rows = read_rows(cells_text, delimiter or sniff_delimiter(cells_text))
     rows = [row for row in rows if not row.cells[0].startswith("# ")]
@@ -96,9 +98,8 @@ def _text_paths(text: str, options: Options) -> list[Path]:
     return table_paths(table, format, columns, sep)
 
 
-def _is_lines(text: str, sep: str | None) -> bool:
+def _is_lines(text: str, cells_text: str, sep: str | None) -> bool:
     """Whether commas and the like are part of the names here, and do not separate cells."""
-    cells_text = _TABLE_COMMENT.sub("", text)
     whole = [cells[0] for _, cells in lines.read_lines(text[:200_000])]
     marks = [re.search(re.escape(sep) if sep else lines.ARROW, line) for line in whole]
     tops = [mark.string[: mark.start()].strip() for mark in marks if mark]

@@ -167,7 +167,7 @@ def _links_by_content(table: Table) -> _Reading | None:
         if own > parent or "" in ids or len(ids) < len(table.rows):
             continue
         parents = [parent_id(cell, ids) for cell in cells]
-        refers = any(cell in ids - {""} for cell in set(parents) - {""})
+        refers = not ids.isdisjoint(parents)
         differs = any(a != b for a, b in zip(table.column(own), parents, strict=True) if b)
         if refers and differs and "" in parents and (name or set(parents) <= ids | {""}):
             return "ids", [own, parent, *name]
