@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from lexjax._taxonomy.hints import nearest, warn
 from lexjax._taxonomy.limits import check_depth
-from lexjax._taxonomy.paths import Path, sort_paths
+from lexjax._taxonomy.paths import Path, path_ends, sort_paths
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
@@ -326,5 +326,4 @@ def _label(cell: str, number: int, spellings: dict[tuple[str, ...], Path]) -> li
                 "write ? for a missing label."
             )
         nodes.add(spellings[names])
-    ancestors = {node[:end] for node in nodes for end in range(len(node))}
-    return sort_paths(nodes - ancestors - {()})
+    return path_ends(sort_paths(nodes))

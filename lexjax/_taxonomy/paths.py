@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Set
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,11 @@ def sort_paths(paths: Iterable[Path]) -> list[Path]:
         return sorted(paths)
     except TypeError:  # Integers and strings meet under one parent; the key is five times slower.
         return sorted(paths, key=lambda path: [(isinstance(name, str), name) for name in path])
+
+
+def path_ends(ordered: list[Path]) -> list[Path]:
+    """Of sorted paths, those that no other continues. A continuation would come right after."""
+    return [path for path, after in pairwise([*ordered, ()]) if after[: len(path)] != path]
 
 
 def show_path(path: Path) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lexjax._taxonomy import display, encoding, json_form, limits
 from lexjax._taxonomy.hints import warn_of_lookalikes
-from lexjax._taxonomy.paths import Path, clean_paths, sort_paths
+from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
 from lexjax._taxonomy.reading import Format, Options, read_paths
 from lexjax._taxonomy.text import File, name_of, read_text
 
@@ -41,7 +40,7 @@ class Taxonomy:
         if short_labels not in ("unknown", "final"):
             raise ValueError(f"`short_labels` must be 'unknown' or 'final'; got {short_labels!r}.")
         ordered = _distinct_paths(clean_paths(paths, sep))
-        self.__setstate__({"leaves": ordered if short_labels == "final" else _ends(ordered)})
+        self.__setstate__({"leaves": ordered if short_labels == "final" else path_ends(ordered)})
         warn_of_lookalikes(self.nodes)
 
     @classmethod
@@ -198,11 +197,6 @@ def _distinct_paths(paths: Iterable[Path]) -> list[Path]:
     if not distinct:
         raise ValueError("There are no labels to build a tree from. Pass at least one path.")
     return sort_paths(distinct)
-
-
-def _ends(ordered: list[Path]) -> list[Path]:
-    """The paths that no other path continues. A continuation would come right after."""
-    return [path for path, after in pairwise([*ordered, ()]) if after[: len(path)] != path]
 
 
 def _grow(

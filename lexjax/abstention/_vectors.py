@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lexjax._answers.probabilities import checked_probabilities, sum_upward
 from lexjax._taxonomy.hints import nearest
 from lexjax._taxonomy.layout import node_indices
-from lexjax._taxonomy.paths import Path, clean_path, clean_paths, show_path, sort_paths
+from lexjax._taxonomy.paths import Path, clean_path, clean_paths, path_ends, show_path, sort_paths
 from lexjax._taxonomy.tree import Taxonomy
 from lexjax.abstention._checks import checked_bits
 
@@ -67,11 +67,7 @@ def node_paths(vectors: ArrayLike, tax: Taxonomy) -> list[list[Path]]:
             f"`vectors` must have shape [rows, {len(tax.nodes)}], but has {list(bits.shape)}. "
             f"Reshape it with .reshape(-1, {len(tax.nodes)})."
         )
-    rows = ({tax.nodes[index] for index in np.flatnonzero(row)} for row in bits)
-    return [
-        sort_paths(nodes - {node[:end] for node in nodes for end in range(len(node))})
-        for nodes in rows
-    ]
+    return [path_ends(sort_paths(tax.nodes[i] for i in np.flatnonzero(row))) for row in bits]
 
 
 def node_scores(p: ArrayLike, tax: Taxonomy) -> Float[Array, "... nodes"]:
