@@ -100,7 +100,7 @@ def test_inverses_hold_up_to_truncation(x):
 
 
 def test_reals_beyond_float32_keep_their_place_in_the_order():
-    eta = Alpha.eta()
+    eta = Alpha.eta(dtype=jnp.float32)
     assert -1e-50 < -eta < 0 < eta < 1e-50
     assert 1e50 < 1 / eta < float("inf")
 
