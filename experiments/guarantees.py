@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jax.lax import stop_gradient
 
 import lexjax
 from experiments._command import positive_int, run_command
+from lexjax._core.heads import Protect
 from lexjax._core.levelwise import plain_logits
 from lexjax._core.protection import slopes_at
 from lexjax._core.tables import format_table
@@ -53,7 +54,7 @@ class Case:
     layers: int = 1
     rows: int = 1
     activation: Callable[[jax.Array], jax.Array] = jax.nn.relu
-    protect: Literal["logits", "loss"] | None = "logits"
+    protect: Protect = "logits"
     advantage: bool = True
     heads_fn: Callable[..., Any] = lexjax.lex_heads
     in_weights: bool = False

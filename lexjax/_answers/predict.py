@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from lexjax._answers.probabilities import check_number, checked_probabilities, sum_upward
+from lexjax._answers.probabilities import checked_probabilities, sum_upward
+from lexjax._core.checks import check_count, check_number
 from lexjax._taxonomy.encoding import UNKNOWN
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -54,8 +55,7 @@ def top_paths(
     >>> tax.decode(paths), chances.tolist()
     ([('bike', 'tyre'), ('car', 'door')], [0.625, 0.25])
     """
-    if isinstance(k, bool) or not hasattr(k, "__index__") or k < 1:
-        raise ValueError(f"`k` must be a number of paths, at least 1; got {k!r}.")
+    check_count("k", k, meaning="a number of paths")
     chances, leaves = jax.lax.top_k(checked_probabilities(p, tax), min(int(k), len(tax.leaves)))
     return _paths_to(leaves, tax), chances
 

@@ -1,7 +1,7 @@
 """The probability of every leaf and every node."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -71,17 +71,6 @@ def as_floats(p: Any) -> Array:
         p = p.astype(float) if p.dtype == object else p  # As a frame of nullable floats is.
     p = jnp.asarray(p)
     return p.astype(working_dtype(p))
-
-
-def check_number(name: str, value: Any, holds: Callable[[Any], Any], condition: str) -> None:
-    """Refuse anything but one number, for which outside `jit` the condition `holds`."""
-    if is_traced(value):
-        fine = np.ndim(value) == 0
-    else:
-        number = np.asarray(value)
-        fine = number.ndim == 0 and number.dtype.kind in "fiuV" and holds(number)
-    if not fine:
-        raise ValueError(f"`{name}` must be one number, {condition}; got {value!r}.")
 
 
 def checked_probabilities(p: ArrayLike, tax: Taxonomy) -> Float[Array, "... leaves"]:

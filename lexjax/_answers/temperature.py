@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._answers.calibration import held_out_rows
-from lexjax._answers.probabilities import as_floats, check_distributions, check_number
+from lexjax._answers.probabilities import as_floats, check_distributions
+from lexjax._core.checks import check_number
 from lexjax._core.losses import agreeing_columns
 from lexjax._taxonomy.tree import Taxonomy
 

@@ -9,6 +9,7 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float
 
+from lexjax._core.checks import check_count
 from lexjax._core.priority import lex_split
 from lexjax._core.protection import Activation, protect_logits
 from lexjax._taxonomy.tree import Taxonomy
@@ -34,8 +35,7 @@ def init_heads(
 
     The default initialisers are those of Flax's linear layers.
     """
-    if isinstance(width, bool) or not hasattr(width, "__index__") or width < 1:
-        raise ValueError(f"`width` must be the number of features, at least 1; got {width!r}.")
+    check_count("width", width, meaning="the number of features")
     keys = jax.random.split(key, (tax.depth, 2))
     return [
         {
@@ -146,7 +146,7 @@ def check_options(tax: Taxonomy, width: int, activation: Activation, protect: Pr
 
 
 def check_heads(heads: Heads, tax: Taxonomy, width: int | None = None) -> None:
-    """Check that `heads` fit the tree, and features of `width` if that is given."""
+    """Check that `heads` fit the tree, and features of `width`: by default the first head's."""
     if not isinstance(heads, Sequence) or not all(
         isinstance(head, Mapping) and {"kernel", "bias"} <= head.keys() for head in heads
     ):
@@ -167,7 +167,8 @@ def check_heads(heads: Heads, tax: Taxonomy, width: int | None = None) -> None:
                 f"{list(kernel)} and a bias {list(bias)}. Make the heads with init_heads for this "
                 "taxonomy, or carry them over to it with transfer_heads."
             )
-        if width is not None and kernel[0] != width:
+        width = kernel[0] if width is None else width
+        if kernel[0] != width:
             raise ValueError(
                 f"The features have width {width}, but the head of level {level} takes "
                 f"{kernel[0]}. Make the heads with init_heads(key, {width}, tax)."

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from lexjax._core.checks import check_count
 from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working_dtype
 
 
@@ -30,8 +31,7 @@ def lex_split(k: ArrayLike, levels: int) -> tuple[Float[Array, "... width"], ...
     [1.0, 1.0]
     """
     k = jnp.asarray(k)
-    if isinstance(levels, bool) or not hasattr(levels, "__index__") or levels < 1:
-        raise ValueError(f"`levels` must be the number of branches, at least 1; got {levels!r}.")
+    check_count("levels", levels, meaning="the number of branches")
     if k.ndim == 0:
         raise ValueError("`k` must be [..., width], but is a scalar. Pass the shared features.")
     return _split(k, int(levels))
@@ -73,21 +73,17 @@ def lex_value_and_grad(
         _check_differentiable(chosen)
         losses, pullback, aux = jax.vjp(losses_and_aux, *chosen, has_aux=True)
         gradients = [pullback(pick) for pick in jnp.eye(len(losses), dtype=losses.dtype)]
-        direction = jax.tree.map(
-            lambda like, *parts: functools.reduce(jnp.add, parts).astype(like.dtype),
-            gradients[0],
-            *orthogonal_trees(gradients),
-        )
+        direction = _tree_direction(gradients)
         value = (losses, aux) if has_aux else losses
         return value, direction[0] if isinstance(argnums, int) else direction
 
     return value_and_direction
 
 
-def orthogonal_parts(
+def _direction(
     gradients: Sequence[Float[Array, "... d"]], tolerance: float | Float[Array, "d"]
-) -> list[Float[Array, "... d"]]:
-    """Each gradient less its part in the span of the earlier ones, row by row.
+) -> Float[Array, "... d"]:
+    """The sum of each gradient less its part in the span of the earlier ones, row by row.
 
     A remainder under `tolerance` of its gradient is rounding, and is dropped. Entries of different
     precision may each have their own.
@@ -114,27 +110,25 @@ def orthogonal_parts(
         parts.append(
             jnp.where(dropped, 0, jnp.where(residual == scaled, gradient, residual * scale))
         )
-    return parts
+    return functools.reduce(jnp.add, parts)
 
 
-def orthogonal_trees(gradients: Sequence[Any]) -> list[Any]:
-    """`orthogonal_parts` of whole pytrees, each taken as one vector, in at least float32."""
+def _tree_direction(gradients: Sequence[Any]) -> Any:
+    """`_direction` of whole pytrees, each taken as one vector, in at least float32."""
     leaves, structure = jax.tree.flatten(gradients[0])
     dtype = working_dtype(*leaves)
     vectors = [
         jnp.concatenate([leaf.astype(dtype).ravel() for leaf in jax.tree.leaves(gradient)])
         for gradient in gradients
     ]
-    sizes = [leaf.size for leaf in leaves]
     tolerance = jnp.concatenate(
         [jnp.full(leaf.size, rank_tolerance(leaf.dtype), dtype) for leaf in leaves]
     )
-
-    def unflatten(vector: Array) -> Any:
-        pieces = zip(jax.lax.split(vector, sizes), leaves, strict=True)
-        return jax.tree.unflatten(structure, [piece.reshape(leaf.shape) for piece, leaf in pieces])
-
-    return [unflatten(part) for part in orthogonal_parts(vectors, tolerance)]
+    pieces = jax.lax.split(_direction(vectors, tolerance), [leaf.size for leaf in leaves])
+    pairs = zip(pieces, leaves, strict=True)
+    return jax.tree.unflatten(
+        structure, [piece.reshape(leaf.shape).astype(leaf.dtype) for piece, leaf in pairs]
+    )
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
@@ -148,9 +142,7 @@ def _split_forward(k: Array, levels: int) -> tuple[tuple[Array, ...], None]:
 
 def _split_backward(levels: int, _: None, gradients: tuple[Array, ...]) -> tuple[Array]:
     dtype = gradients[0].dtype
-    return (
-        functools.reduce(jnp.add, orthogonal_parts(gradients, rank_tolerance(dtype))).astype(dtype),
-    )
+    return (_direction(gradients, rank_tolerance(dtype)).astype(dtype),)
 
 
 _split.defvjp(_split_forward, _split_backward)

@@ -51,7 +51,6 @@ def transfer_heads(
     [[0.0, 2.0, 1.0]]
     """
     check_heads(heads, old)
-    check_heads(heads, old, jnp.shape(heads[0]["kernel"])[0])
     origins = _origins(old, new, _checked_renames(renamed or {}, sep, old, new))
     kernel = jnp.pad(jnp.concatenate([head["kernel"] for head in heads], axis=1), [(0, 0), (0, 1)])
     bias = jnp.pad(jnp.concatenate([head["bias"] for head in heads]), (0, 1))

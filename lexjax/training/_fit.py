@@ -9,12 +9,13 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from lexjax._core.checks import check_count
 from lexjax._core.losses import level_losses
 from lexjax._taxonomy.tree import Taxonomy
 from lexjax.training._checkpoints import Checkpoints, Progress
 from lexjax.training._loop import History, Loop
 from lexjax.training._model import Model
-from lexjax.training._rows import Batch, check_count, fingerprint, take, training_rows
+from lexjax.training._rows import Batch, fingerprint, take, training_rows
 from lexjax.training._step import Gradient, LossesFn, count_losses, initial_state, make_step
 
 

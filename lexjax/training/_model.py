@@ -13,7 +13,8 @@ from flax import linen, nnx
 from flax.core import unfreeze
 from jaxtyping import Array
 
-from lexjax.training._rows import as_rows, check_count, take
+from lexjax._core.checks import check_count
+from lexjax.training._rows import as_rows, take
 
 
 @jax.tree_util.register_dataclass

@@ -84,12 +84,6 @@ def fingerprint(data: Batch) -> str:
     return digest.hexdigest()[:16]
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ValueError(f"`{name}` must be a whole number, at least {least}; got {value!r}.")
-
-
 def _as_indexable(leaf: Any) -> Any:
     # A data frame indexes by column and a JAX array slowly. Lazy readers are left to index.
     in_memory = isinstance(leaf, list | jax.Array) or hasattr(leaf, "to_numpy")
