@@ -1,32 +1,32 @@
 """Hierarchical classification in JAX: fine levels that do not undo the coarse ones."""
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
-
-from lexjax._answers.calibration import calibrate
-from lexjax._answers.coverage import coverage_curve
-from lexjax._answers.metrics import evaluate
-from lexjax._answers.predict import predict, top_paths
-from lexjax._answers.probabilities import level_probabilities, probabilities
-from lexjax._answers.temperature import apply_temperature, fit_temperature
-from lexjax._core.alpha import Alpha
-from lexjax._core.audit import audit
-from lexjax._core.heads import init_heads, lex_heads
-from lexjax._core.losses import level_losses
-from lexjax._core.priority import lex_split, lex_value_and_grad
-from lexjax._core.projection import project
-from lexjax._core.transfer import transfer_heads
-from lexjax._core.verify import verify
-from lexjax._taxonomy.tree import Taxonomy
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lexjax import abstention, linen, nnx, training
+    from lexjax import abstention, linen, nnx, pretrained, training
+    from lexjax._answers.calibration import calibrate
+    from lexjax._answers.coverage import coverage_curve
+    from lexjax._answers.metrics import evaluate
+    from lexjax._answers.predict import predict, top_paths
+    from lexjax._answers.probabilities import level_probabilities, probabilities
+    from lexjax._answers.temperature import apply_temperature, fit_temperature
+    from lexjax._core.alpha import Alpha
+    from lexjax._core.audit import audit
+    from lexjax._core.heads import init_heads, lex_heads
+    from lexjax._core.losses import level_losses
+    from lexjax._core.priority import lex_split, lex_value_and_grad
+    from lexjax._core.projection import project
+    from lexjax._core.transfer import transfer_heads
+    from lexjax._core.verify import verify
+    from lexjax._estimator.classifier import LexClassifier
+    from lexjax._taxonomy.tree import Taxonomy
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Alpha",
+    "LexClassifier",
     "Taxonomy",
     "abstention",
     "apply_temperature",
@@ -44,6 +44,7 @@ __all__ = [
     "linen",
     "nnx",
     "predict",
+    "pretrained",
     "probabilities",
     "project",
     "top_paths",
@@ -52,12 +53,41 @@ __all__ = [
     "verify",
 ]
 
+# Every name loads on first use, so that `lexjax --help` does not wait for JAX. The names that are
+# not here are subpackages.
+_MODULE_OF = {
+    "Alpha": "_core.alpha",
+    "LexClassifier": "_estimator.classifier",
+    "Taxonomy": "_taxonomy.tree",
+    "apply_temperature": "_answers.temperature",
+    "audit": "_core.audit",
+    "calibrate": "_answers.calibration",
+    "coverage_curve": "_answers.coverage",
+    "evaluate": "_answers.metrics",
+    "fit_temperature": "_answers.temperature",
+    "init_heads": "_core.heads",
+    "level_losses": "_core.losses",
+    "level_probabilities": "_answers.probabilities",
+    "lex_heads": "_core.heads",
+    "lex_split": "_core.priority",
+    "lex_value_and_grad": "_core.priority",
+    "predict": "_answers.predict",
+    "probabilities": "_answers.probabilities",
+    "project": "_core.projection",
+    "top_paths": "_answers.predict",
+    "transfer_heads": "_core.transfer",
+    "verify": "_core.verify",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    # The subpackages load on first use, since they bring in Flax, Orbax and scikit-learn.
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # Seeing this, a type checker would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULE_OF:
+            globals()[name] = getattr(importlib.import_module(f"lexjax.{_MODULE_OF[name]}"), name)
+            return globals()[name]
+        if name in __all__:
+            return importlib.import_module(f"lexjax.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,1 @@
 """The projection, heads, losses and Alpha numbers. Pure JAX."""
-
-import jax
-
-from lexjax._taxonomy.tree import Taxonomy
-
-jax.tree_util.register_static(Taxonomy)

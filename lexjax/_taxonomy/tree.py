@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -18,6 +19,8 @@ from lexjax._taxonomy.text import File, name_of, read_text
 ShortLabels = Literal["unknown", "final"]
 
 
+# Registered here, since unpickling a tree imports no other module.
+@jax.tree_util.register_static
 class Taxonomy:
     """A tree of labels, and the order of each level's logits.
 
