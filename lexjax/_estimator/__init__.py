@@ -1,0 +1,1 @@
+"""`LexClassifier`: feature encoders, a small network under lex heads, and the model file."""
