@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
-from etils import epath
 
 from lexjax.training._step import TrainState, copied
 
@@ -48,6 +46,8 @@ class Checkpoints:
                 f"{self.folder} already holds checkpoints, up to step {steps[-1]:,}. "
                 "Pass resume=True to go on from there, or choose another folder."
             )
+        import orbax.checkpoint as ocp  # Slow to load, so only where it is used.
+
         latest = self.folder / str(steps[-1])
         run = _restore(latest, "run", ocp.JsonCheckpointHandler(), ocp.args.JsonRestore())
         self._check_same_run(run, latest)
@@ -60,6 +60,8 @@ class Checkpoints:
 
     def save(self, progress: Progress) -> None:
         """Add a checkpoint, whole or not at all, and then drop the oldest."""
+        import orbax.checkpoint as ocp
+
         arrays = _named_arrays(progress.state)
         run = {
             "format": FORMAT,
@@ -123,6 +125,8 @@ def as_json(value: Any, what: str) -> Any:
 
 
 def _restore(checkpoint: Path, item: str, handler: Any, args: Any) -> Any:
+    from etils import epath
+
     try:
         return handler.restore(epath.Path(checkpoint / item), args=args)
     except Exception as error:  # Orbax and TensorStore raise many kinds.

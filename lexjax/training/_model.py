@@ -5,16 +5,17 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from flax import linen, nnx
-from flax.core import unfreeze
 from jaxtyping import Array
 
 from lexjax._core.checks import check_count
 from lexjax.training._rows import as_rows, take
+
+if TYPE_CHECKING:  # Flax is slow to load, so each function that needs it imports it.
+    from flax import linen, nnx
 
 
 @jax.tree_util.register_dataclass
@@ -34,7 +35,7 @@ class Model:
     state: Any = None
 
     @classmethod
-    def from_nnx(cls, module: nnx.Module, *, wrt: Any = nnx.Param) -> Model:
+    def from_nnx(cls, module: nnx.Module, *, wrt: Any = None) -> Model:
         """Wrap an NNX module, and leave the module as it is.
 
         Training runs it after `module.train()`, and prediction after `module.eval()`. If its
@@ -43,13 +44,17 @@ class Model:
 
         Args:
             module: Maps a batch to the logits of each level.
-            wrt: An NNX filter for the variables to train. The rest stay frozen.
+            wrt: An NNX filter for the variables to train, by default `nnx.Param`. The rest stay
+                frozen.
         """
+        from flax import nnx
+
         if not isinstance(module, nnx.Module):
             raise TypeError(
                 f"`module` must be an instance of nnx.Module; got {module!r:.60}. "
                 "For a Linen module, use Model.from_linen."
             )
+        wrt = nnx.Param if wrt is None else wrt
         # Splitting once keeps the walk over the module out of the loop, where it would dominate.
         copy, graphs = nnx.clone(module), {}
         for train, set_mode in ((True, copy.train), (False, copy.eval)):
@@ -73,6 +78,8 @@ class Model:
         If its `__call__` takes `train`, `training`, `is_training` or `deterministic`, that is set.
         The trained variables are `{"params": model.params, **model.state}`.
         """
+        from flax.core import unfreeze
+
         if not isinstance(variables, Mapping) or "params" not in variables:
             raise TypeError('`variables` must hold "params". Pass the whole result of module.init.')
         state = {name: value for name, value in variables.items() if name != "params"}
@@ -121,6 +128,8 @@ def _without_sown(before: Mapping[Any, Any], after: Mapping[Any, Any]) -> dict[A
 
 
 def _rngs_argument(module: Callable[..., Any], key: Array | None) -> dict[str, nnx.Rngs]:
+    from flax import nnx
+
     rngs = inspect.signature(type(module).__call__).parameters.get("rngs")
     if rngs is None or (key is None and rngs.default is not rngs.empty):
         return {}
