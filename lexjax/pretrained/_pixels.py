@@ -1,0 +1,127 @@
+"""From a picture to a network's input, as its publisher's files prescribe."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, UInt8
+
+from lexjax._core.checks import check_count
+from lexjax.pretrained._images import read_image
+from lexjax.pretrained._source import Source
+
+# Attention's memory grows with the fourth power of the size.
+_SIZES = range(16, 1025)
+_PILLOW_FILTERS = {"nearest": 0, "lanczos": 1, "bilinear": 2, "bicubic": 3}
+
+
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    """How pictures are resized, cropped and normalised.
+
+    Attributes:
+        size: The side of the square that the network sees.
+        kept: The share of the shorter side that the central square keeps; None squeezes the
+            whole picture into the square.
+        resample: The number of Pillow's filter.
+        mean: Subtracted from each channel's bytes.
+        std: Then divides them.
+    """
+
+    size: int
+    kept: float | None
+    resample: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def __call__(self, item: Any) -> UInt8[np.ndarray, "size size 3"]:
+        image, box = read_image(item), None
+        if self.kept:
+            # Resizing the square alone equals resizing and then cropping, but a picture of
+            # 1 × 10,000 pixels does not grow to gigabytes on the way.
+            short = int(self.size / self.kept + 1e-6)
+            sides = np.array(image.size)
+            resized = short * sides // sides.min()
+            corner = (resized - self.size) // 2
+            box = (*corner * sides / resized, *(corner + self.size) * sides / resized)
+        return np.asarray(image.resize((self.size, self.size), self.resample, box))
+
+    def settings(self) -> dict[str, object]:
+        """All but the size, which a user may choose."""
+        return {"kept": self.kept, "resample": self.resample, "mean": self.mean, "std": self.std}
+
+
+class ImageBackbone(nnx.Module):
+    """What the image networks share. They take bytes, which keeps a training set small."""
+
+    kind = "image"
+    framing: Framing
+    width: int
+
+    def prepare(self, images: Iterable[Any]) -> UInt8[np.ndarray, "rows size size 3"]:
+        """The input for these paths, PIL images or arrays of bytes, each of any size."""
+        if isinstance(images, str) or not (rows := [self.framing(image) for image in images]):
+            raise ValueError(f"`images` must be a list of one or more images; got {images!r:.60}.")
+        return np.stack(rows)
+
+    def _normalised(self, pixels: Array) -> Float[Array, "rows size size 3"]:
+        size, mean, std = self.framing.size, self.framing.mean, self.framing.std
+        if pixels.shape[1:] != (size, size, 3) or pixels.dtype != np.uint8:
+            raise ValueError(
+                f"The backbone takes uint8 [rows, {size}, {size}, 3], but got {pixels.dtype} "
+                f"{list(pixels.shape)}. Pass the result of its `prepare`."
+            )
+        return (pixels.astype(np.float32) - np.float32([[[mean]]])) / np.float32([[[std]]])
+
+
+def read_framing(source: Source, image_size: int | None) -> Framing:
+    """The publisher's framing, scaled to `image_size` if there is one."""
+    config = source.read("config.json")
+    if "pretrained_cfg" in config:
+        framing = _timm_framing(config["pretrained_cfg"])
+    else:
+        settings = source.read("preprocessor_config.json", required=True)
+        framing = _transformers_framing(settings, config["model_type"])
+    if image_size is None:
+        return framing
+    check_count("image_size", image_size, least=_SIZES[0], meaning="a number of pixels")
+    if image_size not in _SIZES:
+        raise ValueError(f"`image_size` must be at most {_SIZES[-1]}; got {image_size}.")
+    return dataclasses.replace(framing, size=int(image_size))
+
+
+def _timm_framing(settings: dict[str, Any]) -> Framing:
+    if settings.get("crop_mode", "center") != "center":
+        raise NotImplementedError(f"the crop mode {settings['crop_mode']}")
+    mean, std = (_channels(settings[name], 255) for name in ("mean", "std"))
+    resample = _PILLOW_FILTERS[settings["interpolation"]]
+    return Framing(settings["input_size"][-1], settings["crop_pct"], resample, mean, std)
+
+
+def _transformers_framing(settings: dict[str, Any], family: str) -> Framing:
+    size, kept = _side(settings["size"]), None
+    if settings.get("do_center_crop"):
+        kept = min(_side(settings["crop_size"]) / size, 1.0)
+        size = _side(settings["crop_size"])
+    elif family == "resnet" and size < 384:  # The rule of the processor that ResNets name.
+        kept = settings.get("crop_pct") or 0.875
+    scale = 1 / settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
+    mean, std = 0.0, 1.0
+    if settings.get("do_normalize", True):
+        mean, std = settings["image_mean"], settings["image_std"]
+    resample = settings.get("resample", _PILLOW_FILTERS["bilinear"])
+    return Framing(size, kept, resample, _channels(mean, scale), _channels(std, scale))
+
+
+def _side(size: int | dict[str, int]) -> int:
+    if isinstance(size, int):
+        return size
+    if size.get("height") != size.get("width"):
+        raise NotImplementedError("images that are not square")
+    return size.get("shortest_edge") or size["height"]
+
+
+def _channels(values: Any, scale: float) -> tuple[float, ...]:
+    return tuple(round(float(value) * scale, 6) for value in np.broadcast_to(values, 3))
