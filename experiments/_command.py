@@ -12,6 +12,8 @@ from typing import Any
 import jax
 
 import lexjax
+from experiments._tuning import reuse_freed_memory
+from lexjax.training._cache import enable_compilation_cache
 
 
 def positive_int(text: str) -> int:
@@ -36,6 +38,13 @@ def run_command(main: Callable[[], None]) -> None:
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def run_training_command(main: Callable[[], None]) -> None:
+    """`run_command`, with the settings for training that belong to a whole process."""
+    reuse_freed_memory()
+    enable_compilation_cache()
+    run_command(main)
 
 
 def environment() -> dict[str, Any]:

@@ -35,6 +35,12 @@ def training_parser(
         help="follow the summed loss, or lex_value_and_grad; default: %(default)s",
     )
     add(
+        "--dtype",
+        choices=["float32", "bfloat16"],
+        default="float32",
+        help="of the trunk's arithmetic; weights and heads stay float32; default: %(default)s",
+    )
+    add(
         "--audit",
         action="store_true",
         help="record and plot the levels' interference by epoch, and verify the trained heads",

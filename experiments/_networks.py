@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax.nn.initializers import Initializer
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
 import lexjax
@@ -17,7 +18,7 @@ Images = UInt8[Array, "rows height width channels"]
 
 
 class Network(nnx.Module):
-    """A trunk that ends before its last ReLU, under lex heads."""
+    """A trunk that ends before its last ReLU, under lex heads, which work in float32."""
 
     def __init__(self, trunk: Any, tax: lexjax.Taxonomy, *, rngs: nnx.Rngs, **options: Any) -> None:
         self.trunk = trunk
@@ -33,22 +34,28 @@ class Network(nnx.Module):
         )
 
     def __call__(self, images: Images) -> tuple[Array, ...]:
-        return self.lex(self.trunk(images))
+        return self.lex(self.trunk(images).astype(jnp.float32))
 
 
 class ConvTrunk(nnx.Module):
     """Blocks of twice (3×3 convolution, ReLU, batch norm) and a max pool; then a dense layer."""
 
     def __init__(
-        self, image_shape: Sequence[int], *, channels: Sequence[int], width: int, rngs: nnx.Rngs
+        self,
+        image_shape: Sequence[int],
+        *,
+        channels: Sequence[int],
+        width: int,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
     ) -> None:
         rows, columns, inputs = image_shape
         layers: list[Any] = []
         for outputs in channels:
-            layers += [_ConvLayer(inputs, outputs, rngs), _ConvLayer(outputs, outputs, rngs), _pool]
+            layers += [_ConvLayer(n, outputs, dtype, rngs) for n in (inputs, outputs)] + [_pool]
             rows, columns, inputs = rows // 2, columns // 2, outputs
         self.blocks = nnx.Sequential(*layers)
-        self.dense = _dense(rows * columns * inputs, width, rngs)
+        self.dense = _dense(rows * columns * inputs, width, dtype, rngs)
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
@@ -58,13 +65,20 @@ class ConvTrunk(nnx.Module):
 class Perceptron(nnx.Module):
     """Two dense layers, with ReLU, batch norm and dropout between them."""
 
-    def __init__(self, image_shape: Sequence[int], *, width: int, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        *,
+        width: int,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
+    ) -> None:
         self.layers = nnx.Sequential(
-            _dense(math.prod(image_shape), 2 * width, rngs),
+            _dense(math.prod(image_shape), 2 * width, dtype, rngs),
             nnx.relu,
-            _batch_norm(2 * width, rngs),
+            _batch_norm(2 * width, dtype, rngs),
             nnx.Dropout(0.2, rngs=rngs),
-            _dense(2 * width, width, rngs),
+            _dense(2 * width, width, dtype, rngs),
         )
         self.width = width
 
@@ -73,10 +87,12 @@ class Perceptron(nnx.Module):
 
 
 class _ConvLayer(nnx.Module):
-    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
+    def __init__(self, inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         init = _torch_init(9 * inputs)
-        self.conv = nnx.Conv(inputs, outputs, (3, 3), use_bias=False, kernel_init=init, rngs=rngs)
-        self.norm = _batch_norm(outputs, rngs)
+        self.conv = nnx.Conv(
+            inputs, outputs, (3, 3), use_bias=False, dtype=dtype, kernel_init=init, rngs=rngs
+        )
+        self.norm = _batch_norm(outputs, dtype, rngs)
 
     def __call__(self, x: Array) -> Array:
         return self.norm(nnx.relu(self.conv(x)))
@@ -87,16 +103,22 @@ def _scaled(images: Images) -> Array:
 
 
 def _pool(x: Array) -> Array:
-    return nnx.max_pool(x, (2, 2), strides=(2, 2))
+    """`nnx.max_pool` over 2×2 blocks, whose gradient is several times slower on a CPU."""
+    images, rows, columns, channels = x.shape
+    x = x[:, : rows // 2 * 2, : columns // 2 * 2].reshape(images, rows // 2, 2, -1, 2, channels)
+    for axis in (2, 3):
+        first, second = jnp.unstack(x, axis=axis)
+        x = jnp.where(first >= second, first, second)
+    return x
 
 
-def _batch_norm(features: int, rngs: nnx.Rngs) -> nnx.BatchNorm:
-    return nnx.BatchNorm(features, momentum=0.9, epsilon=1e-5, rngs=rngs)
+def _batch_norm(features: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.BatchNorm:
+    return nnx.BatchNorm(features, momentum=0.9, epsilon=1e-5, dtype=dtype, rngs=rngs)
 
 
-def _dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+def _dense(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
     init = _torch_init(inputs)
-    return nnx.Linear(inputs, outputs, kernel_init=init, bias_init=init, rngs=rngs)
+    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=init, bias_init=init, rngs=rngs)
 
 
 def _torch_init(fan_in: int) -> Initializer:

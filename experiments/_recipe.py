@@ -21,7 +21,7 @@ class Recipe:
     """A trunk and its training, by SGD with Nesterov momentum.
 
     Attributes:
-        trunk: Builds the trunk, as `trunk(image_shape, rngs=rngs)`.
+        trunk: Builds the trunk, as `trunk(image_shape, dtype=dtype, rngs=rngs)`.
         rates: The learning rate from each epoch on, counted from 1. It does not depend on
             `epochs`, so a short run can be resumed into a longer one.
     """

@@ -20,6 +20,7 @@ from experiments._flags import output_folder
 from experiments._networks import Network
 from experiments._recipe import Recipe
 from experiments._table import results_table
+from experiments._tuning import compiler_options
 from lexjax.training import Model, fit
 from lexjax.training._checkpoints import saved_steps
 
@@ -33,7 +34,7 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
     settings = _settings(dataset, recipe, flags)
     rngs = nnx.Rngs(flags.seed)
     network = Network(
-        recipe.trunk(dataset.train.images.shape[1:], rngs=rngs),
+        recipe.trunk(dataset.train.images.shape[1:], dtype=flags.dtype, rngs=rngs),
         dataset.tax,
         protect=settings["protect"],
         advantage=flags.advantage,
@@ -67,6 +68,7 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
             checkpoint_dir=out / "checkpoints",
             resume=flags.resume,
             settings=settings,
+            compiler_options=compiler_options(flags.dtype),
         )
     except KeyboardInterrupt:
         print("\nAdd --resume to go on from the last checkpoint.", end="", file=sys.stderr)
@@ -104,6 +106,8 @@ def _settings(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> di
         "protect": None if flags.protect == "none" else flags.protect,
         "advantage": flags.advantage,
         "gradient": flags.gradient,
+        # Runs from before there was a choice have no such setting.
+        **({} if flags.dtype == "float32" else {"dtype": flags.dtype}),
         "batch_size": recipe.batch_size,
         "momentum": recipe.momentum,
         "rates": {str(epoch): rate for epoch, rate in recipe.rates.items()},
@@ -143,7 +147,8 @@ def _probe(network: Network, model: Model, dataset: Dataset, recipe: Recipe) -> 
     trunk = Model.from_nnx(trained.trunk)
 
     def features(params: Any) -> jax.Array:
-        return trunk.apply(params, trunk.state, batch.images, train=True, key=None)[0]
+        k, _ = trunk.apply(params, trunk.state, batch.images, train=True, key=None)
+        return k.astype(np.float32)
 
     return features, trunk.params, trained.lex.heads, dataset.labels(batch), dataset.tax
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from experiments import _tfds
 from experiments._cifar_files import read_cifar10
-from experiments._command import run_command, user_path
+from experiments._command import run_training_command, user_path
 from experiments._data import Dataset
 from experiments._flags import training_parser
 from experiments._networks import ConvTrunk
@@ -58,4 +58,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_training_command(main)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from experiments._command import run_command
+from experiments._command import run_training_command
 from experiments._data import Dataset, Split
 from experiments._flags import training_parser
 from experiments._networks import Perceptron
@@ -53,4 +53,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_training_command(main)

@@ -39,6 +39,7 @@ def fit(
     resume: bool = False,
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
+    compiler_options: Mapping[str, Any] | None = None,
 ) -> tuple[Model, History]:
     """Train `model` on shuffled batches, with a step that is compiled once.
 
@@ -67,6 +68,7 @@ def fit(
         settings: What else must be the same to resume, such as the learning rate, which cannot
             be read from an optimiser.
         progress: Whether to show a bar on standard error.
+        compiler_options: XLA's options for the step, as `jax.jit` takes them.
 
     Returns:
         The trained model, and a record per epoch: its "epoch" from 1, each level's mean training
@@ -84,7 +86,7 @@ def fit(
     data = training_rows(x, y, tax, weights)
     batch_size = min(batch_size, len(data.weights))
     losses_fn = losses_fn or _tree_losses(tax)
-    step = make_step(model, optimizer, losses_fn, gradient, seed)
+    step = make_step(model, optimizer, losses_fn, gradient, seed, compiler_options=compiler_options)
     levels = count_losses(model, losses_fn, take(data, np.arange(batch_size)))
 
     start, checkpoints = Progress(initial_state(model, optimizer, levels), [], 0.0), None

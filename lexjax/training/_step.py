@@ -1,9 +1,8 @@
 """The compiled training step, and the state that it carries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -46,8 +45,8 @@ class Tally(NamedTuple):
 class TrainState(NamedTuple):
     """Everything that the next step depends on. Checkpoints name their arrays by these fields."""
 
-    params: chex.ArrayTree
-    state: chex.ArrayTree
+    params: Any
+    state: Any
     optimizer: optax.OptState
     step: Int[Array, ""]
     tally: Tally
@@ -59,6 +58,8 @@ def make_step(
     losses_fn: LossesFn,
     gradient: Gradient,
     seed: int,
+    *,
+    compiler_options: Mapping[str, Any] | None = None,
 ) -> Callable[[TrainState, Batch], TrainState]:
     """A compiled step. It consumes the state that it is given, to update it in place."""
     if gradient not in ("sum", "lexicographic"):
@@ -83,7 +84,7 @@ def make_step(
             now.tally.add(losses, batch.weights.sum(), now.step + 1),
         )
 
-    return jax.jit(step, donate_argnums=0)
+    return jax.jit(step, donate_argnums=0, compiler_options=dict(compiler_options or {}))
 
 
 def initial_state(model: Model, optimizer: optax.GradientTransformation, levels: int) -> TrainState:
