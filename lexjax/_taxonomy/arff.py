@@ -8,6 +8,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +41,10 @@ class Table(NamedTuple):
         names: The attributes, in order, without the hierarchical one. A second "x" is "x (2)".
         columns: One per name: floats with NaN where a value is missing, or strings with None.
         categories: The declared values of each nominal attribute.
-        label_name: The hierarchical attribute.
+        label_name: The hierarchical attribute, or "" if there is none.
         hierarchy: Every node of the tree, sorted.
         labels: For each row, its deepest nodes, sorted; or None where the label is "?".
+        lines: The line of each row.
     """
 
     names: list[str]
@@ -51,6 +53,7 @@ class Table(NamedTuple):
     label_name: str
     hierarchy: list[Path]
     labels: list[list[Path] | None]
+    lines: list[int]
 
 
 class _Attribute(NamedTuple):
@@ -61,37 +64,51 @@ class _Attribute(NamedTuple):
 
 def hierarchy_paths(text: str) -> list[Path]:
     """The path of every node of the hierarchical attribute, sorted."""
-    attributes, label, lines = _read_header(text)
-    labels = (row[label] for row in _rows(lines, attributes, label))
+    attributes, label, lines = _read_header(text.split("\n"), needs_tree=True)
+    labels = (row[label] for row in _rows(list(lines), attributes, label))
     return sort_paths(filter(None, set(_spellings(attributes[label].values, labels).values())))
 
 
 def read_table(text: str) -> Table:
     """The attributes, the tree and each row's label."""
-    attributes, label, lines = _read_header(text)
-    numbers = [number for number, _ in lines]
-    if weighted := [number for number, line in lines if line[-1] == "}" and _WEIGHT.search(line)]:
-        warn(f"Rows have weights, first on line {weighted[0]}. The weights were left out.")
-    cells = list(zip(*_rows(lines, attributes, label), strict=True)) or [()] * len(attributes)
-    target, labels = attributes.pop(label), cells.pop(label)
-    spellings = _spellings(target.values, iter(labels))
-    return Table(
-        names=[attribute.name for attribute in attributes],
-        columns=[_column(*pair, numbers) for pair in zip(attributes, cells, strict=True)],
-        categories={name: values for name, kind, values in attributes if kind == "nominal"},
-        label_name=target.name,
-        hierarchy=sort_paths(filter(None, set(spellings.values()))),
-        labels=[_label(*pair, spellings) for pair in zip(labels, numbers, strict=True)],
-    )
+    return next(read_tables(text.split("\n"), needs_tree=True))
 
 
-def _read_header(text: str) -> tuple[list[_Attribute], int, list[_Line]]:
-    """The attributes, the place of the hierarchical one, and the lines of data."""
-    if not text.strip():
-        raise ValueError("It is empty.")
+def read_tables(
+    text: Iterable[str], *, cells: int | None = None, needs_tree: bool = False
+) -> Iterator[Table]:
+    """`read_table` of a file's lines, in one or more parts of about that many `cells`."""
+    attributes, label, remaining = _read_header(text, needs_tree=needs_tree)
+    others = [attribute for i, attribute in enumerate(attributes) if i != label]
+    spellings, rows = None, cells and max(cells // len(attributes), 100)
+    while (lines := list(islice(remaining, rows))) or spellings is None:
+        numbers = [number for number, _ in lines]
+        if weighted := [at for at, line in lines if line[-1] == "}" and _WEIGHT.search(line)]:
+            warn(f"Rows have weights, first on line {weighted[0]}. The weights were left out.")
+        values = list(zip(*_rows(lines, attributes, label), strict=True)) or [()] * len(attributes)
+        labels = values.pop(label) if label >= 0 else ("?",) * len(lines)
+        if spellings is None:
+            spellings = _spellings(attributes[label].values, iter(labels)) if label >= 0 else {}
+        yield Table(
+            names=[attribute.name for attribute in others],
+            columns=[_column(*pair, numbers) for pair in zip(others, values, strict=True)],
+            categories={name: listed for name, kind, listed in others if kind == "nominal"},
+            label_name=attributes[label].name if label >= 0 else "",
+            hierarchy=sort_paths(filter(None, set(spellings.values()))),
+            labels=[_label(*pair, spellings) for pair in zip(labels, numbers, strict=True)],
+            lines=numbers,
+        )
+
+
+def _read_header(
+    text: Iterable[str], *, needs_tree: bool
+) -> tuple[list[_Attribute], int, Iterator[_Line]]:
+    """The attributes, the place of the hierarchical one or -1, and the lines of data."""
     lines = _lines(text)
+    if not (declarations := _declarations(lines)):
+        raise ValueError("It is empty.")
     attributes: dict[str, _Attribute] = {}
-    for number, line in _declarations(lines):
+    for number, line in declarations:
         if line.split(maxsplit=1)[0].lower() == "@relation":
             continue
         attribute = _attribute(line, number)
@@ -101,17 +118,17 @@ def _read_header(text: str) -> tuple[list[_Attribute], int, list[_Line]]:
             name = f"{attribute.name} ({copies})"
         attributes[name] = attribute._replace(name=name)
     found = [i for i, (_, kind, _) in enumerate(attributes.values()) if kind == "hierarchical"]
-    if len(found) != 1:
+    if len(found) > 1 or (not found and (needs_tree or not attributes)):
         raise ValueError(
             f"The ARFF header has {len(found)} hierarchical attributes, but needs exactly one, "
             "such as: @attribute class hierarchical bike,bike/bell,car"
         )
-    return list(attributes.values()), found[0], list(lines)
+    return list(attributes.values()), found[0] if found else -1, lines
 
 
-def _lines(text: str) -> Iterator[_Line]:
+def _lines(text: Iterable[str]) -> Iterator[_Line]:
     """The numbered lines that hold anything, without their comments."""
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text, 1):
         if "%" in line:
             line = _BEFORE_COMMENT.findall(line)[0]
         if (line := line.strip()).strip(", \t"):

@@ -5,21 +5,22 @@ Nothing here knows about trees. Every cell stays the string that was typed, less
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from lexjax._taxonomy.hints import nearest
 
-_DELIMITERS = "\t;|,"
+DELIMITERS = "\t;|,"
+LONGEST_ROW = 10_000_000  # Characters. A stream is read this far ahead to find a closing quote.
 _SNIFFED_ROWS = 1000
 _TITLE_ROWS = 20
-_EXCEL_HINT = re.compile(r'\s*"?sep=(.)"?[,;\t ]*(?=\n)')
+EXCEL_HINT = re.compile(r'\s*"?sep=(.)"?[,;\t ]*(?=\n)')
 _SEPARATING_COMMA = re.compile(r"(?<!\d),(?! )|,(?![ \d])")  # Not "tea, coffee" and not "1,5".
 
 
 class Row(NamedTuple):
-    """The cells that start on `line`, counted from 1, without the empty ones at the end."""
+    """The cells that start on `line`, counted from 1."""
 
     line: int
     cells: list[str]
@@ -59,17 +60,17 @@ class Table(NamedTuple):
 
 def sniff_delimiter(text: str) -> str | None:
     """The tab, semicolon, bar or comma that separates cells, or None if there is one column."""
-    if hint := _EXCEL_HINT.match(text):
+    if hint := EXCEL_HINT.match(text):
         return hint[1]
     samples = {
-        mark: [cells for _, cells in islice(_records(text, mark, strict=False), _SNIFFED_ROWS)]
-        for mark in _DELIMITERS
+        mark: [cells for _, cells in islice(_filled(text, mark, strict=False), _SNIFFED_ROWS)]
+        for mark in DELIMITERS
     }
     split = {
         mark: sum(len(cells) > 1 and not any(map(_opens_quote, cells)) for cells in rows)
         for mark, rows in samples.items()
     }
-    rivals = [mark for mark in _DELIMITERS if split[mark] == max(split.values()) > 0]
+    rivals = [mark for mark in DELIMITERS if split[mark] == max(split.values()) > 0]
     prose = not _SEPARATING_COMMA.search(text)
     if prose and "," in rivals and (len(rivals) > 1 or 2 * split[","] <= len(samples[","])):
         rivals.remove(",")
@@ -84,15 +85,11 @@ def sniff_delimiter(text: str) -> str | None:
 
 
 def read_rows(text: str, delimiter: str | None) -> list[Row]:
-    """The rows that are not blank. Quotes work as in CSV, and None keeps each line whole."""
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\n'):
-        raise ValueError(f"`delimiter` must be one character such as ';'; got {delimiter!r}.")
-    rows = []
-    for line, cells in _records(text, delimiter or "\0", strict=True):
-        while cells and not cells[-1]:
+    """The rows that are not blank, without the empty cells at their ends."""
+    rows = list(_filled(text, delimiter, strict=True))
+    for _, cells in rows:
+        while not cells[-1]:
             cells.pop()
-        if cells:
-            rows.append(Row(line, cells))
     return rows
 
 
@@ -129,22 +126,36 @@ def make_table(rows: Sequence[Row], header_index: int | None) -> Table:
 
 
 def _opens_quote(cell: str) -> bool:
-    return cell.startswith('"') and cell.count('"') == 1
+    return cell.startswith('"') and '"' not in cell[1:].replace('""', "")
+
+
+def _filled(text: str, delimiter: str | None, *, strict: bool) -> Iterator[Row]:
+    return (row for row in records([text], delimiter, strict=strict) if any(row.cells))
 
 
 # The csv module would drop the quotes of `"Best" sellers`, and limits a cell's size process-wide.
-def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def records(blocks: Iterable[str], delimiter: str | None, *, strict: bool = True) -> Iterator[Row]:
+    """Every row of a text that comes in blocks. A row of bare delimiters has no cells.
+
+    Quotes work as in CSV, and a `delimiter` of None keeps each line whole.
+    """
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\n'):
+        raise ValueError(f"`delimiter` must be one character such as ';'; got {delimiter!r}.")
+    delimiter = delimiter or "\0"
     mark, pad = re.escape(delimiter), "[" + " \t\xa0".replace(delimiter, "") + "]*+"
     cell_pattern = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{pad}(?={mark}|\n)|[^{mark}\n]*')
-    hint = _EXCEL_HINT.match(text)
-    text = text if text.endswith("\n") else text + "\n"
-    start = hint.end() if hint else 0
+    blocks = iter(blocks)
+    text, more = _topped_up("", blocks)
+    start = hint.end() + 1 if (hint := EXCEL_HINT.match(text)) else 0
     line = 1 + text.count("\n", 0, start)
     while start < len(text):
         end = text.index("\n", start)
         whole = text[start:end]
-        if '"' not in whole:
-            cells = [cell.strip() for cell in whole.split(delimiter)]
+        if len(whole) > LONGEST_ROW:
+            cells = []
+        elif '"' not in whole:
+            cells = list(map(str.strip, whole.split(delimiter)))
+            cells = cells if any(cells) else []
         else:
             cells, end = [], start - 1
             while not cells or text[end] != "\n":
@@ -159,7 +170,23 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, 
                     )
                 cells.append(cell)
                 end = match.end()
-        if any(cells):
-            yield line, cells
+        if end - start > LONGEST_ROW:
+            raise ValueError(
+                f"Line {line} starts a row of more than {LONGEST_ROW:,} characters, which is the "
+                "limit. Check its quotes and line ends."
+            )
+        yield Row(line, cells)
         line += text.count("\n", start, end + 1)
         start = end + 1
+        if more and len(text) - start <= LONGEST_ROW + 1:
+            (text, more), start = _topped_up(text[start:-1], blocks), 0
+
+
+def _topped_up(text: str, blocks: Iterator[str]) -> tuple[str, bool]:
+    """`text` and enough blocks for any row, with a last "\\n"; and whether more blocks may come."""
+    parts, size = [text], len(text)
+    for block in blocks:
+        parts.append(block)
+        if (size := size + len(block)) > 1.5 * LONGEST_ROW:
+            return "".join([*parts, "\n"]), True
+    return "".join(parts).removesuffix("\n") + "\n", False

@@ -17,8 +17,8 @@ Format = Literal["paths", "levels", "edges", "ids", "json", "arff"]
 _JSON = re.compile(
     r"""(\s*+(#|/\*).*+)*+\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))"""
 )
-_ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
-_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
+ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
+MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
 _ESCAPED_ARROW = re.compile(r"\w ?&gt; ?[^\W\d]")
 # The fences and rules of text pasted from Markdown, and comments as JavaScript writes them.
 _NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*---[-|: ]*|// .*)$", re.MULTILINE)
@@ -53,9 +53,9 @@ def read_paths(text: str, options: Options) -> tuple[Sequence[Any], Literal["unk
     """The paths in `text`, and what one that stops at an inner node means."""
     format, sep = options.format, options.sep
     text = _NOT_CONTENT.sub("", text)
-    if format is None and _MARKUP.match(text):
+    if format is None and MARKUP.match(text):
         raise ValueError("It is XML or a web page. Save the tree as text, CSV or JSON.")
-    if format == "arff" or (format is None and _ARFF.match(text)):
+    if format == "arff" or (format is None and ARFF.match(text)):
         paths = hierarchy_paths(text)
     elif format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text)):
         document = json_form.parse(text, nested.without_repeats)
