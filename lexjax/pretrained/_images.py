@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 
 # Pillow reads these only with a plug-in. They count as images so that they are reported.
 _HEIF_SUFFIXES = (".heic", ".heif")
-IMAGE_SUFFIXES = frozenset(
-    ".avif .bmp .gif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
-).union(_HEIF_SUFFIXES)
+_NAMES = "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
+IMAGE_SUFFIXES = frozenset([*(f".{name}" for name in _NAMES.split()), *_HEIF_SUFFIXES])
 # Pillow hands these to other programs to draw, whatever the file is called.
 _PROGRAM_FORMATS = ("EPS", "WMF")
 

@@ -1,7 +1,7 @@
 """From a picture to a network's input, as its publisher's files prescribe."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Framing:
         resample: The number of Pillow's filter.
         mean: Subtracted from each channel's bytes.
         std: Then divides them.
+        rounded: Halves an odd margin: transformers rounds down, and timm to even.
     """
 
     size: int
@@ -35,6 +36,7 @@ class Framing:
     resample: int
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    rounded: Callable[[np.ndarray], np.ndarray] = np.floor
 
     def __call__(self, item: Any) -> UInt8[np.ndarray, "size size 3"]:
         image, box = read_image(item), None
@@ -44,12 +46,12 @@ class Framing:
             short = int(self.size / self.kept + 1e-6)
             sides = np.array(image.size)
             resized = short * sides // sides.min()
-            corner = (resized - self.size) // 2
+            corner = self.rounded((resized - self.size) / 2)
             box = (*corner * sides / resized, *(corner + self.size) * sides / resized)
         return np.asarray(image.resize((self.size, self.size), self.resample, box))
 
     def settings(self) -> dict[str, object]:
-        """All but the size, which a user may choose."""
+        """What the publisher's files decide."""
         return {"kept": self.kept, "resample": self.resample, "mean": self.mean, "std": self.std}
 
 
@@ -79,6 +81,8 @@ class ImageBackbone(nnx.Module):
 def read_framing(source: Source, image_size: int | None) -> Framing:
     """The publisher's framing, scaled to `image_size` if there is one."""
     config = source.read("config.json")
+    if config.get("num_channels", 3) != 3:
+        raise NotImplementedError("images that are not RGB")
     if "pretrained_cfg" in config:
         framing = _timm_framing(config["pretrained_cfg"])
     else:
@@ -97,7 +101,7 @@ def _timm_framing(settings: dict[str, Any]) -> Framing:
         raise NotImplementedError(f"the crop mode {settings['crop_mode']}")
     mean, std = (_channels(settings[name], 255) for name in ("mean", "std"))
     resample = _PILLOW_FILTERS[settings["interpolation"]]
-    return Framing(settings["input_size"][-1], settings["crop_pct"], resample, mean, std)
+    return Framing(settings["input_size"][-1], settings["crop_pct"], resample, mean, std, np.round)
 
 
 def _transformers_framing(settings: dict[str, Any], family: str) -> Framing:

@@ -15,6 +15,8 @@ from lexjax.pretrained._source import Source
 from lexjax.pretrained._weights import Weights, parameter
 
 _EPSILON = 1e-5
+_SHOWN_BY_WEIGHTS = ("channels", "layers", "num_classes")
+_USUAL = (("global_pool", "avg"), ("in_chans", 3))
 _Pair = tuple[str, str]  # The names of a convolution and of its batch norm.
 
 
@@ -43,9 +45,14 @@ class ResNet(ImageBackbone):
 
     def __init__(self, source: Source, image_size: int | None) -> None:
         config = source.read("config.json")
-        for option in ("downsample_in_first_stage", "downsample_in_bottleneck", "model_args"):
-            if config.get(option):
-                raise NotImplementedError(option)
+        options = [name for name, on in config.items() if on and name.startswith("downsample_in")]
+        options += [
+            name
+            for name, value in config.get("model_args", {}).items()
+            if name not in _SHOWN_BY_WEIGHTS and (name, value) not in _USUAL
+        ]
+        if options:
+            raise NotImplementedError(f"the option {options[0]}")
         if config.get("hidden_act", "relu") != "relu":
             raise NotImplementedError(f"the activation {config['hidden_act']}")
         self.framing = read_framing(source, image_size)

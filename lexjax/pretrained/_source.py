@@ -116,9 +116,9 @@ def _ask_hub(name: str, download: Callable[..., str], **options: Any) -> str:
     except errors.RevisionNotFoundError:
         raise ValueError(f"The encoder {name} has no revision {options['revision']}.") from None
     except Exception as error:  # The client's HTTP library, and so its errors, vary by version.
-        if isinstance(error, errors.EntryNotFoundError) and hasattr(error, "response"):
-            if not isinstance(error, errors.LocalEntryNotFoundError):
-                raise _no_weights(name) from None
+        is_offline = isinstance(error, errors.LocalEntryNotFoundError)
+        if isinstance(error, errors.EntryNotFoundError) and not is_offline:
+            raise _no_weights(name) from None
         pin = f" --revision {options['revision']}" if options["revision"] else ""
         raise OSError(
             f"Could not download the encoder {name} from Hugging Face "

@@ -1,0 +1,69 @@
+"""Against what transformers, sentence-transformers and timm computed; see record.py."""
+
+import os
+
+import jax
+import numpy as np
+import pytest
+from huggingface_hub import try_to_load_from_cache
+
+from lexjax.pretrained import load_backbone
+from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER, open_encoder
+from tests.pretrained import tiny
+from tests.pretrained.samples import REAL, TEXTS, images
+
+TINY = ["dinov2", "vit", "resnet", "timm", "bert", "distilbert", "mpnet", "roberta", "xlm-roberta"]
+ALWAYS_TRIED = [DEFAULT_IMAGE_ENCODER, "sentence-transformers/all-MiniLM-L6-v2"]
+
+
+def recorded(which, name):
+    with np.load(tiny.RECORDED / f"{which}.npz") as outputs:
+        return outputs[name]
+
+
+def distance(ours, theirs):
+    """The worst row's error, relative to its length."""
+    assert ours.shape == theirs.shape
+    return max(np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1))
+
+
+def embedded(encoder):
+    vectors, problems = encoder.embed(TEXTS if encoder.kind == "text" else images())
+    assert not problems
+    return vectors
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_each_architecture(name, offline):
+    assert distance(embedded(open_encoder(tiny.RECORDED / name)), recorded("tiny", name)) < 1e-5
+
+
+def test_a_size_that_is_not_the_publishers_nor_a_multiple_of_the_patch(offline):
+    encoder = open_encoder(tiny.RECORDED / "vit", image_size=43)
+    assert distance(embedded(encoder), recorded("tiny", "vit-43")) < 1e-5
+
+
+@pytest.mark.parametrize(("folder", "items"), [(tiny.IMAGE, images()), (tiny.TEXT, TEXTS)])
+def test_the_public_backbone(folder, items):
+    backbone = load_backbone(folder)
+    features = np.asarray(jax.jit(lambda module, x: module(x))(backbone, backbone.prepare(items)))
+    assert features.shape == (len(items), backbone.width)
+    assert distance(features, recorded("tiny", folder.name)) < 1e-5
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_weights(name, monkeypatch, tmp_path, pytestconfig):
+    if name not in ALWAYS_TRIED and not os.environ.get("LEXJAX_TEST_ALL_ENCODERS"):
+        pytest.skip("needs 2 GB of real weights: set LEXJAX_TEST_ALL_ENCODERS=1")
+    monkeypatch.setenv("LEXJAX_CACHE_DIR", str(tmp_path))
+    # The user's own copy is read if there is one. A download stays out of the home folder.
+    if isinstance(try_to_load_from_cache(name, "model.safetensors"), str):
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    else:
+        downloads = pytestconfig.cache.mkdir("hub")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(downloads))
+    try:
+        encoder = open_encoder(name)
+    except OSError:
+        pytest.skip(f"needs the real weights of {name}, which could not be downloaded")
+    assert distance(embedded(encoder), recorded("real", name)) < 1e-4
