@@ -14,6 +14,7 @@ from lexjax.pretrained._source import Source
 
 # Attention's memory grows with the fourth power of the size.
 _SIZES = range(16, 1025)
+_MOST_ELONGATED = 32
 _PILLOW_FILTERS = {"nearest": 0, "lanczos": 1, "bilinear": 2, "bicubic": 3}
 
 
@@ -39,20 +40,22 @@ class Framing:
     rounded: Callable[[np.ndarray], np.ndarray] = np.floor
 
     def __call__(self, item: Any) -> UInt8[np.ndarray, "size size 3"]:
-        image, box = read_image(item), None
-        if self.kept:
-            # Resizing the square alone equals resizing and then cropping, but a picture of
-            # 1 × 10,000 pixels does not grow to gigabytes on the way.
-            short = int(self.size / self.kept + 1e-6)
-            sides = np.array(image.size)
-            resized = short * sides // sides.min()
-            corner = self.rounded((resized - self.size) / 2)
-            box = (*corner * sides / resized, *(corner + self.size) * sides / resized)
-        return np.asarray(image.resize((self.size, self.size), self.resample, box))
+        image = read_image(item)
+        if self.kept is None:
+            return np.asarray(image.resize((self.size, self.size), self.resample))
+        # The ends of a strip would be cropped anyway, but only after growing to gigabytes.
+        image = self._centre(image, np.minimum(image.size, _MOST_ELONGATED * min(image.size)))
+        short = int(self.size / self.kept + 1e-6)
+        width, height = (short * side // min(image.size) for side in image.size)
+        return np.asarray(self._centre(image.resize((width, height), self.resample), self.size))
 
     def settings(self) -> dict[str, object]:
         """What the publisher's files decide."""
         return {"kept": self.kept, "resample": self.resample, "mean": self.mean, "std": self.std}
+
+    def _centre(self, image: Any, sides: int | np.ndarray) -> Any:
+        corner = self.rounded(np.subtract(image.size, sides) / 2).astype(int)
+        return image.crop((*corner, *(corner + sides)))
 
 
 class ImageBackbone(nnx.Module):
