@@ -161,7 +161,7 @@ def open_encoder(
     return Encoder(backbone, {**identity, "image_size": size})
 
 
-@functools.lru_cache(maxsize=2, typed=True)  # One for texts and one for images.
+@functools.lru_cache(maxsize=4, typed=True)  # A model opens its encoders at every prediction.
 def _load(source: Source, image_size: int | None) -> tuple[Backbone, str]:
     backbone = build(source, image_size)
     with source.weights().open("rb") as file:

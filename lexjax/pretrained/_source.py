@@ -1,6 +1,7 @@
 """An encoder's files, from a local folder or from Hugging Face. None of them can run code."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Callable
@@ -90,13 +91,19 @@ def locate(name_or_folder: str | os.PathLike[str], revision: str | None = None) 
             f"The encoder's folder {text} does not exist. If it has moved, give its new place."
         )
     else:
-        download = require("huggingface_hub").snapshot_download
-        options = {"allow_patterns": _SETTINGS, "tqdm_class": _NoBar}
-        folder = Path(_ask_hub(name, download, revision=asked or revision, **options))
+        hub_cache = require("huggingface_hub.constants").HF_HUB_CACHE
+        folder = _snapshot(name, asked or revision, hub_cache)
         revision = folder.name
     files = [file.stat() for file in (folder / f for f in [*_SETTINGS, WEIGHTS]) if file.is_file()]
     stamp = tuple((file.st_ino, file.st_size, file.st_mtime_ns) for file in files)
     return Source(name, revision, folder, stamp)
+
+
+@functools.cache  # A process asks once, and so keeps to one revision.
+def _snapshot(name: str, revision: str | None, hub_cache: str) -> Path:
+    download = require("huggingface_hub").snapshot_download
+    options = {"allow_patterns": _SETTINGS, "cache_dir": hub_cache, "tqdm_class": _NoBar}
+    return Path(_ask_hub(name, download, revision=revision, **options))
 
 
 def _ask_hub(name: str, download: Callable[..., str], **options: Any) -> str:

@@ -1,5 +1,4 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -91,12 +90,3 @@ def test_a_folder_that_cannot_be_opened_is_named(tmp_path, monkeypatch):
 def test_what_is_no_folder_of_images(name, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read_folder(make(tmp_path, "cat/a.txt") / name)
-
-
-def test_importing_needs_none_of_the_extra_nor_another_framework():
-    program = """
-import sys, lexjax.pretrained._embed
-loaded = {"PIL", "huggingface_hub", "tokenizers", "torch", "tensorflow"} & set(sys.modules)
-assert not loaded, loaded
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)

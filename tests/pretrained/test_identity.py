@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
+from huggingface_hub import errors
 from safetensors.numpy import load_file, save_file
 
-from lexjax.pretrained import load_backbone
+from lexjax.pretrained import _source, load_backbone
 from lexjax.pretrained._embed import open_encoder
 from tests.pretrained import tiny
 
@@ -41,6 +44,7 @@ def test_a_model_gets_its_own_revision_after_the_name_has_moved_on():
     identity = json.loads(json.dumps(open_encoder("some/name", image_size=21).identity))
     assert (identity["name"], identity["revision"]) == ("some/name", tiny.REVISION)
     tiny.pose_as("some/name", tiny.OTHER_IMAGE, "2" * 40)
+    _source._snapshot.cache_clear()  # As in a later process.
     assert open_encoder("some/name").identity["digest"] != identity["digest"]
     assert open_encoder("some/name", expect=identity).identity == identity
     assert open_encoder(f"some/name@{tiny.REVISION}", image_size=21).identity == identity
@@ -172,8 +176,49 @@ def test_with_no_network_the_message_says_how_to_use_a_folder():
         open_encoder("some/name", expect={"name": "some/name", "revision": tiny.REVISION})
 
 
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (errors.RepositoryNotFoundError, "neither a folder nor a public model"),
+        (errors.GatedRepoError, "is gated"),
+        (errors.RevisionNotFoundError, "has no revision v2"),
+    ],
+)
+def test_what_the_hub_refuses(error, message, monkeypatch):
+    refusal = mock.Mock(side_effect=error("no", response=mock.Mock(headers={})))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refusal)
+    with pytest.raises(ValueError, match=message):
+        open_encoder("some/name@v2")
+
+
+def test_weights_are_downloaded_only_for_an_encoder_that_can_run(copy, monkeypatch):
+    folder = copy("bert")
+    (folder / "model.safetensors").unlink()
+    tiny.pose_as("some/bert", folder)
+    edit(folder / "config.json", model_type="llama")
+    tiny.pose_as("some/llama", folder)
+    download = mock.Mock(side_effect=lambda name, **_: tiny.pose_as(name, tiny.TEXT))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(ValueError, match="llama"):
+        open_encoder("some/llama")
+    assert open_encoder("some/bert").width == 32
+    download.assert_called_once_with("some/bert", filename="model.safetensors", revision="1" * 40)
+
+
 @pytest.mark.parametrize(("module", "name"), [("tokenizers", None), ("huggingface_hub", "a/b")])
 def test_a_missing_extra_says_what_to_install(module, name, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=r"pip install '\.\[pretrained\]'"):
         load_backbone(name or tiny.TEXT)
+
+
+def test_a_new_process_loads_the_extra_only_on_use_and_no_other_framework():
+    tiny.pose_as("some/name", tiny.TEXT)
+    program = """
+import sys
+from lexjax.pretrained import load_backbone
+assert not {"PIL", "huggingface_hub", "tokenizers"} & set(sys.modules)
+assert load_backbone("some/name").width == 32
+assert not {"torch", "tensorflow"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
