@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from fractions import Fraction
 from typing import Any
 
@@ -15,6 +14,7 @@ from lexjax._answers.predict import Rule, chosen_paths
 from lexjax._answers.probabilities import checked_probabilities
 from lexjax._core.numerics import is_traced
 from lexjax._taxonomy.encoding import UNKNOWN, checked_labels
+from lexjax._taxonomy.hints import warn
 from lexjax._taxonomy.tree import Taxonomy
 
 
@@ -46,26 +46,33 @@ def calibrate(
     >>> round(calibrate(p, tax.encode(["bike", "car", "car"]), tax, max_error=0.25), 4)
     0.75
     """
-    share = _checked_share(max_error)
+    _checked_share(max_error)
     p, y = held_out_rows(p, y, tax, "calibrate")
     _check_complete(y)
-    rank = math.ceil((len(y) + 1) * (1 - share))
-    if rank > len(y):
+    confidence, scores = path_scores(p, y, tax, rule)
+    return conformal_threshold(scores, confidence.max(), max_error, "Hold out more rows")
+
+
+def conformal_threshold(
+    scores: NDArray[np.floating], surest: float, max_error: float, get_rows: str
+) -> float:
+    """`calibrate`, from the `path_scores` of its rows and the largest of their probabilities."""
+    share = _checked_share(max_error)
+    rank = math.ceil((len(scores) + 1) * (1 - share))
+    if rank > len(scores):
         raise ValueError(
             f"To promise max_error={max_error}, {math.ceil(1 / share - 1)} rows are needed, but "
-            f"there are {len(y)}. Hold out more rows, or allow a larger error."
+            f"there are {len(scores)}. {get_rows}, or allow a larger error."
         )
-    confidence, scores = path_scores(p, y, tax, rule)
     score = np.sort(scores)[rank - 1]
     if score < 0:
         return 0.0
     threshold = just_above(score)
-    if threshold > confidence.max():
-        warnings.warn(
+    if threshold > surest:
+        warn(
             f"At max_error={max_error} every held-out answer stops at the root, since the model is "
             "wrong even where it is surest. Allow a larger error or, if many probabilities are "
-            "exactly 1, soften them with fit_temperature.",
-            stacklevel=2,
+            "exactly 1, soften them with fit_temperature."
         )
     return float(threshold)
 

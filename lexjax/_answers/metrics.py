@@ -54,8 +54,7 @@ def evaluate(
     wrong_rows = wrong.any(axis=1)
     indices = node_indices(tax)
     true_nodes, guessed_nodes = _nodes_of(y, indices), _nodes_of(guess, indices)
-    is_true = (true_nodes >= 0) | (y == OFF_TREE)
-    is_guessed = (guessed_nodes >= 0) | (guess == OFF_TREE)
+    is_true, is_guessed = _is_node(y, indices), _is_node(guess, indices)
     shared = right & is_true
 
     scores = {
@@ -75,6 +74,18 @@ def evaluate(
         judged = guessed_nodes[y != UNKNOWN]
         scores["per_node"] = _node_table(true_nodes, judged, true_nodes[shared], tax)
     return scores
+
+
+def weighted_f1(
+    y: _Columns, guess: _Columns, tax: Taxonomy, weights: NDArray[np.floating]
+) -> float:
+    """`evaluate`'s h_f1, where each row counts by its weight."""
+    indices = node_indices(tax)
+    is_true, is_guessed = _is_node(y, indices), _is_node(guess, indices)
+    shared, true, guessed = (
+        nodes.sum(axis=1) @ weights for nodes in (is_true & (guess == y), is_true, is_guessed)
+    )
+    return _share(2 * shared, true + guessed) or 0.0
 
 
 def contradictions(y: _Columns, guess: _Columns) -> NDArray[np.bool_]:
@@ -98,6 +109,10 @@ def _share(count: Any, total: Any) -> float | None:
 def _nodes_of(columns: _Columns, indices: list[_Columns]) -> _Columns:
     nodes = [index[np.maximum(column, 0)] for index, column in zip(indices, columns.T, strict=True)]
     return np.where(columns >= 0, np.stack(nodes, axis=1), -1)
+
+
+def _is_node(columns: _Columns, indices: list[_Columns]) -> NDArray[np.bool_]:
+    return (_nodes_of(columns, indices) >= 0) | (columns == OFF_TREE)
 
 
 def _coherency(guess: _Columns, tax: Taxonomy) -> dict[str, float | None]:

@@ -6,12 +6,17 @@ import dataclasses
 import functools
 import unicodedata
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
+
+from lexjax._estimator.cells import as_strings
+from lexjax._estimator.inputs import Column
 
 _SPELLED_WORDS = 100  # Spelling out a long text multiplies its cost, and adds little to its words.
 _SPELLED_CHARACTERS = 1000
@@ -29,15 +34,17 @@ _character_counter = functools.partial(
 class Ngrams:
     """Words and word pairs, and runs of 2 to 5 characters in a word. Each kind has unit length."""
 
+    is_sparse: ClassVar = True
+    column: Column
     words: list[str]
     characters: list[str]
     idf: NDArray[np.float32]
 
     @classmethod
-    def fit(cls, texts: Sequence[str], most: int) -> Ngrams:
+    def fit(cls, column: pd.Series, most: int) -> Ngrams:
         """Keep the `most` commonest n-grams, half of them for each kind."""
-        stride = 1 + sum(map(len, texts)) // _SAMPLED_CHARACTERS
-        texts = [_folded(text) for text in texts[::stride]]
+        stride = 1 + sum(map(len, as_strings(column))) // _SAMPLED_CHARACTERS
+        texts = _folded(column.iloc[::stride])
         words, characters = _word_counter(), _character_counter()
         kept, frequencies = [], []
         for counter, counts in (
@@ -49,15 +56,15 @@ class Ngrams:
             kept.append(counter.get_feature_names_out()[commonest].tolist() if counts.nnz else [])
             frequencies.append(frequency[commonest])
         idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate(frequencies)))
-        return cls(kept[0], kept[1], idf.astype(np.float32))
+        return cls(column.name, kept[0], kept[1], idf.astype(np.float32))
 
     @property
     def size(self) -> int:
         """The number of features."""
         return len(self.idf)
 
-    def __call__(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        texts = [_folded(text) for text in texts]
+    def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix:
+        texts = _folded(frame[self.column])
         words, characters = self._counters
         blocks = [_counted(words, texts), _spelled(characters, texts)]
         for block, idf in zip(blocks, np.split(self.idf, [len(self.words)]), strict=True):
@@ -71,8 +78,8 @@ class Ngrams:
         return _word_counter(vocabulary=self.words), _character_counter(vocabulary=self.characters)
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+def _folded(column: pd.Series) -> list[str]:
+    return [unicodedata.normalize("NFKC", text).casefold() for text in as_strings(column)]
 
 
 def _counted(counter: CountVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:

@@ -20,8 +20,18 @@ OFF_TREE = -2
 _Columns = Sequence[dict[Path, int]]
 
 
-def encode(paths: Iterable[Path], columns: _Columns, *, strict: bool) -> NDArray[np.int32]:
-    """Each path's column at every level. If `strict`, a path off the tree is an error."""
+def encode(
+    paths: Iterable[Path],
+    columns: _Columns,
+    *,
+    strict: bool,
+    fix: str = "Correct them, add them to it, or pass unseen='wrong' to score them as wrong.",
+    numbers: Sequence[int] | None = None,
+) -> NDArray[np.int32]:
+    """Each path's column at every level. If `strict`, a path off the tree is an error.
+
+    That error ends with `fix`, and messages call the rows by their `numbers`.
+    """
     distinct: dict[Path, int] = {}
     rows = np.array([distinct.setdefault(path, len(distinct)) for path in paths], np.intp)
     codes = np.full((len(distinct), len(columns)), UNKNOWN, np.int32)
@@ -42,13 +52,11 @@ def encode(paths: Iterable[Path], columns: _Columns, *, strict: bool) -> NDArray
         if not kind:
             continue
         stray_rows = np.flatnonzero(np.isin(rows, list(kind)))
-        first = _explain(*kind[rows[stray_rows[0]]], row=stray_rows[0], columns=columns)
+        number = stray_rows[0] if numbers is None else numbers[stray_rows[0]]
+        first = _explain(*kind[rows[stray_rows[0]]], row=number, columns=columns)
         count = f"{len(stray_rows):,} of {len(rows):,} labels"
         if strict:
-            raise ValueError(
-                f"{first} In all, {count} are not in the taxonomy. Correct them, add them to it, "
-                "or pass unseen='wrong' to score them as wrong."
-            )
+            raise ValueError(f"{first} In all, {count} are not in the taxonomy. {fix}")
         warn(f"{count} leave the taxonomy, {outcome}. {first}")
     return codes[rows]
 

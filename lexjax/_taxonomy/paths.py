@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Set
-from itertools import islice, pairwise
+from itertools import count, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ Name = str | int
 Path = tuple[Name, ...]
 
 
-def clean_paths(paths: Iterable[Any], sep: str | None = None) -> Iterator[Path]:
-    """Yield each row of `paths` as a tuple of names, without its trailing blanks."""
+def clean_paths(
+    paths: Iterable[Any], sep: str | None = None, rows: Iterable[int] | None = None
+) -> Iterator[Path]:
+    """Yield each row of `paths` as a tuple of names. `rows` numbers them for messages."""
     check_sep(sep)
     # The cells of a table with one column are bare strings, which `sep` splits.
     one_column = sep is not None and getattr(paths, "shape", ())[1:] == (1,)
-    for row, path in enumerate(_rows(paths)):
+    for row, path in zip(count() if rows is None else rows, _rows(paths), strict=False):
         yield clean_path(path[0] if one_column else path, sep, row)
 
 

@@ -1,0 +1,75 @@
+"""A column's cells as numbers, dates or strings."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# What R, NumPy, pandas, Weka, Excel and databases write for a missing number.
+NO_NUMBER = ("", "NA", "NaN", "nan", "<NA>", "NaT", "None", "?", "#N/A", "NULL", "null", r"\N")
+DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
+
+
+def as_strings(column: pd.Series) -> list[str]:
+    """The cells without the spaces around them, and "" where missing. 7.0 is "7"."""
+    cells = column.to_numpy(object, na_value="", copy=True)
+    try:
+        return [cell.strip() if isinstance(cell, str) else _spelled(cell) for cell in cells]
+    except TypeError:
+        is_nested = np.array([not pd.api.types.is_scalar(cell) for cell in cells])
+        _refuse(column, is_nested, "one value", "Spread it over columns, or join it into a text")
+
+
+def parsed_numbers(cells: pd.Series) -> NDArray[np.float64]:
+    """The number in each string, or NaN."""
+    return pd.to_numeric(cells.str.replace("−", "-"), errors="coerce").to_numpy(float)
+
+
+def as_numbers(column: pd.Series) -> NDArray[np.float64]:
+    """Finite numbers, and NaN where missing."""
+    if column.dtype.kind in "fiub":
+        values = column.to_numpy(float, na_value=np.nan)
+        bad = np.isinf(values)
+    elif column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy(float)
+    else:
+        cells = pd.Series(as_strings(column), dtype=object)
+        values = parsed_numbers(cells)
+        bad = ~np.isfinite(values) & ~cells.isin(NO_NUMBER).to_numpy()
+    if bad.any():
+        fix = "Correct it or leave it empty; if the column is not numbers, set `column_kinds`"
+        _refuse(column, bad, "a finite number", fix)
+    return values
+
+
+def as_seconds(column: pd.Series) -> NDArray[np.float64]:
+    """Dates as seconds since 1970, and NaN where missing. A time with no zone is in UTC."""
+    if column.dtype.kind == "M":
+        dates = pd.to_datetime(column, utc=True)
+    else:
+        cells = pd.Series(as_strings(column), dtype=object)
+        dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
+        if (bad := (dates.isna() & ~cells.isin(NO_NUMBER)).to_numpy()).any():
+            _refuse(column, bad, "a date such as 2024-12-31", "Correct it, or leave it empty")
+    instants = dates.dt.tz_localize(None).to_numpy("datetime64[ms]")
+    return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+
+
+def _spelled(cell: Any) -> str:
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    if isinstance(cell, list | tuple | set | dict | np.ndarray):
+        raise TypeError
+    return cell.decode(errors="replace").strip() if isinstance(cell, bytes) else str(cell)
+
+
+def _refuse(column: pd.Series, bad: NDArray[np.bool_], expected: str, fix: str) -> NoReturn:
+    first, others = int(np.argmax(bad)), int(bad.sum()) - 1
+    cell = column.iloc[first]
+    shown = cell.item() if isinstance(cell, np.generic) else cell
+    more = f", nor are at least {others:,} more" if others else ""
+    raise ValueError(
+        f"Column {column.name!r} has {shown!r:.60} in row {column.index[first]}, which is not "
+        f"{expected}{more}. {fix}."
+    )

@@ -1,0 +1,120 @@
+"""Images and texts as the vectors of a pretrained encoder."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lexjax._estimator.cells import as_strings
+from lexjax._estimator.inputs import Column
+
+if TYPE_CHECKING:
+    from lexjax.pretrained._embed import Encoder
+
+Source = str | os.PathLike[str]
+
+_SAMPLE = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderOptions:
+    """What the user asks of the encoders: the estimator's arguments of these names."""
+
+    encoder: Source | Sequence[Source] | None = None
+    image_size: int | None = None
+    verbose: bool = False
+
+    @property
+    def _sources(self) -> Sequence[Source]:
+        return [self.encoder] if isinstance(self.encoder, str | os.PathLike) else self.encoder or []
+
+    def named(self) -> dict[str, Source]:
+        """For "text" and "image", the encoder that was given, if any."""
+        if not (sources := self._sources):
+            return {}
+        from lexjax.pretrained._embed import open_encoder
+
+        by_kind = {open_encoder(each, image_size=self.image_size).kind: each for each in sources}
+        if len(by_kind) < len(sources):
+            raise ValueError("`encoder` takes at most one encoder for texts and one for images.")
+        return by_kind
+
+    def open(self, kind: str, expect: dict[str, Any] | None = None) -> Encoder:
+        """The encoder for this kind of column. With `expect`, only the one of that identity."""
+        from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER, open_encoder
+
+        source = expect["name"] if expect else DEFAULT_IMAGE_ENCODER
+        if source not in self._sources:  # Else there is no need to fetch its latest revision.
+            source = self.named().get(kind, source)
+        return open_encoder(source, image_size=self.image_size, expect=expect)
+
+
+@dataclasses.dataclass(frozen=True)
+class Embeddings:
+    """A column's vectors, centred and scaled as a whole, which keeps their angles and distances."""
+
+    is_sparse: ClassVar = False
+    column: Column
+    kind: str
+    identity: dict[str, Any]
+    mean: NDArray[np.float32]
+    scale: float
+
+    @classmethod
+    def fit(cls, column: pd.Series, kind: str, options: EncoderOptions) -> Embeddings:
+        """Take the statistics from a spread of the rows. The cache keeps their vectors."""
+        encoder = options.open(kind)
+        items = [item for item in _items(column, kind) if not _is_blank(item)]
+        sample = items[:: 1 + len(items) // _SAMPLE]
+        vectors, problems = encoder.embed(sample, progress=options.verbose)
+        vectors = np.delete(vectors, list(problems), axis=0)
+        if not len(vectors):
+            reason = f"{sample[0]!s:.200}: {problems[0]}" if sample else "it is empty"
+            raise ValueError(f"No {kind} in column {column.name!r} can be read; {reason}.")
+        mean = vectors.mean(axis=0)
+        return cls(
+            column.name, kind, encoder.identity, mean, 1 / float((vectors - mean).std() or 1)
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.mean)
+
+    def __call__(
+        self, frame: pd.DataFrame, options: EncoderOptions, *, may_be_blank: bool
+    ) -> tuple[NDArray[np.float32], dict[int, str]]:
+        """The features, which are 0 for a blank cell; and by position, what could not be read."""
+        items = _items(frame[self.column], self.kind)
+        filled = [place for place, item in enumerate(items) if not _is_blank(item)]
+        encoder = options.open(self.kind, self.identity)
+        vectors, reasons = encoder.embed([items[i] for i in filled], progress=options.verbose)
+        features = np.zeros((len(items), self.size), np.float32)
+        features[filled] = np.nan_to_num((vectors - self.mean) * self.scale)
+        if not may_be_blank and self.kind == "image":
+            problems = dict.fromkeys(set(range(len(items))).difference(filled), "no image is named")
+        else:
+            problems = {}
+        problems |= {filled[place]: reason for place, reason in reasons.items()}
+        return features, {
+            place: f"{_name(items[place], frame.index[place])}: {reason}"
+            for place, reason in sorted(problems.items())
+        }
+
+
+def _items(column: pd.Series, kind: str) -> list[Any]:
+    return as_strings(column) if kind == "text" else column.tolist()
+
+
+def _is_blank(item: Any) -> bool:
+    return not item.strip() if isinstance(item, str) else pd.isna(item) is True
+
+
+def _name(item: Any, row: int) -> str:
+    return str(item) if isinstance(item, str | os.PathLike) and item else f"row {row}"

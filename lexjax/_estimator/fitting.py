@@ -1,0 +1,134 @@
+"""Training with averaged weights, until held-out rows stop improving."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from tqdm.auto import tqdm
+
+from lexjax._core.losses import agreeing_columns, agreement_loss
+from lexjax._estimator.features import Features
+from lexjax._estimator.network import Network, init_params
+from lexjax._estimator.recipe import Recipe
+from lexjax._estimator.step import Batches, make_trainer
+from lexjax._taxonomy.tree import Taxonomy
+from lexjax.training._checkpoints import Progress
+from lexjax.training._loop import History, Loop
+from lexjax.training._model import Model
+from lexjax.training._rows import Batch
+from lexjax.training._step import initial_state
+
+_LEAST_STEPS = 16  # In an epoch, which repeats the rows if they are few.
+_PATIENT_EPOCHS, _PATIENT_STEPS = 3, 120  # The least to wait for progress.
+_PROGRESS = 0.997  # A held-out loss must fall to this share of the best to count as better.
+_TEMPERATURES = 0.4, 4.0  # Held-out rows with no mistakes would drive it to 0.
+
+
+class Rows(NamedTuple):
+    """Labelled features."""
+
+    features: Features
+    y: NDArray[np.int32]
+    weights: NDArray[np.float32]
+
+    def take(self, rows: Any) -> "Rows":
+        """These rows."""
+        return Rows(self.features.take(rows), self.y[rows], self.weights[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitter:
+    """What two runs on the same data share: one to find the number of epochs, one on all rows."""
+
+    data: Rows
+    tax: Taxonomy
+    recipe: Recipe
+    seed: int
+    verbose: bool
+
+    def run(
+        self, rows: NDArray[np.intp], epochs: int, held_out: Rows | None = None
+    ) -> tuple[Network, int, History]:
+        """Train on these rows. Returns the best network, its epoch, and every epoch's record."""
+        size = self.recipe.batch_size
+        rows = np.tile(rows, max(1, round(_LEAST_STEPS * size / len(rows))))
+        trainer = make_trainer(self.recipe.step, self.tax)
+        rng = np.random.default_rng(self.seed)
+        params = init_params(rng, self.data.features, self.recipe.width, self.tax)
+        model = Model(trainer.apply, params, self.recipe.noise)
+        inputs = Batches(self.data.features, rows, self.recipe.hiding, size)
+        patience = max(_PATIENT_EPOCHS, _PATIENT_STEPS * size // len(rows))
+        title = "Training on all rows" if held_out is None else "Training"
+        total = epochs if held_out is None else None
+        with tqdm(desc=title, total=total, unit=" epochs", disable=not self.verbose) as bar:
+            watch = _Watch(Network(params, self.tax), held_out, patience, bar)
+            loop = Loop(
+                model=model,
+                step=trainer.step,
+                data=Batch(inputs, self.data.y[rows], self.data.weights[rows]),
+                epochs=epochs,
+                batch_size=size,
+                seed=self.seed,
+                on_epoch=watch.after_epoch,
+                stop_when=watch.has_stalled,
+                show_progress=False,
+            )
+            start = Progress(initial_state(model, trainer.optimizer, self.tax.depth), [], 0.0)
+            history = loop.run(start)[1]
+        return watch.best, watch.best_epoch, history
+
+
+class _Watch:
+    """Averages the epochs' weights, which does what a falling rate would with no end set ahead."""
+
+    def __init__(self, start: Network, held_out: Rows | None, patience: int, bar: tqdm) -> None:
+        self.held_out, self.patience, self.bar = held_out, patience, bar
+        self.average = self.best = start
+        self.best_loss, self.best_epoch, self.last_progress = np.inf, 0, 0
+
+    def after_epoch(self, model: Model, record: dict[str, Any]) -> dict[str, float]:
+        epoch = record["epoch"]
+        share = np.float32(3 / (epoch + 2))  # Late epochs count most, and the start not at all.
+        params = jax.tree.map(
+            lambda old, new: old + share * (np.asarray(new) - old),
+            self.average.params,
+            model.params,
+        )
+        self.average = Network(params, self.average.tax)
+        self.bar.update()
+        if self.held_out is None:
+            self.best, self.best_epoch, self.last_progress = self.average, epoch, epoch
+            return {}
+        loss, temperature = _calibrated_loss(self.average, self.held_out)
+        self.bar.set_postfix_str(f"held-out loss {loss:.3f}")
+        if loss < _PROGRESS * self.best_loss - 1e-4:
+            self.last_progress = epoch
+        if loss < self.best_loss:
+            self.best = dataclasses.replace(self.average, temperature=temperature)
+            self.best_loss, self.best_epoch = loss, epoch
+        return {"held_out_loss": loss}
+
+    def has_stalled(self, history: History) -> bool:
+        return len(history) - self.last_progress >= max(self.patience, len(history) // 4)
+
+
+def _calibrated_loss(network: Network, rows: Rows) -> tuple[float, float]:
+    """The least loss at any temperature, so that being too sure does not end a run that improves."""
+    logits, weights = jnp.asarray(network.leaf_logits(rows.features)), rows.weights
+    best = minimize_scalar(
+        lambda log: float(_loss(logits, np.float32(np.exp(log)), rows.y, weights, network.tax)),
+        bounds=np.log(_TEMPERATURES),
+        method="bounded",
+        options={"xatol": 0.01},
+    )
+    return float(best.fun), float(np.exp(best.x))
+
+
+@jax.jit
+def _loss(logits: Any, temperature: Any, y: Any, weights: Any, tax: Taxonomy) -> jax.Array:
+    losses = agreement_loss(logits / temperature, agreeing_columns(y, tax)[-1])
+    return jnp.average(losses, weights=weights)

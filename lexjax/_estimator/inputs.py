@@ -1,0 +1,126 @@
+"""What users pass as `X`, as a data frame or a sparse matrix."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lexjax._taxonomy.hints import nearest
+
+Column = str | int
+Table = pd.DataFrame | sparse.csr_matrix
+
+
+def as_table(x: Any) -> Table:
+    """`x` with no copy where that is possible. A frame's index holds the rows' numbers."""
+    if sparse.issparse(x):
+        return _as_csr(x)
+    frame = _as_frame(x)
+    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
+        return _as_csr(frame.sparse.to_coo())
+    names = [name if isinstance(name, str) else _plain_name(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        twice = pd.Index(names)[pd.Index(names).duplicated()][0]
+        raise ValueError(f"`X` has two columns named {twice!r}. Rename or drop one.")
+    frame = frame.copy(deep=False)
+    frame.columns, frame.index = pd.Index(names), row_numbers(frame, len(frame))
+    return frame
+
+
+def row_numbers(data: Any, rows: int) -> pd.Index:
+    """What messages call the rows: their place in an integer index, or else their position."""
+    index = getattr(data, "index", None)
+    is_numbered = isinstance(index, pd.Index) and pd.api.types.is_integer_dtype(index)
+    return index if is_numbered else pd.RangeIndex(rows)
+
+
+def is_named(names: Iterable[Column]) -> bool:
+    """Whether columns have names of their own, and not only their positions."""
+    return any(name != place for place, name in enumerate(names))
+
+
+def take_rows(table: Table, rows: slice) -> Table:
+    """These rows, by position."""
+    return table[rows] if sparse.issparse(table) else table.iloc[rows]
+
+
+def matched(table: Table, known: Sequence[Column], needed: Sequence[Column]) -> Table:
+    """`table` under the names of training: by name where both have names, and else by position."""
+    names = range(table.shape[1]) if sparse.issparse(table) else list(table.columns)
+    if is_named(names) and is_named(known):
+        if missing := [name for name in needed if name not in table.columns]:
+            # Extra columns are the likeliest to be the missing one, misspelt.
+            others = [name for name in names if name not in needed] or names
+            more = f" Also missing: {', '.join(map(repr, missing[1:6]))}." if missing[1:] else ""
+            raise ValueError(
+                f"The model needs the column {missing[0]!r}, which is missing; the nearest one "
+                f"present is {nearest(missing[0], others)!r}. Add it, or rename that one.{more}"
+            )
+        return table
+    if len(names) == len(known):
+        return table if sparse.issparse(table) else table.set_axis(known, axis=1)
+    if is_named(known) and len(names) == len(needed) and not sparse.issparse(table):
+        return table.set_axis(needed, axis=1)
+    raise ValueError(
+        f"X has {len(names):,} features, but LexClassifier is expecting {len(known):,} features as "
+        "input. Pass the columns of training, in the same order."
+    )
+
+
+def is_picture(value: Any) -> bool:
+    """Whether `value` is an image in memory, or a `Path`, which can only mean one."""
+    is_pixels = isinstance(value, np.ndarray) and value.ndim >= 2
+    return is_pixels or isinstance(value, os.PathLike) or hasattr(value, "getbands")
+
+
+def _as_frame(x: Any) -> pd.DataFrame:
+    if hasattr(x, "to_pandas"):  # Polars and Arrow
+        x = x.to_pandas()
+    if isinstance(x, pd.DataFrame | pd.Series):
+        return pd.DataFrame(x)
+    if isinstance(x, Mapping):
+        return pd.DataFrame(dict(x))
+    if isinstance(x, str | bytes | os.PathLike) or not (
+        isinstance(x, Iterable) or hasattr(x, "__array__")
+    ):
+        raise TypeError(
+            f"`X` must hold a row per example, but is {x!r:.60}. Put a single text or image in a "
+            "list; read a file with pandas, or use the `lexjax` command."
+        )
+    rows = np.asarray(x) if hasattr(x, "__array__") else list(x)
+    if not len(rows):
+        return pd.DataFrame(rows) if np.ndim(rows) == 2 else pd.DataFrame({0: []})
+    if any(map(is_picture, rows[:10])):
+        return pd.DataFrame({0: np.fromiter(rows, object, len(rows))})
+    if isinstance(rows[0], int | float | np.number) and rows[0] == rows[0]:
+        raise ValueError(
+            "`X` is a flat list of numbers. Reshape your data with X.reshape(-1, 1) if it is one "
+            "feature, or X.reshape(1, -1) if it is one row."
+        )
+    if isinstance(rows, list) and isinstance(rows[0], list | tuple | np.ndarray):
+        _check_equal_lengths(rows)
+    return pd.DataFrame(rows, copy=False)
+
+
+def _check_equal_lengths(rows: list[Any]) -> None:
+    for number, row in enumerate(rows):
+        if (length := len(row) if np.iterable(row) else 1) != len(rows[0]):
+            raise ValueError(
+                f"Row {number} of `X` has {length} values, but row 0 has {len(rows[0])}. Give "
+                "every row the same columns, with None or NaN where a value is missing."
+            )
+
+
+def _as_csr(matrix: Any) -> sparse.csr_matrix:
+    matrix = sparse.csr_matrix(matrix)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _plain_name(name: Any) -> Column:
+    return int(name) if isinstance(name, int | np.integer) else str(name)

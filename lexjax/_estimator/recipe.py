@@ -1,0 +1,105 @@
+"""The settings of a training run, from the data and the tree."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._core.heads import Protect
+from lexjax._estimator.embeddings import Embeddings
+from lexjax._estimator.features import FeatureEncoder, Features, Part
+from lexjax._estimator.tabular import Categories
+from lexjax._taxonomy.tree import Taxonomy
+
+NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
+_NUMBER_NOISE, _EMBEDDING_NOISE = 0.45, 0.5
+_TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
+
+
+@dataclasses.dataclass(frozen=True)
+class StepSettings:
+    """What the compiled step depends on."""
+
+    protect: Protect
+    smoothing: float
+    learning_rate: float = 2e-3
+    table_rate: float = 0.05
+    weight_decay: float = 0.3
+    dropout: float = 0.1
+
+
+class Recipe(NamedTuple):
+    """How to train.
+
+    Attributes:
+        noise: The deviation of the noise that is added to each dense feature.
+        hiding: The chance that each sparse feature is hidden from a row.
+    """
+
+    width: int
+    batch_size: int
+    step: StepSettings
+    noise: NDArray[np.float32]
+    hiding: NDArray[np.float32]
+
+
+def width_and_protect(tax: Taxonomy, width: int | str, protect: Any) -> tuple[int, Protect]:
+    """Settle "auto". Protecting the logits takes a direction of k for each coarser one."""
+    coarser = sum(tax.sizes[:-1])
+    if isinstance(width, str):
+        width = 256 if len(tax.leaves) <= 500 else 512
+        width = max(width, 4 * coarser) if protect == "logits" else width
+    if protect == "auto":
+        protect = "logits" if 16 * coarser <= width else "loss"
+    return int(width), protect
+
+
+def most_epochs(rows: int, *, may_stop: bool) -> int:
+    """Many rows need few passes, so the time grows more slowly than the rows."""
+    return int(np.clip(2_000_000 / rows, 8, 60 if may_stop else 15))
+
+
+def make_recipe(
+    width: int, protect: Protect, encoder: FeatureEncoder, features: Features
+) -> Recipe:
+    """The recipe for these rows."""
+    rows = len(features.dense)
+    noise = np.zeros(features.dense.shape[1], np.float32)
+    for part, place in _blocks(encoder, is_sparse=False):
+        if isinstance(part, Embeddings):
+            noise[place] = _EMBEDDING_NOISE
+        else:
+            noise[place] = _NUMBER_NOISE * _redundancy(features.dense[:, place])
+
+    counts = np.bincount(features.sparse.indices, minlength=features.sparse.shape[1])
+    hiding = np.zeros(len(counts), np.float32)
+    for part, place in _blocks(encoder, is_sparse=True):
+        # The more features a row has, the more it can spare. A hidden category teaches the network
+        # what to do with one that it has never seen.
+        spare = _TEXT_DROPOUT * counts[place].sum() / (counts[place].sum() + 15 * rows)
+        hiding[place] = _CATEGORY_DROPOUT if isinstance(part, Categories) else spare
+
+    # With so many features every row can be learnt by heart, which smoothing holds back.
+    step = StepSettings(protect, smoothing=0.1 if hiding.max(initial=0) > 0.3 else 0.0)
+    batch_size = 128 if rows < 50_000 else 256 if rows < 200_000 else 512
+    return Recipe(width, batch_size, step, noise, hiding)
+
+
+def _blocks(encoder: FeatureEncoder, *, is_sparse: bool) -> list[tuple[Part, slice]]:
+    parts = [part for part in encoder.parts if part.is_sparse == is_sparse]
+    ends = np.cumsum([part.size for part in parts], dtype=int)
+    return [(part, slice(end - part.size, end)) for part, end in zip(parts, ends, strict=True)]
+
+
+def _redundancy(scores: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The share of each column's variance that the others explain, where there are many others.
+
+    Noise on one of many pixels makes a model robust, but on a price it would blur a sharp rule.
+    """
+    columns = scores.shape[1]
+    if columns > 2048:
+        return np.ones(columns)
+    sample = scores[:: 1 + len(scores) // 10_000]
+    precision = np.linalg.inv(sample.T @ sample / len(sample) + 1e-2 * np.eye(columns))
+    return np.clip(1 - 1 / np.diag(precision), 0, 1) * min(1, columns / 32)

@@ -1,0 +1,149 @@
+"""The trainer's step, narrowed to the rows of the table that a batch touches."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+from lexjax._core.losses import level_losses
+from lexjax._estimator.features import Features
+from lexjax._estimator.network import Params, logits_of
+from lexjax._estimator.recipe import StepSettings
+from lexjax._taxonomy.tree import Taxonomy
+from lexjax.training._model import Model
+from lexjax.training._rows import Batch
+from lexjax.training._step import TrainState, make_step
+
+
+class Inputs(NamedTuple):
+    """A batch. `values[:, j]` is the sparse feature `present[j]`; ids past the table are padding."""
+
+    dense: Any
+    values: Any
+    present: Any
+
+
+class Batches:
+    """Training rows, which an array of row numbers turns into `Inputs`, with features hidden."""
+
+    def __init__(
+        self, features: Features, rows: NDArray[np.intp], hiding: NDArray[np.float32], size: int
+    ) -> None:
+        self.features, self.rows, self.hiding, self.room = features, rows, hiding, 0
+        # Room for the fullest of some batches and more, so that one compiled step serves them all.
+        samples = np.random.default_rng(0).integers(len(rows), size=(8, size))
+        self.room = _with_margin(max(len(self._entries(sample)[0]) for sample in samples))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: NDArray[np.intp]) -> Inputs:
+        present, where, entries = self._entries(places)
+        room = self.room
+        while room < len(present):
+            room = max(2 * room, 64)
+        values = np.zeros((len(places), room), np.float32)
+        values[where] = entries
+        ids = len(self.hiding) + np.arange(room, dtype=np.int32)
+        ids[: len(present)] = present
+        return Inputs(self.features.dense[self.rows[places]], values, ids)
+
+    def _entries(self, places: NDArray[np.intp]) -> tuple[NDArray, tuple[NDArray, ...], NDArray]:
+        if not len(self.hiding):
+            none = np.zeros(0, int)
+            return none, (none, none), none
+        entries = self.features.sparse[self.rows[places]].tocoo()
+        keep = 1 - self.hiding[entries.col]
+        kept = np.random.default_rng(places[:8]).random(entries.nnz) < keep
+        present, columns = np.unique(entries.col[kept], return_inverse=True)
+        return present, (entries.row[kept], columns), (entries.data / keep)[kept]
+
+
+def _with_margin(count: int) -> int:
+    return -(-int(1.1 * count) // 256) * 256
+
+
+class Trainer(NamedTuple):
+    """A model's `apply`, whose state is the noise on each dense feature, and what trains it."""
+
+    apply: Callable[..., Any]
+    optimizer: optax.GradientTransformation
+    step: Callable[[TrainState, Batch], TrainState]
+
+
+@functools.lru_cache(maxsize=4)  # A search over folds or seeds compiles once.
+def make_trainer(settings: StepSettings, tax: Taxonomy) -> Trainer:
+    """A step whose cost follows the batch's non-zeros, and not the length of the table."""
+
+    def apply(params: Params, noise: Array, x: Inputs, *, train: bool, key: Array) -> Any:
+        def dropout(layer: int, units: Array) -> Array:
+            keep = 1 - settings.dropout
+            kept = _uniform(jax.random.fold_in(key, layer), units.shape) < keep
+            return jnp.where(kept, units / keep, 0)
+
+        jitter = 12**0.5 * (_uniform(jax.random.fold_in(key, 2), x.dense.shape) - 0.5)
+        dense, looked_up = x.dense + noise[None] * jitter, x.values @ params["table"]
+        return logits_of(
+            params, dense, looked_up, tax, protect=settings.protect, dropout=dropout
+        ), noise
+
+    def losses(logits: Any, y: Array, weights: Array) -> Array:
+        uniform = jnp.stack([-jax.nn.log_softmax(level).mean(1) @ weights for level in logits])
+        labelled = level_losses(logits, y, tax, weights=weights)
+        return (1 - settings.smoothing) * labelled + settings.smoothing * uniform / weights.sum()
+
+    optimizer = optax.partition(
+        {
+            "table": row_adagrad(settings.table_rate),
+            "rest": optax.adamw(settings.learning_rate, weight_decay=settings.weight_decay),
+        },
+        lambda params: {name: "table" if name == "table" else "rest" for name in params},
+    )
+    dense_step = make_step(Model(apply, None), optimizer, losses, "sum", seed=0)
+
+    @functools.partial(jax.jit, donate_argnums=0)
+    def step(now: TrainState, batch: Batch) -> TrainState:
+        def gather(path: Any, whole: Array) -> Array:
+            is_empty = not (_is_per_feature(path) and len(whole))
+            return whole if is_empty else whole.at[batch.x.present].get(mode="clip")
+
+        def scatter(path: Any, whole: Array, part: Array) -> Array:
+            if not (_is_per_feature(path) and len(whole)):
+                return part
+            return whole.at[batch.x.present].set(part, mode="drop", unique_indices=True)
+
+        after = dense_step(jax.tree.map_with_path(gather, now), batch)
+        return jax.tree.map_with_path(scatter, now, after)
+
+    return Trainer(apply, optimizer, step)
+
+
+def row_adagrad(learning_rate: float) -> optax.GradientTransformation:
+    """Adagrad with one sum of squares per row. A row with no gradient stays exactly as it is."""
+
+    def init(params: Params) -> Params:
+        return jax.tree.map(lambda table: jnp.full(len(table), 1e-10, table.dtype), params)
+
+    def update(grads: Params, sums: Params, params: Any = None) -> tuple[Params, Params]:
+        sums = jax.tree.map(lambda total, grad: total + jnp.mean(grad**2, axis=1), sums, grads)
+        rates = jax.tree.map(lambda total: -learning_rate * jax.lax.rsqrt(total), sums)
+        return jax.tree.map(lambda rate, grad: rate[:, None] * grad, rates, grads), sums
+
+    return optax.GradientTransformation(init, update)  # type: ignore[arg-type]
+
+
+def _is_per_feature(path: tuple[Any, ...]) -> bool:
+    return getattr(path[-1], "key", None) == "table"
+
+
+def _uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    """Bytes, since four come for the price of one float, and drawing them is much of a step."""
+    words = jax.random.bits(key, (shape[0], -(-shape[1] // 4)), jnp.uint32)
+    bytes_ = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(shape[0], -1)
+    return (bytes_[:, : shape[1]].astype(jnp.float32) + 0.5) / 256
