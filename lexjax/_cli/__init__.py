@@ -1,0 +1,1 @@
+"""The `lexjax` command. Only its flags and its output are public."""

@@ -1,0 +1,27 @@
+"""`lexjax evaluate`: how well a model answers labelled rows."""
+
+import json
+from argparse import Namespace
+
+from lexjax._cli.answers import Answers
+from lexjax._cli.inputs import Layout, load_model, probabilities, read_labelled
+from lexjax._cli.messages import count, say
+from lexjax._cli.outputs import check_names, check_outputs
+from lexjax._cli.scores import Scores
+
+
+def run(options: Namespace) -> None:
+    """Print the figures, and perhaps write the report."""
+    check_names(report=options.report)
+    check_outputs([options.report], [options.model, options.file])
+    model = load_model(options)
+    model._threshold(options.max_error)  # Too few calibration rows should fail before the work.
+    x, paths = read_labelled(options.file, Layout.of(model), model.taxonomy_.leaves, options)
+    answers = Answers.of(probabilities(model, x), model.taxonomy_)
+    source = f"rows of {'standard input' if options.file == '-' else options.file}"
+    scores = Scores(model, x, paths, answers, source, options.max_error)
+    if unreadable := int(answers.unreadable.sum()):
+        say(f"{count(unreadable, 'row')} had no readable picture, and count as not answered.")
+    if options.report:
+        scores.write_report(options.report, options.model)
+    print(json.dumps(scores.figures) if options.json else scores)

@@ -1,0 +1,48 @@
+"""Checks of the files that a command will write, made before its long work."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from lexjax._estimator.files import atomic_path
+
+_DATA = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".arff", ".gz")
+
+
+class _Rehearsal(Exception):
+    pass
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse an output that cannot be written, or that is an input or another output."""
+    taken = [file for file in inputs if file]
+    for output in filter(None, outputs):
+        for file in taken:
+            if _same(output, file) and not Path(output).is_char_device():
+                raise ValueError(
+                    f"Writing {output} would overwrite {'the input' if file == '-' else file}, "
+                    "which this command also uses. Choose another name."
+                )
+        try:
+            with atomic_path(output):
+                raise _Rehearsal
+        except _Rehearsal:
+            taken.append(output)
+
+
+def check_names(model: str | None = None, report: str | None = None) -> None:
+    """Refuse a name that was surely meant for another kind of file, and might replace one."""
+    if model is not None and (model in ("", "-") or model.lower().endswith((*_DATA, ".html"))):
+        raise ValueError(f"-o names the model to write, such as model.safetensors; got {model!r}.")
+    if report is not None and (
+        report in ("", "-") or report.lower().endswith((*_DATA, ".pdf", ".safetensors"))
+    ):
+        raise ValueError(f"--report names a page to write, such as report.html; got {report!r}.")
+
+
+def _same(output: str, file: str) -> bool:
+    try:
+        found = os.fstat(0) if file == "-" else Path(file).stat()
+        return os.path.samestat(Path(output).expanduser().stat(), found)
+    except OSError:
+        return Path(output).expanduser().resolve() == Path(file).resolve()

@@ -1,0 +1,1 @@
+"""Tables in files: read in chunks as people save them, and written back."""

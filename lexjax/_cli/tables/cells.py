@@ -1,0 +1,83 @@
+"""Cells of any type as text, spelt the same whichever format they came from."""
+
+import datetime
+import decimal
+import json
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Marks a column whose cells differ in type or are nested. Each is kept as JSON text.
+MIXED = {b"lexjax": b"json"}
+
+
+def spell(value: Any) -> str:
+    """A value as a CSV file would hold it. 7.0 is "7", and a missing one is ""."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float | decimal.Decimal):
+        return str(int(value)) if abs(value) < 1e16 and value == int(value) else str(value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    return to_json(value) if isinstance(value, list | dict) else str(value)
+
+
+def to_json(value: Any) -> str:
+    """JSON text, with dates and the like as strings."""
+    return json.dumps(value, ensure_ascii=False, default=spell)
+
+
+def values(cells: pa.Table, name: str) -> list[Any]:
+    """A column as Python objects."""
+    found = cells[name].to_pylist()
+    if cells.schema.field(name).metadata == MIXED:
+        return [None if text is None else json.loads(text) for text in found]
+    return found
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether it is a type of string."""
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Whether it is a type of number."""
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_nested(cells: pa.Table, name: str) -> bool:
+    """Whether a column holds lists or objects."""
+    column = cells.schema.field(name)
+    if column.metadata == MIXED:
+        return bool(pc.any(pc.match_substring_regex(cells[name], r"^[\[{]")).as_py())
+    return pa.types.is_nested(column.type)
+
+
+def text(cells: pa.Table, name: str) -> pa.Array:
+    """A column as strings, with "" where a cell is missing."""
+    column = cells[name]
+    is_plain = not (
+        pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)
+    )
+    if cells.schema.field(name).metadata == MIXED or not is_plain:
+        return pa.array(map(spell, values(cells, name)), pa.large_string())
+    if is_text(column.type) or pa.types.is_integer(column.type) or column.type == pa.null():
+        return column.cast(pa.large_string()).fill_null("").combine_chunks()
+    if pa.types.is_floating(column.type):
+        column = floats(column)
+    # Each distinct value is spelt once.
+    distinct = column.unique()
+    spelt = pa.array(map(spell, distinct.to_pylist()), pa.large_string())
+    return spelt.take(pc.index_in(column, distinct)).combine_chunks()
+
+
+def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers of any type as float64, with the digits that they would have in a CSV file."""
+    if column.type == pa.float32():  # Or 0.1 would become 0.10000000149011612.
+        column = column.cast(pa.string())
+    return column.cast(pa.float64(), safe=False)

@@ -1,0 +1,98 @@
+"""From a path to a table, in a format that is told from its content."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from lexjax._cli.tables import arff, delimited, json_lines, limits, parquet
+from lexjax._cli.tables.cells import is_text
+from lexjax._cli.tables.source import open_source, seekable
+from lexjax._cli.tables.table import Chunk, Hints, Table
+from lexjax._taxonomy.reading import ARFF, MARKUP
+from lexjax._taxonomy.text import text_blocks
+
+_BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_JSON_ARRAY = re.compile(r"\s*\[\s*(\{|\]\s*$)")
+_JSON_LINES = re.compile(r'\s*\{\s*["}]')
+
+
+def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -> Hints:
+    """What the flags say about a file. A short row may lack all `labels` but the first."""
+    flags = options.format, options.encoding, options.delimiter, options.sheet, options.columns
+    return Hints(*flags, not options.no_quotes, options.pad_rows, wanted, labels[1:])
+
+
+@contextmanager
+def open_table(file: str, hints: Hints) -> Iterator[Table]:
+    """The table in a file, in a folder of pictures, or on standard input if `file` is "-"."""
+    name = "Standard input" if file == "-" else file
+    with ExitStack() as stack:
+        with _named(name):
+            table = _read(file, name, hints, stack)
+        table.chunks = _checked(table.chunks, name)
+        yield table
+
+
+def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
+    from lexjax.pretrained._images import IMAGE_SUFFIXES
+
+    path = Path(file)
+    if file != "-" and (path.is_dir() or (path.suffix.lower() in IMAGE_SUFFIXES and path.exists())):
+        from lexjax._cli.tables import pictures
+
+        return pictures.read(file)
+    stream, start = open_source(file, stack)
+    if start.startswith(_OLD_WORKBOOK):
+        raise ValueError("It is an .xls workbook, or has a password. Save it as plain xlsx or CSV.")
+    format = hints.format or next((_BINARY[key] for key in _BINARY if start.startswith(key)), None)
+    if format == "parquet" or (format is None and path.suffix.lower() == ".parquet" and start):
+        table = parquet.read(name, seekable(stream, stack))
+    elif format == "xlsx":
+        from lexjax._cli.tables import workbook
+
+        table = workbook.read(name, seekable(stream, stack), hints, stack)
+    else:
+        table = _read_text(name, text_blocks(stream, name, hints.encoding), hints, stack)
+    table.folder = path.parent if path.is_file() else Path()
+    return table
+
+
+def _read_text(name: str, blocks: Iterator[str], hints: Hints, stack: ExitStack) -> Table:
+    start, format = next(blocks), hints.format
+    guess = format is None and hints.delimiter is None
+    if guess and MARKUP.match(start):
+        raise ValueError("It is XML or a web page, not a table. Save it as CSV or xlsx.")
+    if format == "arff" or (guess and ARFF.match(start)):
+        return arff.read(name, chain([start], blocks))
+    array = bool(_JSON_ARRAY.match(start))
+    if format == "jsonl" or (guess and (array or _JSON_LINES.match(start))):
+        return json_lines.read(name, chain([start], blocks), stack, array=array)
+    return delimited.read(name, start, blocks, hints)
+
+
+def _checked(chunks: Iterator[Chunk], name: str) -> Iterator[Chunk]:
+    with _named(name):
+        for chunk in chunks:
+            for column, cells in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):
+                if is_text(cells.type) and cells.nbytes > limits.MAX_CELL:
+                    index = pc.index(pc.greater(pc.binary_length(cells), limits.MAX_CELL), True)
+                    if index.as_py() >= 0:
+                        raise ValueError(
+                            f"Row {chunk.rows[index.as_py()]} has more than {limits.MAX_CELL:,} "
+                            f"bytes in {column!r}, which is the limit for a cell. Shorten it."
+                        )
+            yield chunk
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(error if str(error).startswith(name) else f"{name}: {error}") from None

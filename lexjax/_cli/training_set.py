@@ -1,0 +1,151 @@
+"""The rows to train on, and the part that each column plays."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lexjax._cli.features import FeatureReader
+from lexjax._cli.inputs import Layout, label_columns
+from lexjax._cli.labels import read_labels, respelt
+from lexjax._cli.tables import cells
+from lexjax._cli.tables.opening import hints_of, open_table
+from lexjax._cli.tables.table import Chunk, Table
+from lexjax._cli.tree import read_taxonomy
+from lexjax._estimator.kinds import column_kinds
+from lexjax._taxonomy.tree import Taxonomy
+
+
+class TrainingSet(NamedTuple):
+    """What `fit` trains on. `roles` says for every column of the file how it was understood."""
+
+    name: str
+    x: pd.DataFrame
+    paths: pd.Series
+    weights: NDArray[np.float64] | None
+    groups: list[str] | None
+    taxonomy: Taxonomy | None
+    layout: Layout
+    roles: dict[str, str]
+
+
+def read_training_set(options: Namespace) -> TrainingSet:
+    """Read the file, after checking that it has the columns that the flags name."""
+    taxonomy = _given_taxonomy(options)
+    named = [*(options.labels or ()), *(options.features or ()), *(options.ignore or ())]
+    named += filter(None, [options.group, options.weights])
+    with open_table(options.file, hints_of(options, named, options.labels or ())) as table:
+        labels, sep = label_columns(table, options.labels or (), options.sep)
+        roles = _other_roles(table, labels, options)
+        features = _features(table, roles, options)
+        given = table.kinds | {table.find(name): kind for name, kind in options.kinds or ()}
+        chunk = table.whole()
+    paths = read_labels(table, chunk, labels, sep)
+    if (
+        taxonomy is None
+        and table.hierarchy
+        and labels == [table.label]
+        and options.short_labels == "unknown"
+    ):
+        taxonomy = Taxonomy.from_paths(table.hierarchy)
+    if taxonomy is not None:
+        paths = respelt(paths, taxonomy.leaves)
+
+    for name in features:
+        if cells.is_nested(chunk.cells, name) and given.get(name) not in ("text", "category"):
+            roles[name] = "not used: holds lists or objects"
+    features = [name for name in features if roles.get(name, "group") == "group"]
+    if not features:
+        raise ValueError(f"{table.name} has no column to learn from, besides the labels.")
+    reader = FeatureReader(table, options.decimal, options.dates, {})
+    known = {name: reader.recognise(chunk, name, given.get(name)) for name in features}
+    x = reader.frame(chunk, known)
+    kinds = column_kinds(x, {name: kind for name, kind in known.items() if kind})
+    roles |= {name: _described(x[name], kinds[name], reader) for name in features}
+    return TrainingSet(
+        table.name,
+        x,
+        paths,
+        _weights(table, chunk, reader, options.weights),
+        cells.text(chunk.cells, table.find(options.group)).to_pylist() if options.group else None,
+        taxonomy,
+        Layout(kinds, reader.units, labels, sep),
+        {name: roles.get(name, "not used") for name in table.names},
+    )
+
+
+def _given_taxonomy(options: Namespace) -> Taxonomy | None:
+    if not options.taxonomy:
+        return None
+    # The flags describe the table of rows, and not this file.
+    plain = Namespace(**dict.fromkeys([*vars(options), "layout", "header"]))
+    try:
+        return read_taxonomy(options.taxonomy, plain)
+    except ValueError as error:
+        raise ValueError(
+            f"{error} Flags for a taxonomy go to `lexjax tree {options.taxonomy} --json > "
+            "tree.json`; then pass --taxonomy tree.json."
+        ) from None
+
+
+def _other_roles(table: Table, labels: list[str], options: Namespace) -> dict[str, str]:
+    """The columns that are not features by default."""
+    roles = {
+        name: "not used: has no name"
+        for name, typed in zip(table.names, table.header, strict=True)
+        if not typed
+    }
+    roles |= {table.find(name): "not used" for name in options.ignore or ()}
+    roles |= {
+        table.find(name): role for role in ("group", "weights") if (name := vars(options)[role])
+    }
+    levels = [f"label, level {level}" for level in range(1, len(labels) + 1)]
+    return roles | dict(zip(labels, levels if labels[1:] else ["label"], strict=True))
+
+
+def _features(table: Table, roles: dict[str, str], options: Namespace) -> list[str]:
+    if not options.features:
+        # Looking each up refuses two columns of one name.
+        return [table.find(name) for name in table.names if name not in roles]
+    features = list(dict.fromkeys(map(table.find, options.features)))
+    for name in features:
+        if roles.get(name, "").startswith("label"):
+            raise ValueError(f"Column {name!r} holds labels, so it cannot be among --features.")
+        if roles.get(name) != "not used":
+            roles.pop(name, None)
+    return features
+
+
+def _described(column: pd.Series, kind: str, reader: FeatureReader) -> str:
+    if kind == "ignore":
+        filled = column.dropna()[lambda values: values != ""]
+        reasons = "empty", "one value", "names each row, as an id does"
+        return f"not used: {reasons[min(filled.nunique(), 2)]}"
+    notes: list[Any] = [kind]
+    if kind == "category":
+        notes.append(f"{column.nunique():,} values")
+    if reader.marks.took(str(column.name), "comma"):
+        notes.append("with a decimal comma")
+    if unit := reader.units.get(str(column.name)):
+        notes.append(f"in {unit}")
+    return ", ".join(notes)
+
+
+def _weights(
+    table: Table, chunk: Chunk, reader: FeatureReader, name: str | None
+) -> NDArray[np.float64] | None:
+    if name is None:
+        return None
+    column = reader.frame(chunk, {(name := table.find(name)): "number"})[name]
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float)
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        typed = cells.text(chunk.cells, name)[row := int(bad.argmax())].as_py()
+        raise ValueError(
+            f"Row {chunk.rows[row]} has the weight {typed!r:.40} in {name!r}. "
+            "Give every row a number of at least 0."
+        )
+    return weights

@@ -1,0 +1,82 @@
+"""`lexjax tree`: the tree in a taxonomy file, a model, a table or a folder."""
+
+import csv
+import io
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from lexjax._taxonomy.paths import show_path
+from lexjax._taxonomy.text import File
+from lexjax._taxonomy.tree import Taxonomy
+
+
+def run(options: Namespace) -> None:
+    """Print the tree."""
+    is_labelled = options.labels or Path(options.file).is_dir()
+    tax = _of_labels(options) if is_labelled else read_taxonomy(options.file, options)
+    if options.json:
+        print(tax.to_json())
+    elif options.all:
+        nodes = {path[:end]: None for path in tax.leaves for end in range(1, len(path) + 1)}
+        sys.stdout.writelines(f"{show_path(node)}\n" for node in nodes)
+    else:
+        print(tax)
+
+
+def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
+    """The tree of a model file, or of a taxonomy file that is read with these options."""
+    if Path(file).is_file():
+        with Path(file).open("rb") as stream:
+            start = stream.read(10)
+        if start[6:] == b'\0\0{"':  # The length of a safetensors header, and its JSON.
+            from lexjax._estimator.classifier import LexClassifier
+
+            return LexClassifier.load(file).taxonomy_
+        if start.startswith((b"PK\x03\x04", b"PAR1\x15")):
+            return _of_sheet(file, options)
+    return _of_text(io.BytesIO(sys.stdin.buffer.read()) if file == "-" else file, options)
+
+
+def _of_text(source: File, options: Namespace) -> Taxonomy:
+    try:
+        return Taxonomy.read(
+            source,
+            format=options.layout or ("arff" if options.format == "arff" else None),
+            sep=options.sep,
+            delimiter=options.delimiter,
+            header=options.header,
+            encoding=options.encoding,
+        )
+    except ValueError as error:
+        message = str(error).replace("`format`", "--layout").replace("format=", "--layout ")
+        message = message.replace("header=True", "--header").replace("header=False", "--no-header")
+        message = message.replace("`columns`", "--labels").replace("`header`", "--header")
+        raise ValueError(message) from None
+
+
+def _of_sheet(file: str, options: Namespace) -> Taxonomy:
+    """A taxonomy in a workbook or a Parquet file is read as the same table in CSV would be."""
+    from lexjax._cli.tables import cells
+    from lexjax._cli.tables.opening import hints_of, open_table
+
+    text = io.StringIO()
+    with open_table(file, hints_of(options, (), ())) as table:
+        found = table.whole().cells
+        columns = (cells.text(found, name).to_pylist() for name in table.names)
+        csv.writer(text, lineterminator="\n").writerows([table.header, *zip(*columns, strict=True)])
+    text.seek(0)
+    text.name = file
+    return _of_text(text, Namespace(**{**vars(options), "delimiter": ","}))
+
+
+def _of_labels(options: Namespace) -> Taxonomy:
+    from lexjax._cli.inputs import label_columns
+    from lexjax._cli.labels import read_labels
+    from lexjax._cli.tables.opening import hints_of, open_table
+
+    given = options.labels or ()
+    with open_table(options.file, hints_of(options, given, given)) as table:
+        names, sep = label_columns(table, given, options.sep)
+        paths = read_labels(table, table.whole(), names, sep)
+    return Taxonomy.from_paths(paths, short_labels=options.short_labels)
