@@ -53,6 +53,8 @@ def environment() -> dict[str, Any]:
     return {
         "versions": {"python": platform.python_version(), "lexjax": lexjax.__version__, **packages},
         "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "processes": jax.process_count(),
     }
 
 

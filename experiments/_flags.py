@@ -41,6 +41,11 @@ def training_parser(
         help="of the trunk's arithmetic; weights and heads stay float32; default: %(default)s",
     )
     add(
+        "--distributed",
+        action="store_true",
+        help="join the other processes of a Slurm or Open MPI job, or of a TPU pod",
+    )
+    add(
         "--audit",
         action="store_true",
         help="record and plot the levels' interference by epoch, and verify the trained heads",

@@ -59,7 +59,7 @@ class ConvTrunk(nnx.Module):
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        return self.dense(self.blocks(_scaled(images)).reshape(len(images), -1))
+        return self.dense(self.blocks(_scaled(images)).reshape(images.shape[0], -1))
 
 
 class Perceptron(nnx.Module):
@@ -83,7 +83,7 @@ class Perceptron(nnx.Module):
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        return self.layers(_scaled(images).reshape(len(images), -1))
+        return self.layers(_scaled(images).reshape(images.shape[0], -1))
 
 
 class _ConvLayer(nnx.Module):
@@ -105,7 +105,9 @@ def _scaled(images: Images) -> Array:
 def _pool(x: Array) -> Array:
     """`nnx.max_pool` over 2×2 blocks, whose gradient is several times slower on a CPU."""
     images, rows, columns, channels = x.shape
-    x = x[:, : rows // 2 * 2, : columns // 2 * 2].reshape(images, rows // 2, 2, -1, 2, channels)
+    x = x[:, : rows // 2 * 2, : columns // 2 * 2].reshape(
+        images, rows // 2, 2, columns // 2, 2, channels
+    )
     for axis in (2, 3):
         first, second = jnp.unstack(x, axis=axis)
         x = jnp.where(first >= second, first, second)

@@ -24,6 +24,7 @@ class Recipe:
         trunk: Builds the trunk, as `trunk(image_shape, dtype=dtype, rngs=rngs)`.
         rates: The learning rate from each epoch on, counted from 1. It does not depend on
             `epochs`, so a short run can be resumed into a longer one.
+        augment: Changes each training batch on the device, as `augment(key, images)`.
     """
 
     trunk: Callable[..., Any]
@@ -31,6 +32,7 @@ class Recipe:
     rates: Mapping[int, float]
     batch_size: int = 128
     momentum: float = 0.9
+    augment: Callable[[Any, Any], Any] | None = None
     published: Published | None = None
 
     def schedule(self, rows: int) -> optax.Schedule:

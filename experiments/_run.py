@@ -23,12 +23,16 @@ from experiments._table import results_table
 from experiments._tuning import compiler_options
 from lexjax.training import Model, fit
 from lexjax.training._checkpoints import saved_steps
+from lexjax.training._processes import from_first_process
 
 _RESULTS = ("checkpoints", "metrics.json", "loss.png", "accuracy.png", "audit.png")
 
 
 def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
     """Train, test and report."""
+    if flags.distributed and not jax.distributed.is_initialized():
+        jax.distributed.initialize()
+    leads = jax.process_index() == 0  # The other processes only train.
     out = output_folder(flags, dataset.name)
     dataset = dataset.limited(flags.train_size, flags.test_size)
     settings = _settings(dataset, recipe, flags)
@@ -49,10 +53,7 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
             record["audit"] = dataclasses.asdict(_audit(network, model, dataset, recipe))
         return record
 
-    if not (flags.resume and saved_steps(out / "checkpoints")):
-        if flags.resume:
-            print(f"{out} holds no checkpoint, so the run starts afresh.", file=sys.stderr)
-        _set_aside(out)
+    from_first_process(lambda: _prepare(out, flags.resume))
     try:
         model, history = fit(
             Model.from_nnx(network),
@@ -64,7 +65,8 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
             batch_size=recipe.batch_size,
             seed=flags.seed,
             gradient=flags.gradient,
-            on_epoch=on_epoch,
+            augment=recipe.augment,
+            on_epoch=on_epoch if leads else None,
             checkpoint_dir=out / "checkpoints",
             resume=flags.resume,
             settings=settings,
@@ -73,6 +75,8 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
     except KeyboardInterrupt:
         print("\nAdd --resume to go on from the last checkpoint.", end="", file=sys.stderr)
         raise
+    if not leads:
+        return
 
     metrics = {
         "dataset": dataset.name,
@@ -112,6 +116,13 @@ def _settings(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> di
         "momentum": recipe.momentum,
         "rates": {str(epoch): rate for epoch, rate in recipe.rates.items()},
     }
+
+
+def _prepare(out: Path, resume: bool) -> None:
+    if not (resume and saved_steps(out / "checkpoints")):
+        if resume:
+            print(f"{out} holds no checkpoint, so the run starts afresh.", file=sys.stderr)
+        _set_aside(out)
 
 
 def _set_aside(out: Path) -> None:

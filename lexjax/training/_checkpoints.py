@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from lexjax.training._step import TrainState, copied
+from lexjax.training._arrays import filled, named_arrays
+from lexjax.training._step import TrainState
 
 FORMAT = "lexjax.checkpoint"
 VERSION = 1
@@ -51,18 +51,17 @@ class Checkpoints:
         latest = self.folder / str(steps[-1])
         run = _restore(latest, "run", ocp.JsonCheckpointHandler(), ocp.args.JsonRestore())
         self._check_same_run(run, latest)
-        expected = _named_arrays(fresh)
+        expected = named_arrays(fresh)
         self._check_same_arrays(run["arrays"], _describe(expected))
-        stored = _restore(
-            latest, "arrays", ocp.StandardCheckpointHandler(), ocp.args.StandardRestore(expected)
-        )
-        return Progress(_filled(fresh, stored), run["history"], run["seconds"])
+        handler = ocp.StandardCheckpointHandler(multiprocessing_options=_alone())
+        stored = _restore(latest, "arrays", handler, ocp.args.StandardRestore(expected))
+        return Progress(filled(fresh, stored), run["history"], run["seconds"])
 
     def save(self, progress: Progress) -> None:
         """Add a checkpoint, whole or not at all, and then drop the oldest."""
         import orbax.checkpoint as ocp
 
-        arrays = _named_arrays(progress.state)
+        arrays = named_arrays(progress.state)
         run = {
             "format": FORMAT,
             "version": VERSION,
@@ -72,9 +71,14 @@ class Checkpoints:
             "seconds": progress.seconds,
         }
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
+            max_to_keep=_KEPT,
+            enable_async_checkpointing=False,
+            cleanup_tmp_directories=True,
+            create=False,
+            multiprocessing_options=_alone(),
         )
         items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), run=ocp.args.JsonSave(run))
+        self.folder.mkdir(parents=True, exist_ok=True)
         with ocp.CheckpointManager(self.folder, options=options) as manager:
             manager.save(int(progress.state.step), args=items, force=True)
 
@@ -124,6 +128,14 @@ def as_json(value: Any, what: str) -> Any:
     return json.loads(json.dumps(value, default=plain))
 
 
+def _alone() -> Any:
+    """Orbax's options for a process that waits for no other. Each has all the weights."""
+    import orbax.checkpoint as ocp
+
+    me = jax.process_index()
+    return ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+
+
 def _restore(checkpoint: Path, item: str, handler: Any, args: Any) -> Any:
     from etils import epath
 
@@ -146,30 +158,3 @@ def _differences(was: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
 
 def _describe(arrays: dict[str, np.ndarray]) -> dict[str, str]:
     return {name: f"{array.dtype}{list(array.shape)}" for name, array in arrays.items()}
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")
-
-
-def _is_key(leaf: jax.Array) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _named_arrays(state: TrainState) -> dict[str, np.ndarray]:
-    # Plain arrays under plain names outlive changes to Flax's and Optax's containers.
-    return {
-        _name(path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-        for path, leaf in jax.tree.leaves_with_path(state)
-        if leaf.size  # Orbax refuses empty arrays.
-    }
-
-
-def _filled(like: TrainState, arrays: dict[str, np.ndarray]) -> TrainState:
-    def fill(path: Any, leaf: jax.Array) -> Any:
-        stored = arrays[_name(path)] if leaf.size else leaf
-        if _is_key(leaf):
-            return jax.random.wrap_key_data(jnp.asarray(stored), impl=jax.random.key_impl(leaf))
-        return stored
-
-    return copied(jax.tree.map_with_path(fill, like))

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import optax
 from jax.typing import ArrayLike
@@ -12,11 +13,22 @@ from jax.typing import ArrayLike
 from lexjax._core.checks import check_count
 from lexjax._core.losses import level_losses
 from lexjax._taxonomy.tree import Taxonomy
+from lexjax.training._arrays import filled, named_arrays
 from lexjax.training._checkpoints import Checkpoints, Progress
 from lexjax.training._loop import History, Loop
 from lexjax.training._model import Model
+from lexjax.training._placement import Placement, choose_placement
+from lexjax.training._processes import check_same_everywhere, from_first_process
 from lexjax.training._rows import Batch, fingerprint, take, training_rows
-from lexjax.training._step import Gradient, LossesFn, count_losses, initial_state, make_step
+from lexjax.training._step import (
+    Augment,
+    Gradient,
+    LossesFn,
+    TrainState,
+    count_losses,
+    initial_state,
+    make_step,
+)
 
 
 def fit(
@@ -32,6 +44,7 @@ def fit(
     weights: ArrayLike | None = None,
     gradient: Gradient = "sum",
     losses_fn: LossesFn | None = None,
+    augment: Augment | None = None,
     on_epoch: Callable[[Model, dict[str, Any]], Mapping[str, Any] | None] | None = None,
     stop_when: Callable[[History], bool] | None = None,
     checkpoint_dir: str | os.PathLike[str] | None = None,
@@ -39,6 +52,7 @@ def fit(
     resume: bool = False,
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
+    devices: Sequence[jax.Device] | None = None,
     compiler_options: Mapping[str, Any] | None = None,
 ) -> tuple[Model, History]:
     """Train `model` on shuffled batches, with a step that is compiled once.
@@ -58,6 +72,7 @@ def fit(
             `lex_value_and_grad`.
         losses_fn: Replaces `level_losses`: `losses_fn(outputs, y, weights)` returns a vector. It
             must respect `weights`, which is 0 for the rows that fill up the last batch.
+        augment: Changes each batch on the device, inside the step: `augment(key, x)` returns `x`.
         on_epoch: Called as `on_epoch(model, record)` after each epoch. A dict that it returns,
             such as validation scores, is added to the record.
         stop_when: Ends the training early, once `stop_when(history)` is true.
@@ -68,6 +83,8 @@ def fit(
         settings: What else must be the same to resume, such as the learning rate, which cannot
             be read from an optimiser.
         progress: Whether to show a bar on standard error.
+        devices: Those to split each batch over. By default all, in all processes, or as many as
+            divide `batch_size`. The result is that of one device, up to rounding.
         compiler_options: XLA's options for the step, as `jax.jit` takes them.
 
     Returns:
@@ -77,7 +94,7 @@ def fit(
     Raises:
         FloatingPointError: A loss was not finite. No checkpoint holds the ruined weights.
     """
-    _check_kinds(model, optimizer)
+    _check_kinds(model, optimizer, augment)
     check_count("epochs", epochs)
     check_count("batch_size", batch_size)
     check_count("seed", seed, least=0)
@@ -86,14 +103,27 @@ def fit(
     data = training_rows(x, y, tax, weights)
     batch_size = min(batch_size, len(data.weights))
     losses_fn = losses_fn or _tree_losses(tax)
-    step = make_step(model, optimizer, losses_fn, gradient, seed, compiler_options=compiler_options)
-    levels = count_losses(model, losses_fn, take(data, np.arange(batch_size)))
+    placement = choose_placement(devices, batch_size, model)
+    step = make_step(
+        model,
+        optimizer,
+        losses_fn,
+        gradient,
+        seed,
+        augment=augment,
+        sharding=placement.whole,
+        compiler_options=compiler_options,
+    )
+    sample = take(data, np.arange(batch_size)[placement.share(batch_size)])
+    fresh = initial_state(model, optimizer, count_losses(model, losses_fn, sample, augment))
 
-    start, checkpoints = Progress(initial_state(model, optimizer, levels), [], 0.0), None
+    own, checkpoints = {"batch_size": batch_size, "seed": seed, "gradient": gradient}, None
+    if placement.spans_processes:
+        labels = fingerprint(data._replace(x=None))
+        check_same_everywhere({**own, "epochs": epochs, "labels or weights": labels})
     if checkpoint_dir is not None:
-        own = {"batch_size": batch_size, "seed": seed, "gradient": gradient, **_digests(data, tax)}
-        checkpoints = Checkpoints(checkpoint_dir, {**own, **(settings or {})})
-        start = checkpoints.start(start.state, resume=resume)
+        digests = _digests(data, tax) if placement.leads else {}
+        checkpoints = Checkpoints(checkpoint_dir, {**own, **digests, **(settings or {})})
     loop = Loop(
         model=model,
         step=step,
@@ -106,11 +136,30 @@ def fit(
         checkpoints=checkpoints,
         checkpoint_seconds=checkpoint_seconds,
         show_progress=progress,
+        placement=placement,
     )
-    return loop.run(start)
+    return loop.run(_start(fresh, checkpoints, resume, placement))
 
 
-def _check_kinds(model: Any, optimizer: Any) -> None:
+def _start(
+    fresh: TrainState, checkpoints: Checkpoints | None, resume: bool, placement: Placement
+) -> Progress:
+    """Where the run begins. Other processes take it from the first, and read no file."""
+
+    def load() -> Progress:
+        return checkpoints.start(fresh, resume=resume) if checkpoints else Progress(fresh, [], 0.0)
+
+    def packed() -> tuple[Any, ...]:
+        state, *rest = load()
+        return named_arrays(state), *rest
+
+    if not placement.spans_processes:
+        return load()
+    arrays, history, seconds = from_first_process(packed)
+    return Progress(filled(fresh, arrays), history, seconds)
+
+
+def _check_kinds(model: Any, optimizer: Any, augment: Any) -> None:
     if not isinstance(model, Model):
         raise TypeError(
             f"`model` must be a lexjax.training.Model, but is a {type(model).__name__}. "
@@ -121,6 +170,8 @@ def _check_kinds(model: Any, optimizer: Any) -> None:
             "`optimizer` must be an Optax optimiser such as optax.adam(1e-3), but is a "
             f"{type(optimizer).__name__}."
         )
+    if augment is not None and not callable(augment):
+        raise TypeError(f"`augment` must be a function of (key, x), or None; got {augment!r:.60}.")
 
 
 def _tree_losses(tax: Taxonomy | None) -> LossesFn:

@@ -1,5 +1,6 @@
 """The loop over epochs and batches."""
 
+import contextlib
 import dataclasses
 import sys
 import time
@@ -12,13 +13,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from lexjax.training._checkpoints import Checkpoints, Progress, as_json
+from lexjax.training._feed import Feed, make_feed
 from lexjax.training._model import Model
-from lexjax.training._rows import Batch, epoch_batches
-from lexjax.training._step import Tally, TrainState, copied
+from lexjax.training._placement import Placement
+from lexjax.training._rows import Batch
+from lexjax.training._step import Tally, TrainState
 
 History = list[dict[str, Any]]
 
-_READ_SECONDS = 0.5  # Reading the losses makes the host wait for the device, so it is rare.
+_READ_SECONDS = 0.5  # Between looks at the losses within an epoch.
 _LOG_SECONDS = 30.0  # Between redraws of a bar that goes to a file.
 
 
@@ -37,6 +40,7 @@ class Loop:
     checkpoints: Checkpoints | None = None
     checkpoint_seconds: float = 60.0
     show_progress: bool = True
+    placement: Placement = dataclasses.field(default_factory=Placement)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -51,21 +55,23 @@ class Loop:
                 f"The run has already begun epoch {-(-done // self.steps_per_epoch)}, but `epochs` "
                 f"is {self.epochs}. Ask for at least as many, or start a new run in another folder."
             )
+        feed = make_feed(self.data, self.batch_size, self.seed, self.placement)
+        now = now._replace(state=self.placement.replicate(now.state))
         with tqdm(
             total=total,
             initial=done,
             unit="step",
-            disable=not self.show_progress,
+            disable=not (self.show_progress and self.placement.leads),
             mininterval=0.1 if _is_watched() else _LOG_SECONDS,
             maxinterval=_LOG_SECONDS,
             dynamic_ncols=True,
         ) as bar:
             while len(now.history) < self.epochs and not self._stops(now.history):
                 bar.set_description(f"epoch {len(now.history) + 1}/{self.epochs}", refresh=False)
-                now = self._end_epoch(self._run_epoch(now, bar), bar)
+                now = self._end_epoch(self._run_epoch(now, feed, bar), bar)
         return self._model_at(now.state), now.history
 
-    def _run_epoch(self, start: Progress, bar: tqdm) -> Progress:
+    def _run_epoch(self, start: Progress, feed: Feed, bar: tqdm) -> Progress:
         state, epoch = start.state, len(start.history)
         done = int(state.step) - epoch * self.steps_per_epoch
         began = read_at = saved_at = time.perf_counter()
@@ -74,45 +80,63 @@ class Loop:
             jax.block_until_ready(state)
             return Progress(state, start.history, start.seconds + time.perf_counter() - began)
 
-        batches = epoch_batches(self.data, self.batch_size, self.seed, epoch, skip=done)
-        for count, batch in enumerate(batches, done + 1):
+        seen = None
+        for count, batch in enumerate(feed(epoch, done), done + 1):
             state = self.step(state, batch)
             clock = time.perf_counter()
             if clock - read_at >= _READ_SECONDS:
-                self._read_losses(state, bar)
+                # Reading the last look's tally, not this step's, leaves the device work to do.
+                earlier, seen = seen, _snapshot(self.placement.local(state.tally))
+                if earlier is not None:
+                    with self._within_epoch():
+                        self._read_losses(earlier, bar)
                 read_at = clock
             bar.update()
             # The epoch's last step is saved with the epoch's record.
-            if clock - saved_at >= self.checkpoint_seconds and count < self.steps_per_epoch:
-                self._save(progress(), bar)
+            due = clock - saved_at >= self.checkpoint_seconds and count < self.steps_per_epoch
+            if due and self.checkpoints is not None:
+                with self._within_epoch():
+                    self._check(state, bar)
+                    self._save(progress())
                 saved_at = time.perf_counter()
         return progress()
 
     def _end_epoch(self, now: Progress, bar: tqdm) -> Progress:
-        losses = self._read_losses(now.state, bar)
-        self._check_weights(now.state)
+        losses = self._check(now.state, bar)
         record = {"epoch": len(now.history) + 1, "losses": losses, "seconds": now.seconds}
         if self.on_epoch is not None:
-            extra = self.on_epoch(copied(self._model_at(now.state)), dict(record))
+            extra = self.on_epoch(self._model_at(now.state), dict(record))
             if not isinstance(extra, Mapping | None):
                 raise TypeError(f"`on_epoch` must return a dict or None; got {extra!r:.60}.")
             record |= extra or {}
         if self.checkpoints is not None:
             record = as_json(record, "What `on_epoch` returns")
-        state = now.state._replace(tally=Tally.empty(len(losses)))
+        state = now.state._replace(tally=self.placement.replicate(Tally.empty(len(losses))))
         now = Progress(state, [*now.history, record], 0.0)
-        if self.checkpoints is not None:
-            self.checkpoints.save(now)
+        self._save(now)
         return now
 
-    def _save(self, now: Progress, bar: tqdm) -> None:
-        if self.checkpoints is not None:
-            self._read_losses(now.state, bar)
-            self._check_weights(now.state)
-            self.checkpoints.save(now)
+    def _save(self, now: Progress) -> None:
+        if self.checkpoints is not None and self.placement.leads:
+            self.checkpoints.save(now._replace(state=self.placement.local(now.state)))
 
-    def _read_losses(self, state: TrainState, bar: tqdm) -> list[float]:
-        tally = jax.device_get(state.tally)
+    def _within_epoch(self) -> contextlib.AbstractContextManager[None]:
+        # Each process goes by its own clock, and one that stopped alone would leave the others
+        # waiting. They all meet the same error at the end of the epoch.
+        alone = not self.placement.spans_processes
+        return contextlib.nullcontext() if alone else contextlib.suppress(FloatingPointError)
+
+    def _check(self, state: TrainState, bar: tqdm) -> list[float]:
+        """The epoch's losses so far, after checking that they and the weights are finite."""
+        tally, params = self.placement.local((state.tally, state.params))
+        losses = self._read_losses(tally, bar)
+        # A last update can ruin the weights before any loss shows it.
+        if not _all_finite(params):
+            raise self._diverged("The weights were no longer finite", int(state.step))
+        return losses
+
+    def _read_losses(self, tally: Tally, bar: tqdm) -> list[float]:
+        tally = jax.device_get(tally)
         if tally.bad_step:
             level = int(np.argmin(np.isfinite(tally.bad_losses)))
             what = f"The loss of level {level + 1} became {tally.bad_losses[level]}"
@@ -120,11 +144,6 @@ class Loop:
         losses = (tally.weighted_losses / (tally.weight or 1)).tolist()
         bar.set_postfix_str("loss " + " / ".join(f"{loss:.3f}" for loss in losses), refresh=False)
         return losses
-
-    def _check_weights(self, state: TrainState) -> None:
-        # A last update can ruin the weights before any loss shows it.
-        if not _all_finite(state.params):
-            raise self._diverged("The weights were no longer finite", int(state.step))
 
     def _diverged(self, what: str, step: int) -> FloatingPointError:
         epoch = (step - 1) // self.steps_per_epoch + 1
@@ -134,10 +153,18 @@ class Loop:
         )
 
     def _stops(self, history: History) -> bool:
-        return bool(history) and self.stop_when is not None and self.stop_when(history)
+        stop_when = self.stop_when
+        if stop_when is None or not history:
+            return False
+        return self.placement.from_leader(lambda: bool(stop_when(history)))
 
     def _model_at(self, state: TrainState) -> Model:
-        return Model(self.model.apply, state.params, state.state)
+        return Model(self.model.apply, *self.placement.detached((state.params, state.state)))
+
+
+@jax.jit
+def _snapshot(tally: Tally) -> Tally:
+    return jax.tree.map(jnp.copy, tally)  # The next step consumes the original.
 
 
 @jax.jit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from lexjax._core.checks import check_count
+from lexjax.training._feed import ahead
 from lexjax.training._rows import as_rows, take
 
 if TYPE_CHECKING:  # Flax is slow to load, so each function that needs it imports it.
@@ -102,12 +103,41 @@ class Model:
         check_count("batch_size", batch_size)
         x, rows = as_rows(x, "x")
         size = min(batch_size, rows)
-        batches = [
+        outputs = (
             # The last batch wraps around, to keep the shape that was compiled.
-            jax.device_get(_predict(self, take(x, np.arange(start, start + size) % rows)))
+            _predict(self, take(x, np.arange(start, start + size) % rows))
             for start in range(0, rows, size)
-        ]
+        )
+        batches = [jax.device_get(batch) for batch in ahead(outputs)]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *batches)
+
+    def export(
+        self,
+        x: Any,
+        *,
+        then: Callable[[Any], Any] | None = None,
+        platforms: Sequence[str] | None = None,
+    ) -> jax.export.Exported:
+        """The prediction function with its weights, for any number of rows, from `jax.export`.
+
+        Its `serialize()` gives bytes that `jax.export.deserialize` runs without lexjax or Flax.
+
+        Args:
+            x: Example rows, which fix the type of the input and every axis but the first.
+            then: A JAX function to apply to the outputs, such as one that calls `probabilities`.
+            platforms: Any of "cpu", "cuda", "rocm" and "tpu"; by default the one in use.
+        """
+        (rows,) = jax.export.symbolic_shape("rows")
+        example = jax.eval_shape(lambda x: x, take(as_rows(x, "x")[0], np.arange(1)))
+        shapes = jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct((rows, *a.shape[1:]), a.dtype), example
+        )
+
+        def predict(x: Any) -> Any:
+            outputs = _predict(self, x)
+            return outputs if then is None else then(outputs)
+
+        return jax.export.export(jax.jit(predict), platforms=platforms)(shapes)
 
     def __repr__(self) -> str:
         return f"Model({sum(np.size(leaf) for leaf in jax.tree.leaves(self.params)):,} parameters)"

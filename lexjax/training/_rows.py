@@ -1,7 +1,6 @@
-"""Training data on the host, and its seeded batches."""
+"""Training data on the host."""
 
 import hashlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -60,18 +59,6 @@ def as_rows(data: Any, name: str) -> tuple[Any, int]:
 def take(data: Any, rows: NDArray[np.intp]) -> Any:
     """These rows of every array."""
     return jax.tree.map(lambda leaf: leaf[rows], data)
-
-
-def epoch_batches(data: Batch, size: int, seed: int, epoch: int, skip: int = 0) -> Iterator[Batch]:
-    """One pass in an order that the seed and the epoch fix, less the first `skip` batches."""
-    rows = len(data.weights)
-    order = np.random.default_rng([seed, epoch]).permutation(rows)
-    for start in range(skip * size, rows, size):
-        # The last batch is filled up so that it needs no recompile. The filling is real rows,
-        # which batch norm can count, and weighs nothing in the loss.
-        places = np.arange(start, start + size)
-        batch = take(data, order[places % rows])
-        yield batch._replace(weights=batch.weights * (places < rows))
 
 
 def fingerprint(data: Batch) -> str:

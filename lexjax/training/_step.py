@@ -9,11 +9,15 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from lexjax._core.priority import lex_value_and_grad
+from lexjax.training._arrays import copied
 from lexjax.training._model import Model
 from lexjax.training._rows import Batch
 
 Gradient = Literal["sum", "lexicographic"]
 LossesFn = Callable[[Any, Any, Array], Float[Array, "levels"]]
+Augment = Callable[[Array, Any], Any]
+
+_AUGMENT_STREAM = 2**31 - 1  # Far from the small numbers that Flax folds into the model's key.
 
 
 class Tally(NamedTuple):
@@ -59,9 +63,15 @@ def make_step(
     gradient: Gradient,
     seed: int,
     *,
+    augment: Augment | None = None,
+    sharding: jax.sharding.Sharding | None = None,
     compiler_options: Mapping[str, Any] | None = None,
 ) -> Callable[[TrainState, Batch], TrainState]:
-    """A compiled step. It consumes the state that it is given, to update it in place."""
+    """A compiled step. It consumes the state that it is given, to update it in place.
+
+    With a batch that is split over devices, XLA adds the sums across them, for the gradient and
+    for batch norm alike. `sharding` is that of the state.
+    """
     if gradient not in ("sum", "lexicographic"):
         raise ValueError(f"`gradient` must be 'sum' or 'lexicographic'; got {gradient!r}.")
     differentiate = lex_value_and_grad if gradient == "lexicographic" else _value_and_summed_grad
@@ -69,9 +79,11 @@ def make_step(
     apply = model.apply
 
     def step(now: TrainState, batch: Batch) -> TrainState:
+        key = jax.random.fold_in(jax.random.key(seed), now.step)
+        x = augment(jax.random.fold_in(key, _AUGMENT_STREAM), batch.x) if augment else batch.x
+
         def losses_and_state(params: Any) -> tuple[Array, Any]:
-            key = jax.random.fold_in(jax.random.key(seed), now.step)
-            outputs, state = apply(params, now.state, batch.x, train=True, key=key)
+            outputs, state = apply(params, now.state, x, train=True, key=key)
             return jnp.asarray(losses_fn(outputs, batch.y, batch.weights)), state
 
         (losses, state), direction = differentiate(losses_and_state, has_aux=True)(now.params)
@@ -84,7 +96,8 @@ def make_step(
             now.tally.add(losses, batch.weights.sum(), now.step + 1),
         )
 
-    return jax.jit(step, donate_argnums=0, compiler_options=dict(compiler_options or {}))
+    options = dict(compiler_options or {})
+    return jax.jit(step, donate_argnums=0, out_shardings=sharding, compiler_options=options)
 
 
 def initial_state(model: Model, optimizer: optax.GradientTransformation, levels: int) -> TrainState:
@@ -94,12 +107,15 @@ def initial_state(model: Model, optimizer: optax.GradientTransformation, levels:
     return copied(TrainState(model.params, model.state, optimizer_state, step, Tally.empty(levels)))
 
 
-def count_losses(model: Model, losses_fn: LossesFn, batch: Batch) -> int:
+def count_losses(
+    model: Model, losses_fn: LossesFn, batch: Batch, augment: Augment | None = None
+) -> int:
     """The length of what `losses_fn` returns, found without running the model."""
 
     def losses(model: Model, batch: Batch) -> Array:
         key = jax.random.key(0)
-        outputs, _ = model.apply(model.params, model.state, batch.x, train=True, key=key)
+        x = augment(key, batch.x) if augment else batch.x
+        outputs, _ = model.apply(model.params, model.state, x, train=True, key=key)
         return jnp.asarray(losses_fn(outputs, batch.y, batch.weights))
 
     shape = jax.eval_shape(losses, model, batch).shape
@@ -109,17 +125,6 @@ def count_losses(model: Model, losses_fn: LossesFn, batch: Batch) -> int:
             "Take each loss's weighted mean over the rows, and do not add the losses up."
         )
     return shape[0]
-
-
-def copied(tree: Any) -> Any:
-    """Arrays that a step can consume without harm to the originals, or the other way round."""
-
-    def copy(leaf: Any) -> Array:
-        array = jnp.array(leaf)
-        # A weak type, as a Python number has, would harden in the first step and recompile it.
-        return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
-
-    return jax.tree.map(copy, tree)
 
 
 def _value_and_summed_grad(

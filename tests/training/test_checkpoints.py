@@ -10,7 +10,8 @@ import numpy as np
 import optax
 import pytest
 
-from lexjax.training._checkpoints import _named_arrays, saved_steps
+from lexjax.training._arrays import named_arrays
+from lexjax.training._checkpoints import saved_steps
 from tests.training.networks import X, linear_model, nnx_model, train
 
 HERE = Path(__file__).parent
@@ -23,7 +24,7 @@ class DiesInTheSecondEpoch:
         return len(X)
 
     def __getitem__(self, rows):
-        if os.path.isdir(os.path.join(sys.argv[1], "6")):
+        if os.path.isdir(os.path.join(sys.argv[1], "5")):
             os.kill(os.getpid(), 9)
         return X[rows]
 
@@ -34,10 +35,10 @@ train(nnx_model(), x=DiesInTheSecondEpoch(), checkpoint_dir=sys.argv[1], checkpo
 def test_resuming_after_a_kill_within_an_epoch_gives_the_same_weights(tmp_path):
     killed = subprocess.run([sys.executable, "-c", KILLED_RUN, tmp_path], cwd=HERE.parents[1])
     assert killed.returncode != 0
-    assert saved_steps(tmp_path) == [5, 6]
+    assert saved_steps(tmp_path) == [4, 5]
     resumed, history = train(nnx_model(), checkpoint_dir=tmp_path, resume=True)
     unbroken, expected = train(nnx_model())
-    np.testing.assert_equal(_named_arrays(resumed), _named_arrays(unbroken))
+    np.testing.assert_equal(named_arrays(resumed), named_arrays(unbroken))
     assert [r["losses"] for r in history] == [r["losses"] for r in expected]
 
 
