@@ -204,7 +204,8 @@ def _reading(command: argparse.ArgumentParser, *, features: bool = True) -> None
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or shift_jis")
     add("--delimiter", type=_mark, metavar="MARK", help="what separates cells, such as ';' or tab")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    add("--columns", **_NAMES, help="the names of the columns, if there is no header")
+    choose = "" if features else "; in a taxonomy file, those to use"
+    add("--columns", **_NAMES, help=f"the names of the columns, if there is no header{choose}")
     add("--no-quotes", action="store_true", help="double quotes are ordinary characters")
     add("--pad-rows", action="store_true", help="a short row lacks only empty cells at its end")
     if features:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from pathlib import Path
 
 from lexjax._cli.answers import Answers
 from lexjax._cli.inputs import Layout, load_model, probabilities, read_labelled
@@ -18,7 +19,7 @@ def run(options: Namespace) -> None:
     model._threshold(options.max_error)  # Too few calibration rows should fail before the work.
     x, paths = read_labelled(options.file, Layout.of(model), model.taxonomy_.leaves, options)
     answers = Answers.of(probabilities(model, x), model.taxonomy_)
-    source = f"rows of {'standard input' if options.file == '-' else options.file}"
+    source = f"rows of {'standard input' if options.file == '-' else Path(options.file).name}"
     scores = Scores(model, x, paths, answers, source, options.max_error)
     if unreadable := int(answers.unreadable.sum()):
         say(f"{count(unreadable, 'row')} had no readable picture, and count as not answered.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,10 +86,10 @@ def _scores(
 ) -> Scores:
     if validation:
         answers = Answers.of(probabilities(model, validation.x), model.taxonomy_)
-        return Scores(model, *validation, answers, f"rows of {options.validation}")
+        return Scores(model, *validation, answers, f"rows of {Path(options.validation).name}")
     # The saved model has since trained on these rows, so its own answers would flatter it.
     answers, rows = Answers.of([model._held_out_proba], model.taxonomy_), model._held_out_rows
-    source = f"held-out rows of {data.name}"
+    source = f"held-out rows of {Path(data.name).name}"
     return Scores(model, data.x.iloc[rows], data.paths.iloc[rows], answers, source)
 
 

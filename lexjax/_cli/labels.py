@@ -83,7 +83,7 @@ def _listed(value: Any, sep: str | None) -> tuple[Any, ...]:
         raise ValueError(f"A label is the object {value!r:.60}. Make it a list of names.")
     names = value if isinstance(value, list) else [value]
     if sep and len(names) > 1 and any(sep in str(name) for name in names):
-        return ("@".join(map(str, names)),)
+        names = [str(name).split(sep) for name in names]
     if len(names) == 1 and isinstance(names[0], list):
         return _listed(names[0], sep)
     return tuple(

@@ -10,12 +10,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from lexjax._cli.arguments import parser
 from lexjax._cli.messages import say
 
 # The library's messages speak of its arguments.
-_FLAGS = {
+_FLAGS: dict[str, Any] = {
     r"`column_kinds`": "--kinds",
     r"`groups`": "--group",
     r"`sample_weight`": "--weights",
@@ -25,7 +26,12 @@ _FLAGS = {
     r"`X`": "the table",
     r"`y`": "--labels",
     r"`(max|image|short)_(error|size|labels)`": r"--\1-\2",
-    r"`(encoder|encoding|delimiter|epochs|sep|taxonomy|validation)`": r"--\1",
+    r"`(columns|delimiter|encoder|encoding|epochs|header|sep|taxonomy|validation)`": r"--\1",
+    r"`format`": "--layout",
+    r"\bformat=(?=')": "--layout ",
+    r"\bheader=True": "--header",
+    r"\bheader=False": "--no-header",
+    r"\bcolumns=\[(.*?)\]": lambda match: "--columns " + match[1].replace(", ", ","),
     r"\bmax_error=": "--max-error ",
     r"\b(sep|delimiter)=(?=')": r"--\1 ",
     r"\bshort_labels=(?=['\"])": "--short-labels ",

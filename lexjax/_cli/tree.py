@@ -39,29 +39,28 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
 
 
 def _of_text(source: File, options: Namespace) -> Taxonomy:
-    try:
-        return Taxonomy.read(
-            source,
-            format=options.layout or ("arff" if options.format == "arff" else None),
-            sep=options.sep,
-            delimiter=options.delimiter,
-            header=options.header,
-            encoding=options.encoding,
-        )
-    except ValueError as error:
-        message = str(error).replace("`format`", "--layout").replace("format=", "--layout ")
-        message = message.replace("header=True", "--header").replace("header=False", "--no-header")
-        message = message.replace("`columns`", "--labels").replace("`header`", "--header")
-        raise ValueError(message) from None
+    columns = options.columns and [
+        int(name) if name.isdecimal() else name for name in options.columns
+    ]
+    return Taxonomy.read(
+        source,
+        format=options.layout or ("arff" if options.format == "arff" else None),
+        sep=options.sep,
+        delimiter=options.delimiter,
+        header=options.header,
+        columns=columns,
+        encoding=options.encoding,
+    )
 
 
 def _of_sheet(file: str, options: Namespace) -> Taxonomy:
     """A taxonomy in a workbook or a Parquet file is read as the same table in CSV would be."""
     from lexjax._cli.tables import cells
-    from lexjax._cli.tables.opening import hints_of, open_table
+    from lexjax._cli.tables.opening import open_table
+    from lexjax._cli.tables.table import Hints
 
     text = io.StringIO()
-    with open_table(file, hints_of(options, (), ())) as table:
+    with open_table(file, Hints(sheet=options.sheet)) as table:
         found = table.whole().cells
         columns = (cells.text(found, name).to_pylist() for name in table.names)
         csv.writer(text, lineterminator="\n").writerows([table.header, *zip(*columns, strict=True)])

@@ -82,7 +82,8 @@ def _accuracy(scores: Scores) -> Html:
     sizes, columns = scores.model.taxonomy_.sizes, scores.accuracies
     rows = [
         [
-            (level, tag("small", f" {sizes[i]:,}")),
+            level,
+            f"{sizes[i]:,}",
             *(bar(rank, shares[i]) for rank, shares in enumerate(columns.values())),
         ]
         for i, level in enumerate(scores.levels)
@@ -97,7 +98,7 @@ def _accuracy(scores: Scores) -> Html:
         lead += "There is no flat linear baseline, since training had rows for only one leaf."
     else:
         lead += "A model saved from Python has no flat linear baseline; lexjax fit stores one."
-    return section("Accuracy by level", lead, table(["level, classes", *columns], rows, "bars"))
+    return section("Accuracy by level", lead, table(["level", "classes", *columns], rows, "bars"))
 
 
 def _coverage(scores: Scores) -> Html:

@@ -22,7 +22,7 @@ def read(name: str, blocks: Iterable[str], stack: ExitStack, *, array: bool) -> 
 
 def _lines(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(lines(blocks), 1):
-        if line := line.strip():
+        if (line := line.strip()) and not line.startswith(("#", "//", "```")):  # Comments.
             yield number, _parse(line, number)
 
 

@@ -19,7 +19,7 @@ from lexjax._taxonomy.text import text_blocks
 _BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _JSON_ARRAY = re.compile(r"\s*\[\s*(\{|\]\s*$)")
-_JSON_LINES = re.compile(r'\s*\{\s*["}]')
+_JSON_LINES = re.compile(r'(\s*+(#|//|```).*+)*+\s*\{\s*["}]')
 
 
 def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -> Hints:
@@ -35,7 +35,7 @@ def open_table(file: str, hints: Hints) -> Iterator[Table]:
     with ExitStack() as stack:
         with _named(name):
             table = _read(file, name, hints, stack)
-        table.chunks = _checked(table.chunks, name)
+        table.chunks, table.wanted = _checked(table.chunks, name), hints.wanted
         yield table
 
 

@@ -57,6 +57,7 @@ class Table:
         label: The column that the format itself marks as the label. It holds paths such as a/b.
         hierarchy: The tree that the file declares.
         kinds: The kinds of column that the file declares.
+        wanted: The names that the command looks for.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Table:
     label: str | None = None
     hierarchy: Sequence[Any] = ()
     kinds: dict[str, str] = field(default_factory=dict)
+    wanted: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         limits.check_columns(len(self.header))
@@ -90,9 +92,11 @@ class Table:
                 f"{self.name} has {len(found)} columns called {wanted!r}. Rename all but one."
             )
         if not found and wanted not in self._typed:
+            # A column that is wanted itself is hardly this one, misspelt.
+            spare = [name for name in self.names if name not in self.wanted] or self.names
             raise ValueError(
                 f"{self.name} has no column {wanted!r}; the nearest is "
-                f"{nearest(wanted, self.names)!r:.60}. Its columns are {listing(self.names)}. "
+                f"{nearest(wanted, spare)!r:.60}. Its columns are {listing(self.names)}. "
                 "If it has no header, name them with --columns."
             )
         return found[0] if found else wanted

@@ -1,0 +1,87 @@
+"""Whatever stops a command, files stay as they were and there is no traceback."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from lexjax import LexClassifier
+from lexjax._cli.tables import table
+from tests.cli.shop import lexjax, products, save
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("predict MODEL new.csv -o new.csv", "would overwrite new.csv"),
+        ("predict MODEL new.csv -o link.csv", "would overwrite new.csv"),
+        ("predict MODEL new.csv -o nowhere/a.csv", "folder does not exist"),
+        ("predict MODEL new.csv -o a.pdf", "does not tell a format"),
+        ("predict MODEL new.csv -o .", "is a folder"),
+        ("predict MODEL absent.csv", "absent.csv: No such file"),
+        ("predict MODEL new.csv --max-error 5", "such as 0.05"),
+        ("predict new.csv MODEL", "not a"),
+        ("evaluate MODEL new.csv --report new.csv", "names a page"),
+        ("fit new.csv --labels kind -o other.csv", "names the model"),
+        ("fit absent.csv --labels kind -o nowhere/m", "folder does not exist"),
+        ("fit absent.csv --labels kind -o m --report m", "would overwrite m"),
+    ],
+)
+def test_outputs_are_checked_first(command, cause, model, new, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = save(new, tmp_path / "new.csv").read_bytes()
+    os.link("new.csv", "link.csv")
+    assert cause in lexjax(*(model if word == "MODEL" else word for word in command.split())).error
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before, before]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet", "xlsx"])
+@pytest.mark.parametrize(
+    ("stop", "status"),
+    [
+        (lambda: signal.raise_signal(signal.SIGTERM), 143),
+        (lambda: signal.default_int_handler(signal.SIGINT, None), 130),
+        (lambda: bytearray(2**62), 1),
+        (lambda: {}["a bug"], 1),
+    ],
+)
+def test_a_late_failure_leaves_the_old_output(
+    stop, status, format, model, new, tmp_path, monkeypatch
+):
+    def fail_late(self, x, original=LexClassifier.predict_proba):
+        return stop() if x.index[0] > 2 else original(self, x)
+
+    monkeypatch.setattr(table, "CHUNK_ROWS", 4)
+    monkeypatch.setattr(LexClassifier, "predict_proba", fail_late)
+    (out := tmp_path / f"out.{format}").write_text("old")
+    result = lexjax("predict", model, file := save(new, tmp_path / "new.csv"), "-o", out)
+    assert (result.status, len(result.err.splitlines())) == (status, 1)
+    assert (out.read_text(), set(tmp_path.iterdir())) == ("old", {out, file})
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: data[:-9], "cut short"),
+        (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "altered"),
+        (lambda data: data.replace(b'version":"1"', b'version":"9"', 1), "newer"),
+    ],
+)
+def test_a_damaged_model_says_how(damage, cause, model, fitted, tmp_path):
+    (tmp_path / "m").write_bytes(damage(model.read_bytes()))
+    assert cause in lexjax("predict", tmp_path / "m", fitted[0] / "train.csv").error
+
+
+def test_a_closed_pipe_ends_the_command_quietly(model, tmp_path):
+    file = save(products(3000), tmp_path / "many.csv")
+    environment = {**os.environ, "LEXJAX_CACHE_DIR": str(tmp_path / "cache")}
+    command = [sys.executable, "-m", "lexjax", "predict", model, file]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
+    ) as process:
+        assert process.stdout.readline().startswith(b"text,price")
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+    assert (tmp_path / "cache" / "compiled").is_dir()

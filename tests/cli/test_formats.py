@@ -1,0 +1,135 @@
+"""Workbooks, Parquet, JSON and ARFF, in and out."""
+
+import io
+import json
+import zipfile
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from lexjax._cli.tables import table
+from tests.cli.shop import lexjax, save
+
+FORMATS = ["csv", "tsv", "csv.gz", "parquet", "jsonl", "json", "xlsx"]
+ODD = ["=1+1", "+49 30", "-x", "@SUM(A1)", "'=kept", "-5", "-1.5e3", "a;=b", 'say "hi"', "#N/A"]
+ODD += ["two\nlines", "bell\x07_x0041_"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_format_gives_the_same_answers(format, model, new, clean, tmp_path, monkeypatch):
+    file = save(new, tmp_path / f"new.{format}")
+    assert lexjax("predict", model, file).answers == clean
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
+    assert lexjax("predict", model, "-").answers == clean
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "arff"])
+def test_its_own_output_is_read_back_unchanged(format, model, new, tmp_path):
+    file, out = (
+        save(new.assign(**{"=note": ODD}), tmp_path / "new.parquet"),
+        tmp_path / f"a.{format}",
+    )
+    first = lexjax("predict", model, file).rows
+    assert lexjax("predict", model, file, "-o", out).status == 0
+    assert lexjax("predict", model, out, "-o", tmp_path / "again.parquet").status == 0
+    assert pd.read_parquet(tmp_path / "again.parquet")["=note"].tolist() == ODD
+    again = lexjax("predict", model, out).rows
+    assert [{key: row[key] for key in first[0]} for row in again] == first
+    assert all(row["predicted_path_2"] == row["predicted_path"] for row in again)
+
+
+def test_formulas_stay_text_in_a_spreadsheet(model, new, tmp_path):
+    file = save(new.assign(note=ODD), tmp_path / "new.parquet")
+    notes = [row["note"] for row in lexjax("predict", model, file).rows]
+    assert notes[:7] == ["'=1+1", "'+49 30", "'-x", "'@SUM(A1)", "''=kept", "-5", "-1.5e3"]
+    lexjax("predict", model, file, "-o", tmp_path / "a.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active
+    assert (sheet["G2"].value, {cell.data_type for cell in sheet["G"]}) == ("=1+1", {"s"})
+    assert (sheet["B2"].value, sheet["D2"].is_date) == (new["price"][0], True)
+
+
+def test_parquet_keeps_its_types(model, new, tmp_path):
+    new = new.assign(colour=new["colour"].astype("category"), tags=[["a", "b"]] * 12, big=2**60 + 1)
+    lexjax("predict", model, save(new, tmp_path / "new.parquet"), "-o", tmp_path / "a.parquet")
+    back = pd.read_parquet(tmp_path / "a.parquet")
+    assert (
+        back.assign(tags=back["tags"].map(list))[new.columns].values.tolist() == new.values.tolist()
+    )
+    assert back["part_probability"].dtype == float
+
+
+def test_json_keeps_late_keys_and_odd_values(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_ROWS", 2)
+    rows = [{"text": "bell", "price": 1, "colour": None, "sold": None, "id": 7}] * 70
+    rows.append({**rows[0], "price": "2,5", "id": 2**70, "late": {"a": [1, "b"]}})
+    (file := tmp_path / "new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert lexjax("predict", model, file, "-o", tmp_path / "a.jsonl").status == 0
+    back = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+    assert [{key: out[key] for key in row} for row, out in zip(rows, back, strict=True)] == rows
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet", "xlsx"])
+def test_a_header_alone_gives_a_header_alone(format, model, new, tmp_path):
+    file = save(new[:0], tmp_path / f"new.{format}")
+    assert lexjax("predict", model, file).out.splitlines()[1:] == []
+    assert lexjax("predict", model, file, "-o", tmp_path / f"a.{format}").status == 0
+    assert "no rows" in lexjax("evaluate", model, file).error
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"text": "a"}\n\n{"text": "b",}', "Line 3 is not valid JSON"),
+        ('{"text": "a", "text": "b"}', "'text' repeats"),
+        ('{"text": "a"}\n[1]', "Row 2 is [1], not an object"),
+        (b"PAR1\x15\x04\x15", "cut short or damaged"),
+        (b"PK\x03\x04\x14\x00", "damaged workbook"),
+        ("@relation a\n@attribute price numeric\n@data\n1\nx", "Line 5 has 'x' for 'price'"),
+    ],
+)
+def test_a_damaged_file_is_named(content, cause, predict):
+    assert cause in predict(content).error
+
+
+def workbook(file, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return book
+
+
+def test_the_sheet_with_the_columns_is_found(model, new, clean, tmp_path):
+    rows, file = [list(new), *new.values.tolist()], tmp_path / "new.xlsx"
+    workbook(file, notes=[["Read me"]], may=[["Products"], [], *([None, *row] for row in rows)])
+    assert lexjax("predict", model, file).answers == clean
+    workbook(file, may=rows[:3], june=rows)
+    assert "sheets 'may', 'june'. Choose with --sheet" in lexjax("predict", model, file).error
+    assert lexjax("predict", model, file, "--sheet", "June").answers == clean
+    assert "no sheet 'july'" in lexjax("predict", model, file, "--sheet", "july").error
+
+
+def test_a_sheet_is_read_as_it_is_shown(tmp_path):
+    rows = [["kind", "part"], ["bike", 7], [None, "tyre"], ["other"]]
+    book = workbook(file := tmp_path / "tree.xlsx", tree=rows)
+    book.active.merge_cells("A2:A3")
+    book.active.merge_cells("A4:B4")
+    book.active["B2"].number_format = "000"
+    book.save(file)
+    for flags in [["--header"], ["--labels", "kind,part"]]:
+        shown = lexjax("tree", file, "--all", *flags).out
+        assert shown.splitlines() == ["bike", "bike > 007", "bike > tyre", "other"]
+
+
+def test_a_formula_gives_its_result_or_a_message(tmp_path):
+    workbook(file := tmp_path / "a.xlsx", tree=[["kind"], ['=LOWER("BIKE")'], ["car"]])
+    assert "Cell A2 holds a formula" in lexjax("tree", file, "--labels", "kind").error
+    with zipfile.ZipFile(file) as old, zipfile.ZipFile(saved := tmp_path / "b.xlsx", "w") as new:
+        for part in old.namelist():
+            xml = old.read(part).replace(b'r="A2"', b'r="A2" t="str"').replace(b"<v />", b"<v></v>")
+            new.writestr(part, xml.replace(b"<v></v>", b"<v>bike</v>"))
+    assert lexjax("tree", saved, "--labels", "kind", "--all").out.split() == ["bike", "car"]
