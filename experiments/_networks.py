@@ -108,7 +108,7 @@ def _pool(x: Array) -> Array:
     x = x[:, : rows // 2 * 2, : columns // 2 * 2].reshape(
         images, rows // 2, 2, columns // 2, 2, channels
     )
-    for axis in (2, 3):
+    for axis in (4, 2):
         first, second = jnp.unstack(x, axis=axis)
         x = jnp.where(first >= second, first, second)
     return x
