@@ -66,8 +66,8 @@ class Convention:
 
     def _choice(self, name: str) -> str:
         row, cell, readings = self._doubts[name]
-        shown = self.shown.get(name) or set().union(*self.shown.values()) or {self.usual(cell)}
-        choice = self.given or (next(iter(shown)) if len(shown) == 1 else None)
+        shown = self.shown.get(name) or set().union(*self.shown.values())
+        choice = self.given or (None if len(shown) > 1 else next(iter(shown), self.usual(cell)))
         if choice is None or self._taken.setdefault(name, choice) != choice:
             raise ValueError(
                 f"{self.file}: row {row} has {cell!r} in column {name!r}, which could mean "

@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
     source = f"rows of {'standard input' if options.file == '-' else Path(options.file).name}"
     scores = Scores(model, x, paths, answers, source, options.max_error)
     if unreadable := int(answers.unreadable.sum()):
-        say(f"{count(unreadable, 'row')} had no readable picture, and count as not answered.")
+        say(f"No readable picture in {count(unreadable, 'row')}: counted as not answered.")
     if options.report:
         scores.write_report(options.report, options.model)
     print(json.dumps(scores.figures) if options.json else scores)

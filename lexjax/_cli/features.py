@@ -69,7 +69,8 @@ class FeatureReader:
 
     def frame(self, chunk: Chunk, kinds: Mapping[str, str | None]) -> pd.DataFrame:
         """These columns, with the rows' numbers as the index. A kind of None is not yet known."""
-        columns, dressed, dated = dict.fromkeys(kinds), {}, {}
+        columns: dict[str, Any] = {}
+        dressed, dated = {}, {}
         for name, kind in kinds.items():
             if kind in (None, "number") and cells.is_number(chunk.cells[name].type):
                 columns[name] = cells.floats(chunk.cells[name])
@@ -77,8 +78,6 @@ class FeatureReader:
             columns[name] = column = _stripped(chunk, name)
             if kind == "date":
                 dated[name] = column
-            elif kind == "image":
-                columns[name] = self._paths(name, column.to_pylist())
             elif kind in (None, "number"):
                 values = numbers.plain(column)
                 if values is not None and self._has_decimal_points(name, column):
@@ -98,7 +97,10 @@ class FeatureReader:
             columns[name] = column if values is None else values
         dated_cells = Chunk(pa.table(dated), chunk.rows)
         columns |= self._order.rewrite(dated_cells, lambda _, cell: dates.readings(cell))
-        return pa.table(columns).to_pandas().set_axis(pd.Index(chunk.rows))
+        frame = pa.table(columns).to_pandas().set_axis(pd.Index(chunk.rows))
+        for name in (name for name in kinds if kinds[name] == "image"):
+            frame[name] = pd.Series(self._paths(name, columns[name]), frame.index, object)
+        return frame
 
     def _has_decimal_points(self, name: str, column: pa.Array) -> bool:
         """Whether no point among these plain numbers could mark thousands."""
@@ -110,11 +112,14 @@ class FeatureReader:
             return True
         return not some
 
-    def _paths(self, name: str, paths: list[str]) -> pa.Array:
+    def _paths(self, name: str, column: pa.Array) -> list[str]:
+        paths = column.to_pylist()
+        if self._table.files:
+            return [self._table.files.get(path, path) for path in paths]
         if name not in self._folders and (found := self._folder_of(paths)) is not None:
             self._folders[name] = found
         folder = self._folders.get(name, str(self._table.folder))
-        return pa.array([_joined(folder, path) if path else "" for path in paths], pa.string())
+        return [path and _joined(folder, path) for path in paths]
 
     def _folder_of(self, paths: list[str]) -> str | None:
         """Where relative paths start: at the table's folder or, if none is found there, here."""

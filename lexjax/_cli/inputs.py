@@ -17,6 +17,7 @@ from lexjax._cli.messages import Tally, count, listing
 from lexjax._cli.tables.opening import hints_of, open_table
 from lexjax._cli.tables.table import Chunk, Table, folded
 from lexjax._estimator.inputs import Column, is_named
+from lexjax._estimator.kinds import Kind
 from lexjax._taxonomy.hints import warn
 from lexjax._taxonomy.paths import Path
 
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
         sep: What separates the names in a column of paths.
     """
 
-    kinds: Mapping[Column, str]
+    kinds: Mapping[Column, Kind]
     units: Mapping[str, str]
     labels: Sequence[str]
     sep: str | None

@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lexjax._cli.conventions import Readings
+from lexjax._estimator.cells import NO_NUMBER
 
+_MISSING = pa.array(NO_NUMBER, pa.large_string())
 _CURRENCIES = "$€£¥₹₩₽"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<before>[{_CURRENCIES}]?) ?(?P<late>-?)"
@@ -31,8 +33,8 @@ _DOUBTFUL = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def plain(column: pa.Array) -> pa.Array | None:
-    """Strings as numbers, if each is empty or is written as programs write them."""
-    filled = pc.if_else(pc.equal(column, ""), None, column)
+    """Strings as numbers, if each is missing or is written as programs write them."""
+    filled = pc.if_else(pc.is_in(column, _MISSING), None, column)
     try:
         return filled.cast(pa.float64())
     except pa.ArrowInvalid:

@@ -1,6 +1,8 @@
 """Checks of the files that a command will write, made before its long work."""
 
+import contextlib
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,6 +30,14 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
                 raise _Rehearsal
         except _Rehearsal:
             taken.append(output)
+
+
+def check_standard_output(file: str) -> None:
+    """Refuse to append answers to the file that is being read, which would never end."""
+    with contextlib.suppress(OSError):
+        written = os.fstat(sys.stdout.fileno())
+        if Path(file).is_file() and os.path.samestat(written, Path(file).stat()):
+            raise ValueError(f"Standard output goes to {file}, the input. Send it elsewhere.")
 
 
 def check_names(model: str | None = None, report: str | None = None) -> None:

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from lexjax._cli.answers import Answers, level_names
 from lexjax._cli.inputs import Layout, Rows, load_model, probabilities, wanted_columns
 from lexjax._cli.messages import count, say
-from lexjax._cli.outputs import check_outputs
+from lexjax._cli.outputs import check_outputs, check_standard_output
 from lexjax._cli.tables import writers
 from lexjax._cli.tables.opening import hints_of, open_table
 from lexjax._cli.tables.table import Table
@@ -30,6 +30,7 @@ def run(options: Namespace) -> None:
     """Write the answers."""
     output = None if options.output == "-" else options.output
     check_outputs([output], [options.model, options.file])
+    check_standard_output(options.file)
     format = "csv" if output is None else writers.format_of(output)
     model = load_model(options)
     layout, threshold = Layout.of(model), model._threshold(options.max_error)

@@ -62,7 +62,9 @@ def read_training_set(options: Namespace) -> TrainingSet:
     if not features:
         raise ValueError(f"{table.name} has no column to learn from, besides the labels.")
     reader = FeatureReader(table, options.decimal, options.dates, {})
-    known = {name: reader.recognise(chunk, name, given.get(name)) for name in features}
+    known: dict[Any, Any] = {
+        name: reader.recognise(chunk, name, given.get(name)) for name in features
+    }
     x = reader.frame(chunk, known)
     kinds = column_kinds(x, {name: kind for name, kind in known.items() if kind})
     roles |= {name: _described(x[name], kinds[name], reader) for name in features}

@@ -144,6 +144,7 @@ def records(blocks: Iterable[str], delimiter: str | None, *, strict: bool = True
     delimiter = delimiter or "\0"
     mark, pad = re.escape(delimiter), "[" + " \t\xa0".replace(delimiter, "") + "]*+"
     cell_pattern = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{pad}(?={mark}|\n)|[^{mark}\n]*')
+    plain_pattern = re.compile(rf'[^"\n]*(?={mark}|\n)')  # All the cells up to the next quote.
     blocks = iter(blocks)
     text, more = _topped_up("", blocks)
     start = hint.end() + 1 if (hint := EXCEL_HINT.match(text)) else 0
@@ -159,6 +160,10 @@ def records(blocks: Iterable[str], delimiter: str | None, *, strict: bool = True
         else:
             cells, end = [], start - 1
             while not cells or text[end] != "\n":
+                if (plain := plain_pattern.match(text, end + 1)) is not None:
+                    cells += map(str.strip, plain[0].split(delimiter))
+                    end = plain.end()
+                    continue
                 match = cell_pattern.match(text, end + 1)
                 assert match is not None  # The second branch matches anywhere.
                 quoted = match[1] is not None

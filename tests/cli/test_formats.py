@@ -92,6 +92,11 @@ def test_a_damaged_file_is_named(content, cause, predict):
     assert cause in predict(content).error
 
 
+def test_comments_and_half_an_emoji_do_not_stop_json(predict):
+    row = json.dumps({"text": "bell \ud83d", "price": 1, "colour": "", "sold": ""})
+    assert predict(f"// today\n{row}").rows[0]["text"] == "bell ?"
+
+
 def workbook(file, **sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)

@@ -24,7 +24,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def fit(tmp_path):
-    return lambda file, *flags: lexjax("fit", file, "-o", tmp_path / "m", "--epochs", 40, *flags)
+    return lambda file, *flags: lexjax("fit", file, "-o", tmp_path / "m", "--epochs", 4, *flags)
 
 
 def leaves(*arguments):

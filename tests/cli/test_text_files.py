@@ -46,6 +46,7 @@ SAME = {
     "blank rows": f"\n{HEADER}\n{FIRST},,,,,\n \n{REST}\n\n",
     "title": f"Products, May\n{CSV}",
     "padded title": f"Products,,,,,\n,,,,,\n{CSV}",
+    "wide title": f"a,b,c,d,e,f,g\n{CSV}",
     "comments": f"# a, b, c, d, e, f, g\n# today\n{CSV}",
     "sep line": f"sep=;\n{written(';')}",
     "joined files": f"{HEADER}{FIRST}\ufeff{HEADER}{REST}",
@@ -173,9 +174,13 @@ def test_a_decimal_mark_that_shows_late_is_never_misread(predict, monkeypatch, t
     assert predict(content, "--decimal", "comma").answers == meant
 
 
-def test_a_table_that_is_held_whole_has_a_limit(model, fitted, monkeypatch):
+def test_a_table_that_is_held_whole_has_a_limit(model, fitted, monkeypatch, tmp_path):
     monkeypatch.setattr(limits, "MAX_ROWS", 100)
-    assert "more than 100 rows" in lexjax("evaluate", model, fitted[0] / "train.csv").error
+    whole = (fitted[0] / "train.csv").read_bytes()
+    # A plain file is refused before the fault in its last row is reached.
+    for content in [whole * 2 + b"cut short", gzip.compress(whole)]:
+        (tmp_path / "rows").write_bytes(content)
+        assert "more than 100 rows" in lexjax("evaluate", model, tmp_path / "rows").error
 
 
 @given(

@@ -93,7 +93,7 @@ def _accuracy(scores: Scores) -> Html:
         seen = count(flat["of"], "training row")
         if flat["rows"] < flat["of"]:
             seen = f"a sample of {flat['rows']:,} of the {seen}; with all it may do better"
-        lead += f"The flat linear baseline is an SVM over the leaves, on the features of {seen}."
+        lead += f"The flat linear baseline is {flat['kind']} on the same features of {seen}."
     elif scores.model._notes:
         lead += "There is no flat linear baseline, since training had rows for only one leaf."
     else:

@@ -19,7 +19,7 @@ def spell(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float | decimal.Decimal):
-        return str(int(value)) if abs(value) < 1e16 and value == int(value) else str(value)
+        return str(int(value)) if abs(float(value)) < 1e16 and value == int(value) else str(value)
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
@@ -69,7 +69,11 @@ def text(cells: pa.Table, name: str) -> pa.Array:
     if is_text(column.type) or pa.types.is_integer(column.type) or column.type == pa.null():
         return column.cast(pa.large_string()).fill_null("").combine_chunks()
     if pa.types.is_floating(column.type):
-        column = floats(column)
+        column = floats(column).combine_chunks()
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 1e16))
+        digits = pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.large_string())
+        others = pc.if_else(pc.is_nan(column), None, column).cast(pa.large_string())
+        return pc.coalesce(digits, others).fill_null("")
     # Each distinct value is spelt once.
     distinct = column.unique()
     spelt = pa.array(map(spell, distinct.to_pylist()), pa.large_string())

@@ -18,9 +18,10 @@ def read(name: str, start: str, rest: Iterator[str], hints: Hints) -> Table:
     """The table in a text, given its start and its other blocks."""
     delimiter = hints.delimiter or _delimiter(start, hints)
     blocks = chain([start], rest)
-    rows = records(blocks, delimiter) if hints.quotes else _unquoted(blocks, delimiter)
-    if delimiter and hints.quotes:
-        rows = _watch_quotes(name, rows, delimiter)
+    if hints.quotes:
+        rows = _watch_quotes(name, _quoted(blocks, delimiter), delimiter or "\0")
+    else:
+        rows = _unquoted(blocks, delimiter)
     header, body = grid.split(name, rows, hints, even=True)
     header = formulas.unguard(pa.array(header, pa.string())).to_pylist()
     return Table(name, header, _chunks(body, unique(header)), delimiter=delimiter)
@@ -43,6 +44,15 @@ def _delimiter(start: str, hints: Hints) -> str | None:
         if width > 1 or mark is None:
             merits[mark] = found, mark is not None, widths.count(width), width
     return max(merits, key=merits.__getitem__)
+
+
+def _quoted(blocks: Iterable[str], delimiter: str | None) -> Iterator[Row]:
+    try:
+        yield from records(blocks, delimiter)
+    except ValueError as error:
+        if "opens a quote" not in str(error):
+            raise
+        raise ValueError(f"{error} If the file does not quote cells, pass --no-quotes.") from None
 
 
 def _unquoted(blocks: Iterable[str], delimiter: str | None) -> Iterator[Row]:

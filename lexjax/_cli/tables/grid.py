@@ -12,7 +12,7 @@ from lexjax._cli.tables.cells import spell
 from lexjax._cli.tables.table import CHUNK_CELLS, Hints, folded
 from lexjax._taxonomy.delimited import Row, find_header
 
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _TITLE_ROWS = 200, 20
 
 
 def sample(rows: Iterator[Row]) -> list[Row]:
@@ -34,13 +34,18 @@ def locate_header(first: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row
     if not rows:
         return 0, None
     names = set(map(folded, wanted))
-    found = [len(names.intersection(map(folded, cells))) for _, cells in rows[:20]]
+    rows = rows[:_TITLE_ROWS]
+    found = [len(names.intersection(map(folded, cells))) for _, cells in rows]
     # Lines that start with "#" are a title, however wide they are.
-    start = next(
-        (i for i, row in enumerate(rows) if row.cells[0][:1] != "#" or found[i:][:1] > [0]), 0
-    )
-    rows, found = rows[start:], [*found[start:], *[0] * start]
-    index = find_header(rows, lambda i: found[i] == max(found)) if any(found) else None
+    is_comment = [
+        cells[0][:1] == "#" and not hits for (_, cells), hits in zip(rows, found, strict=True)
+    ]
+    start = 0 if all(is_comment) else is_comment.index(False)
+    rows, found = rows[start:], found[start:]
+    if max(found) > 1:
+        return max(found), rows[found.index(max(found))]
+    # One name alone may be a cell of the body, so what is above it must look like a title.
+    index = find_header(rows, lambda i: found[i] == 1)
     if index is None:
         return 0, rows[find_header(rows) or 0]
     return found[index], rows[index]

@@ -6,7 +6,7 @@ MAX_UNPACKED = 4 * 2**30  # Bytes of a workbook, which is a zip archive.
 MAX_JSON_ARRAY = 500_000_000  # Characters. Unlike JSON Lines it is parsed at once.
 # Of a table that is held whole. `predict` streams, and takes any number of rows.
 MAX_ROWS = 20_000_000
-MAX_CELLS = 1_000_000_000
+MAX_CELLS = 500_000_000
 
 
 def check_columns(columns: int) -> None:

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from lexjax._cli.tables import arff, delimited, json_lines, limits, parquet
 from lexjax._cli.tables.cells import is_text
-from lexjax._cli.tables.source import open_source, seekable
+from lexjax._cli.tables.source import fewest_rows, open_source, seekable
 from lexjax._cli.tables.table import Chunk, Hints, Table
 from lexjax._taxonomy.reading import ARFF, MARKUP
 from lexjax._taxonomy.text import text_blocks
+from lexjax.pretrained._images import IMAGE_SUFFIXES
 
 _BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
@@ -40,8 +41,6 @@ def open_table(file: str, hints: Hints) -> Iterator[Table]:
 
 
 def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
-    from lexjax.pretrained._images import IMAGE_SUFFIXES
-
     path = Path(file)
     if file != "-" and (path.is_dir() or (path.suffix.lower() in IMAGE_SUFFIXES and path.exists())):
         from lexjax._cli.tables import pictures
@@ -59,7 +58,10 @@ def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
         table = workbook.read(name, seekable(stream, stack), hints, stack)
     else:
         table = _read_text(name, text_blocks(stream, name, hints.encoding), hints, stack)
-    table.folder = path.parent if path.is_file() else Path()
+    if file != "-" and path.is_file():
+        table.folder = path.parent
+        if table.delimiter and not start.startswith(b"\x1f\x8b"):
+            table.fewest_rows = lambda: fewest_rows(path)
     return table
 
 

@@ -1,5 +1,6 @@
 """A folder of pictures, or one picture, as a table."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -22,9 +23,13 @@ def read(file: str) -> Table:
     if not files:
         raise ValueError("It is a folder with no pictures. For a table, name its file.")
     header = ["image", "folder"]
-    cells = pa.table([list(map(str, files)), ["/".join(label) for label in labels]], header)
+    # A file's name need not be valid UTF-8.
+    shown = [os.fsencode(path).decode(errors="backslashreplace") for path in files]
+    cells = pa.table([shown, ["/".join(label) for label in labels]], header)
     numbers = np.arange(1, len(files) + 1)
     chunks = (
         Chunk(cells[i : i + _ROWS], numbers[i : i + _ROWS]) for i in range(0, len(files), _ROWS)
     )
-    return Table(file, header, chunks, len(files), label="folder", kinds={"image": "image"})
+    paths = dict(zip(shown, map(str, files), strict=True))
+    kinds = {"image": "image"}
+    return Table(file, header, chunks, len(files), label="folder", kinds=kinds, files=paths)

@@ -9,9 +9,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from lexjax._taxonomy.delimited import LONGEST_ROW
 
 _START = 4096
+_ABOVE_THE_ROWS = 25  # Titles and the header.
 
 
 def open_source(file: str, stack: ExitStack) -> tuple[IO[bytes], bytes]:
@@ -50,6 +53,19 @@ def lines(blocks: Iterable[str]) -> Iterator[str]:
             )
     if rest:
         yield rest
+
+
+def fewest_rows(path: Path) -> int:
+    """The lines of a file that hold something and end outside quotes."""
+    rows = quotes = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            codes = np.frombuffer(block, np.uint8)
+            ends, marks = np.flatnonzero(codes == ord("\n")), np.flatnonzero(codes == ord('"'))
+            outside = (quotes + np.searchsorted(marks, ends)) % 2 == 0
+            rows += int((outside & (np.diff(ends, prepend=0) > 2)).sum())
+            quotes += len(marks)
+    return max(rows - _ABOVE_THE_ROWS, 0)
 
 
 class _Pipe(io.BufferedIOBase):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,6 +57,8 @@ class Table:
         label: The column that the format itself marks as the label. It holds paths such as a/b.
         hierarchy: The tree that the file declares.
         kinds: The kinds of column that the file declares.
+        fewest_rows: Finds a lower bound on the rows, much faster than reading them.
+        files: For a picture's path as a cell can spell it, the path itself.
         wanted: The names that the command looks for.
     """
 
@@ -69,6 +71,8 @@ class Table:
     label: str | None = None
     hierarchy: Sequence[Any] = ()
     kinds: dict[str, str] = field(default_factory=dict)
+    fewest_rows: Callable[[], int] = int
+    files: dict[str, str] = field(default_factory=dict)
     wanted: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -103,7 +107,7 @@ class Table:
 
     def whole(self) -> Chunk:
         """Every row at once."""
-        limits.check_held(self.name, self.rows or 0, len(self.names))
+        limits.check_held(self.name, self.rows or self.fewest_rows(), len(self.names))
         chunks, rows = [], 0
         for chunk in self.chunks:
             chunks.append(chunk)

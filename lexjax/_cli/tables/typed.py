@@ -56,7 +56,8 @@ def tabulate(
         end, most = waiting.tell(), rows_per_chunk(len(schema))
         waiting.seek(0)
         while True:
-            batch, stop = [], min(waiting.tell() + CHUNK_CHARACTERS, end)
+            batch: list[Record] = []
+            stop = min(waiting.tell() + CHUNK_CHARACTERS, end)
             while len(batch) < most and waiting.tell() < stop:
                 batch += pickle.load(waiting)
             columns = [_column([row.get(key.name) for _, row in batch], key) for key in schema]
@@ -76,4 +77,7 @@ def _field(name: str, types: set[type]) -> pa.Field:
 def _column(cells: list[Any], field: pa.Field) -> pa.Array:
     if field.metadata == MIXED:
         cells = [None if cell is None else to_json(cell) for cell in cells]
-    return pa.array(cells, field.type, from_pandas=True)
+    try:
+        return pa.array(cells, field.type, from_pandas=True)
+    except UnicodeEncodeError:  # Half an emoji, as where a program cut a text short.
+        return pa.array([cell and cell.encode(errors="replace") for cell in cells], field.type)

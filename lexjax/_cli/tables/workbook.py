@@ -85,7 +85,7 @@ def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
     Unless it holds the whole sheet in memory, openpyxl tells neither these nor which formulas were
     never computed. It gives both as empty cells.
     """
-    ranges, tail = set(), b""
+    ranges, tail = set[bytes](), b""
     with sheet._get_source() as xml:
         while block := xml.read(1 << 22):
             text = tail + block
