@@ -168,13 +168,13 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         )
         epochs = self.epochs
         if isinstance(epochs, str):
-            epochs = recipe.most_epochs(len(training), may_stop=held_out is not None)
+            epochs = recipe.most_epochs(data.features, may_stop=held_out is not None)
         network, epochs, history = fitter.run(training, epochs, held_out)
         held_p, held_y = np.zeros((0, len(tax.leaves)), np.float32), y[:0]
         if held_out is not None:
             held_p, held_y = network.probabilities(held_out.features), held_out.y
         if len(held) > recipe.NEGLIGIBLE_SHARE * len(rows):
-            # The same recipe on a few more rows is as sure as before, so the calibration carries over.
+            # The same run on a few more rows is about as sure, so the calibration carries over.
             retrained = fitter.run(rows, epochs)[0]
             network = dataclasses.replace(retrained, temperature=network.temperature)
 
@@ -335,8 +335,8 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         check_sep(self.sep)
         if not isinstance(self.taxonomy, Taxonomy | None):
             raise TypeError(
-                f"`taxonomy` must be a lexjax.Taxonomy, but is {self.taxonomy!r:.60}. Make one with "
-                "Taxonomy.read or Taxonomy.from_paths."
+                f"`taxonomy` must be a lexjax.Taxonomy, but is {self.taxonomy!r:.60}. Make one "
+                "with Taxonomy.read or Taxonomy.from_paths."
             )
         for name in ("width", "epochs"):
             if getattr(self, name) != "auto":
@@ -344,7 +344,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         share = self.validation_fraction
         if share != "auto" and not (isinstance(share, numbers.Real) and 0 <= share < 1):
             raise ValueError(
-                f'`validation_fraction` must be "auto", or a share from 0 to below 1; got {share!r}.'
+                f'`validation_fraction` must be "auto" or a share from 0 to below 1; got {share!r}.'
             )
         if validation is not None and not (
             isinstance(validation, tuple | list) and len(validation) == 2

@@ -34,9 +34,9 @@ class EncoderOptions:
     def _sources(self) -> Sequence[Source]:
         return [self.encoder] if isinstance(self.encoder, str | os.PathLike) else self.encoder or []
 
-    def named(self) -> dict[str, Source]:
-        """For "text" and "image", the encoder that was given, if any."""
-        if not (sources := self._sources):
+    def named(self, but: Sequence[str] = ()) -> dict[str, Source]:
+        """For "text" and "image", the encoder that was given, if any, `but` for these."""
+        if not (sources := [source for source in self._sources if source not in but]):
             return {}
         from lexjax.pretrained._embed import open_encoder
 

@@ -33,7 +33,8 @@ def checked_weights(sample_weight: Any, rows: int) -> NDArray[np.float32]:
     weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
     if weights.shape != (rows,):
         raise ValueError(
-            f"`sample_weight` has shape {list(weights.shape)}. Pass one for each of the {rows:,} rows."
+            f"`sample_weight` has shape {list(weights.shape)}. "
+            f"Pass one for each of the {rows:,} rows."
         )
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError("The sample weights must be finite and at least 0, and not all zero.")

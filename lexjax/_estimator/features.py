@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lexjax._estimator.categories import Categories
 from lexjax._estimator.embeddings import Embeddings, EncoderOptions
 from lexjax._estimator.inputs import Column, Table, matched, take_rows
 from lexjax._estimator.kinds import Kind, column_kinds
+from lexjax._estimator.matrices import SparseColumns
 from lexjax._estimator.ngrams import Ngrams
-from lexjax._estimator.tabular import Categories, Numbers, SparseColumns
+from lexjax._estimator.numeric import Numbers
 
 Part = Numbers | Categories | Ngrams | SparseColumns | Embeddings
 
@@ -88,6 +90,13 @@ class FeatureEncoder:
         """The features, a few rows at a time; and by position in `table`, the unreadable rows."""
         needed = [name for name, kind in self.kinds.items() if kind != "ignore"]
         table = matched(table, list(self.kinds) or range(self.columns), needed)
+        embedded = {p.kind: p.identity["name"] for p in self.parts if isinstance(p, Embeddings)}
+        for kind, source in options.named(but=list(embedded.values())).items():
+            if kind not in embedded:
+                raise ValueError(
+                    f"The model was fitted with no encoder of {kind}s, so it cannot use {source}. "
+                    "Leave `encoder` out, or fit the model again."
+                )
         size = max(1, min(most, _CHUNK_ROWS, _CHUNK_CELLS // (self.size(is_sparse=False) or 1)))
         for start in range(0, table.shape[0], size):
             features, problems = self._encode(take_rows(table, slice(start, start + size)), options)

@@ -6,26 +6,27 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from tqdm.auto import tqdm
 
 from lexjax._core.losses import agreeing_columns, agreement_loss
 from lexjax._estimator.features import Features
-from lexjax._estimator.network import Network, init_params
+from lexjax._estimator.network import Network, Params, init_params
 from lexjax._estimator.recipe import Recipe
 from lexjax._estimator.step import Batches, make_trainer
 from lexjax._taxonomy.tree import Taxonomy
 from lexjax.training._checkpoints import Progress
-from lexjax.training._loop import History, Loop
+from lexjax.training._loop import History, Loop, _is_watched
 from lexjax.training._model import Model
 from lexjax.training._rows import Batch
 from lexjax.training._step import initial_state
 
 _LEAST_STEPS = 16  # In an epoch, which repeats the rows if they are few.
-_PATIENT_EPOCHS, _PATIENT_STEPS = 3, 120  # The least to wait for progress.
+_PATIENT_EPOCHS, _PATIENT_STEPS = 3, 300  # The least to wait for progress.
 _PROGRESS = 0.997  # A held-out loss must fall to this share of the best to count as better.
-_TEMPERATURES = 0.4, 4.0  # Held-out rows with no mistakes would drive it to 0.
+_TEMPERATURES = 0.25, 4.0
 
 
 class Rows(NamedTuple):
@@ -64,7 +65,10 @@ class Fitter:
         patience = max(_PATIENT_EPOCHS, _PATIENT_STEPS * size // len(rows))
         title = "Training on all rows" if held_out is None else "Training"
         total = epochs if held_out is None else None
-        with tqdm(desc=title, total=total, unit=" epochs", disable=not self.verbose) as bar:
+        pause = 0.1 if _is_watched() else 10.0
+        with tqdm(
+            desc=title, total=total, unit=" epochs", disable=not self.verbose, mininterval=pause
+        ) as bar:
             watch = _Watch(Network(params, self.tax), held_out, patience, bar)
             loop = Loop(
                 model=model,
@@ -93,18 +97,14 @@ class _Watch:
     def after_epoch(self, model: Model, record: dict[str, Any]) -> dict[str, float]:
         epoch = record["epoch"]
         share = np.float32(3 / (epoch + 2))  # Late epochs count most, and the start not at all.
-        params = jax.tree.map(
-            lambda old, new: old + share * (np.asarray(new) - old),
-            self.average.params,
-            model.params,
-        )
-        self.average = Network(params, self.average.tax)
+        params = _moved(self.average.params, model.params, share)
+        self.average = Network(jax.device_get(params), self.average.tax)
         self.bar.update()
         if self.held_out is None:
             self.best, self.best_epoch, self.last_progress = self.average, epoch, epoch
             return {}
         loss, temperature = _calibrated_loss(self.average, self.held_out)
-        self.bar.set_postfix_str(f"held-out loss {loss:.3f}")
+        self.bar.set_postfix_str(f"held-out loss {loss:.3f}", refresh=False)
         if loss < _PROGRESS * self.best_loss - 1e-4:
             self.last_progress = epoch
         if loss < self.best_loss:
@@ -116,16 +116,27 @@ class _Watch:
         return len(history) - self.last_progress >= max(self.patience, len(history) // 4)
 
 
+@jax.jit
+def _moved(start: Params, end: Params, share: Any) -> Params:
+    return optax.incremental_update(end, start, share)
+
+
 def _calibrated_loss(network: Network, rows: Rows) -> tuple[float, float]:
-    """The least loss at any temperature, so that being too sure does not end a run that improves."""
+    """The least loss at any temperature, so that being too sure does not end a run early."""
     logits, weights = jnp.asarray(network.leaf_logits(rows.features)), rows.weights
+
+    def loss(log_temperature: float) -> float:
+        temperature = np.float32(np.exp(log_temperature))
+        return float(_loss(logits, temperature, rows.y, weights, network.tax))
+
+    # Without the prior, a few rows with no mistake would drive the temperature to its bound.
     best = minimize_scalar(
-        lambda log: float(_loss(logits, np.float32(np.exp(log)), rows.y, weights, network.tax)),
+        lambda log: loss(log) + log**2 / len(weights),
         bounds=np.log(_TEMPERATURES),
         method="bounded",
         options={"xatol": 0.01},
     )
-    return float(best.fun), float(np.exp(best.x))
+    return loss(best.x), float(np.exp(best.x))
 
 
 @jax.jit

@@ -45,7 +45,7 @@ def _whole_groups(groups: NDArray[np.intp], count: int, rng: np.random.Generator
     if len(sizes) < 2:
         raise ValueError("All rows are in one group, so none can be held out. Leave `groups` out.")
     order = rng.permutation(len(sizes))
-    order = order[np.argsort(sizes[order] > len(groups) / 2, kind="stable")]  # A giant one trains.
+    order = order[np.argsort(sizes[order] >= len(groups) / 2, kind="stable")]  # A giant one trains.
     enough = int(np.searchsorted(np.cumsum(sizes[order]), count)) + 1
     return np.isin(groups, order[: min(enough, len(order) - 1)])
 
@@ -69,9 +69,9 @@ def warn_of_repeats(features: Features, training: NDArray[np.intp], held_out: Fe
     rows = len(held_out.dense)
     if repeats > _TOLERATED_REPEATS * rows:
         warn(
-            f"{repeats:,} of the {rows:,} held-out rows repeat a training row. Unless new rows will "
-            "repeat as often, the held-out figures and `max_error` are too optimistic. Drop the "
-            "repeats, or keep each item's rows together with `groups`."
+            f"{repeats:,} of the {rows:,} held-out rows repeat a training row. Unless new rows "
+            "will repeat as often, the held-out figures and `max_error` are too optimistic. Drop "
+            "the repeats, or keep each item's rows together with `groups`."
         )
 
 

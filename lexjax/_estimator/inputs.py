@@ -39,7 +39,7 @@ def row_numbers(data: Any, rows: int) -> pd.Index:
 
 def is_named(names: Iterable[Column]) -> bool:
     """Whether columns have names of their own, and not only their positions."""
-    return any(name != place for place, name in enumerate(names))
+    return not isinstance(names, range) and any(name != place for place, name in enumerate(names))
 
 
 def take_rows(table: Table, rows: slice) -> Table:

@@ -52,7 +52,8 @@ def _kind_of(column: pd.Series, alone: bool) -> Kind:
         return "ignore"
     if _are_image_paths(cells):
         return _image_or_ignore(cells, column.name)
-    if isinstance(column.dtype, pd.CategoricalDtype) and not alone:
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype) and not alone
+    if is_categorical or pd.api.types.infer_dtype(present) == "boolean":
         return "category"
     values = cells[~cells.isin(NO_NUMBER)]
     if _nearly_all(values, ~np.isnan(parsed_numbers(values))):

@@ -1,4 +1,4 @@
-"""A fitted `LexClassifier` as a description and arrays. A change here needs a new format version."""
+"""A fitted `LexClassifier` as a description and arrays. Any change needs a new format version."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ import numpy as np
 import lexjax
 from lexjax._estimator import container
 from lexjax._estimator.calibration import Calibration
+from lexjax._estimator.categories import Categories
 from lexjax._estimator.container import Arrays, File
 from lexjax._estimator.embeddings import Embeddings
 from lexjax._estimator.features import FeatureEncoder
+from lexjax._estimator.matrices import SparseColumns
 from lexjax._estimator.network import Network
 from lexjax._estimator.ngrams import Ngrams
-from lexjax._estimator.tabular import Categories, Numbers, SparseColumns
+from lexjax._estimator.numeric import Numbers
 from lexjax._taxonomy.tree import Taxonomy
 
 if TYPE_CHECKING:

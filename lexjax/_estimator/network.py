@@ -25,8 +25,9 @@ def init_params(rng: np.random.Generator, features: Features, width: int, tax: T
     """Weights on the host, where making them needs no compilation."""
 
     def layer(inputs: int, outputs: int, scale: float | None = None) -> Params:
-        kernel = rng.standard_normal((inputs, outputs), np.float32)
-        kernel *= scale or max(inputs, 1) ** -0.5
+        kernel = rng.random((inputs, outputs), np.float32)
+        kernel -= 0.5
+        kernel *= 12**0.5 * (scale or max(inputs, 1) ** -0.5)
         return {"kernel": kernel, "bias": np.zeros(outputs, np.float32)}
 
     hidden = 2 * min(width, 512) if features.dense.shape[1] else 0

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._core.heads import Protect
+from lexjax._estimator.categories import Categories
 from lexjax._estimator.embeddings import Embeddings
 from lexjax._estimator.features import FeatureEncoder, Features, Part
-from lexjax._estimator.tabular import Categories
+from lexjax._estimator.numeric import Numbers
 from lexjax._taxonomy.tree import Taxonomy
 
 NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
-_NUMBER_NOISE, _EMBEDDING_NOISE = 0.45, 0.5
+_NUMBER_NOISE, _EMBEDDING_NOISE = 0.45, {"text": 0.25, "image": 0.7}
 _TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
 
 
@@ -55,9 +56,11 @@ def width_and_protect(tax: Taxonomy, width: int | str, protect: Any) -> tuple[in
     return int(width), protect
 
 
-def most_epochs(rows: int, *, may_stop: bool) -> int:
+def most_epochs(features: Features, *, may_stop: bool) -> int:
     """Many rows need few passes, so the time grows more slowly than the rows."""
-    return int(np.clip(2_000_000 / rows, 8, 60 if may_stop else 15))
+    # Adagrad's table settles much sooner than the dense layers do.
+    visits = 2_000_000 if features.dense.shape[1] else 180_000
+    return int(np.clip(visits / len(features.dense), 8, 60 if may_stop else 15))
 
 
 def make_recipe(
@@ -68,9 +71,10 @@ def make_recipe(
     noise = np.zeros(features.dense.shape[1], np.float32)
     for part, place in _blocks(encoder, is_sparse=False):
         if isinstance(part, Embeddings):
-            noise[place] = _EMBEDDING_NOISE
-        else:
-            noise[place] = _NUMBER_NOISE * _redundancy(features.dense[:, place])
+            noise[place] = _EMBEDDING_NOISE[part.kind]
+        elif isinstance(part, Numbers):
+            scores = slice(place.start, place.start + len(part.median))
+            noise[scores] = _NUMBER_NOISE * _redundancy(features.dense[:, scores])
 
     counts = np.bincount(features.sparse.indices, minlength=features.sparse.shape[1])
     hiding = np.zeros(len(counts), np.float32)
@@ -80,8 +84,9 @@ def make_recipe(
         spare = _TEXT_DROPOUT * counts[place].sum() / (counts[place].sum() + 15 * rows)
         hiding[place] = _CATEGORY_DROPOUT if isinstance(part, Categories) else spare
 
-    # With so many features every row can be learnt by heart, which smoothing holds back.
-    step = StepSettings(protect, smoothing=0.1 if hiding.max(initial=0) > 0.3 else 0.0)
+    # Smoothing helps on texts, and harms on measurements and images.
+    has_text = "text" in encoder.kinds.values() or hiding.max(initial=0) > 0.3
+    step = StepSettings(protect, smoothing=0.1 if has_text else 0.0)
     batch_size = 128 if rows < 50_000 else 256 if rows < 200_000 else 512
     return Recipe(width, batch_size, step, noise, hiding)
 

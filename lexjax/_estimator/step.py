@@ -22,7 +22,7 @@ from lexjax.training._step import TrainState, make_step
 
 
 class Inputs(NamedTuple):
-    """A batch. `values[:, j]` is the sparse feature `present[j]`; ids past the table are padding."""
+    """A batch. `values[:, j]` is the sparse feature `present[j]`; ids past the table pad it."""
 
     dense: Any
     values: Any

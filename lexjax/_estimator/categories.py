@@ -1,0 +1,74 @@
+"""A column of a few repeated values as features."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lexjax._estimator.cells import as_strings
+from lexjax._estimator.inputs import Column
+from lexjax._taxonomy.hints import warn
+
+_FEW_CATEGORIES = 32
+_TELLING_ROWS = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Categories:
+    """A feature for each value, the empty cell included. A value never seen has none."""
+
+    column: Column
+    values: list[str]
+
+    @classmethod
+    def fit(cls, column: pd.Series, most: int) -> Categories:
+        """Keep the `most` commonest values."""
+        counts = pd.Series(_folded(column), dtype=object).value_counts()
+        return cls(column.name, sorted(counts.index[:most]))
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.values)
+
+    @property
+    def is_sparse(self) -> bool:
+        """A few values go with the numbers, where one more layer can combine them."""
+        return self.size > _FEW_CATEGORIES
+
+    def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix | NDArray[np.float32]:
+        places = self._index.get_indexer(_folded(frame[self.column]))
+        if not self.is_sparse:
+            if len(places) >= _TELLING_ROWS and np.mean(places < 0) > 0.5:
+                warn(
+                    f"Most values of column {self.column!r} were never seen in training, so they "
+                    f"say nothing. Check their spelling: it had such as {self.values[-1]!r}."
+                )
+            return np.float32(2) * (places[:, None] == np.arange(self.size))
+        rows = np.flatnonzero(places >= 0)
+        ones = np.ones(len(rows), np.float32)
+        return sparse.csr_matrix((ones, (rows, places[rows])), (len(frame), self.size))
+
+    @functools.cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.values, dtype=object)
+
+
+def _folded(column: pd.Series) -> list[str]:
+    cells = as_strings(column)
+    spelling = {cell: _one_spelling(cell) for cell in set(cells)}
+    return [spelling[cell] for cell in cells]
+
+
+def _one_spelling(cell: str) -> str:
+    """Programs differ in how they write a boolean, a whole number and an accent."""
+    if cell.lower() in ("true", "false"):
+        return cell.lower()
+    return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0$", r"\1", cell))

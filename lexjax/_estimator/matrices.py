@@ -1,0 +1,69 @@
+"""A user's sparse matrix as features."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lexjax._estimator.inputs import Table
+
+
+@dataclasses.dataclass(frozen=True)
+class SparseColumns:
+    """The columns of a sparse matrix that training uses, scaled to rows of the length of texts."""
+
+    is_sparse: ClassVar = True
+    kept: NDArray[np.int64]
+    scale: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, matrix: sparse.csr_matrix, most: int) -> SparseColumns:
+        """Keep the `most` commonest columns."""
+        matrix = _finite(matrix)
+        columns, counts = np.unique(matrix.indices[matrix.data != 0], return_counts=True)
+        if not len(columns):
+            raise ValueError("There is nothing to learn from: `X` holds only zeros.")
+        kept = np.sort(columns[np.argsort(-counts, kind="stable")[:most]]).astype(np.int64)
+        entries = _selected(matrix, kept)
+        largest = abs(entries).max(axis=0).toarray().ravel()
+        # A column of prices would drown the others. Weights such as TF-IDF keep their proportions.
+        scale = 1 / np.maximum(largest, 2 * np.median(largest))
+        mean_square = np.square(entries.data * scale[entries.indices]).sum() / matrix.shape[0]
+        return cls(kept, scale * np.sqrt(2 / mean_square))
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.kept)
+
+    def __call__(self, table: Table) -> sparse.csr_matrix:
+        if not sparse.issparse(table):
+            table = sparse.csr_matrix(table.to_numpy(float, na_value=np.nan))
+        entries = _selected(_finite(table), self.kept)
+        entries.data = (entries.data * self.scale[entries.indices]).clip(-1e3, 1e3)
+        return entries.astype(np.float32)
+
+
+def _selected(matrix: sparse.csr_matrix, kept: NDArray[np.int64]) -> sparse.csr_matrix:
+    """`matrix[:, kept]`, at a cost that does not grow with a hashed matrix's billion columns."""
+    entries = matrix.tocoo()
+    places = np.searchsorted(kept, entries.col).clip(max=len(kept) - 1)
+    found = (kept[places] == entries.col) & ~np.isnan(entries.data)
+    where = entries.row[found], places[found]
+    return sparse.csr_matrix((entries.data[found], where), (matrix.shape[0], len(kept)), float)
+
+
+def _finite(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+    if np.iscomplexobj(matrix.data):
+        raise ValueError("Complex data not supported: pass the real and imaginary parts apart.")
+    if (infinite := np.isinf(matrix.data)).any():
+        entries, first = matrix.tocoo(), np.argmax(infinite)
+        raise ValueError(
+            f"Column {entries.col[first]} has {entries.data[first]} in row {entries.row[first]}, "
+            "which is not a finite number. Correct it, or make it 0."
+        )
+    return matrix
