@@ -10,7 +10,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._core.checks import check_count
-from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working_dtype
+from lexjax._core.numerics import rank_tolerance, working_dtype
+
+# Orthogonal vectors `[n, ..., d]`, and one over their squared lengths, or 0 for a dropped one.
+_Block = tuple[Array, Array]
+# One vector at a time runs fastest, but the program would grow with the square of the depth.
+_MAX_BLOCKS = 8
 
 
 def lex_split(k: ArrayLike, levels: int) -> tuple[Float[Array, "... width"], ...]:
@@ -90,27 +95,43 @@ def _direction(
     """
     dtype = working_dtype(*gradients)
     parts: list[Array] = []
-    basis: list[Array] = []
+    basis: list[_Block] = []
     for gradient in gradients:
+        gradient = residual = gradient.astype(dtype)
+        removed = []  # The signed lengths of what is taken away.
+        for vectors, inverses in 2 * basis:  # The second pass removes the rounding of the first.
+            overlaps = _dot(vectors, residual[None])
+            residual = residual - jnp.sum(overlaps * inverses * vectors, axis=0)
+            removed.append(overlaps * jnp.sqrt(inverses))
+
         # A confident row's gradient is so small that its square underflows.
-        scaled, scale = rescale(gradient.astype(dtype))
-        length = jnp.sqrt(jnp.maximum(jnp.sum(scaled * scaled, axis=-1, keepdims=True), 1))
-        residual = scaled
-        if basis:
-            earlier = jnp.stack(basis)
-            for _ in range(2):  # The second pass removes the rounding of the first.
-                overlaps = jnp.sum(earlier * residual[None], axis=-1, keepdims=True)
-                residual = residual - jnp.sum(overlaps * earlier, axis=0)
-        rounding = jnp.linalg.norm(
-            jax.lax.stop_gradient(scaled) * tolerance, axis=-1, keepdims=True
-        )
-        basis.append(unit_or_zero(residual / length, rounding / length))
-        dropped = jnp.all(basis[-1] == 0, axis=-1, keepdims=True)
-        # Without an overlap the gradient comes back bit for bit.
-        parts.append(
-            jnp.where(dropped, 0, jnp.where(residual == scaled, gradient, residual * scale))
-        )
+        shrink = _inverse_scale(residual)
+        vector = residual * shrink
+        squared = _dot(vector, vector)
+        if isinstance(tolerance, float):  # Pythagoras spares a pass over the gradient.
+            lost = sum(jnp.sum((each * shrink[None]) ** 2, axis=0) for each in removed)
+            rounding = tolerance**2 * (squared + lost)
+        else:
+            rounding = _dot(*[gradient * tolerance * shrink] * 2)
+        dropped = squared <= rounding
+        parts.append(jnp.where(dropped, 0, residual))
+
+        inverse = jnp.where(dropped, 0, 1 / jnp.where(dropped, 1, squared))
+        basis.append((vector[None], inverse[None]))
+        if len(basis) > _MAX_BLOCKS:
+            basis = [jax.tree.map(lambda *blocks: jnp.concatenate(blocks), *basis)]
     return functools.reduce(jnp.add, parts)
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return jnp.sum(a * b, axis=-1, keepdims=True)
+
+
+def _inverse_scale(x: Float[Array, "... d"]) -> Float[Array, "... 1"]:
+    """One over the largest entry, kept finite and above zero. Multiplying beats dividing."""
+    largest = jnp.max(jnp.abs(jax.lax.stop_gradient(x)), axis=-1, keepdims=True, initial=0)
+    tiny = jnp.finfo(x.dtype).tiny
+    return 1 / jnp.where(largest == 0, 1, jnp.clip(largest, tiny, 1 / tiny))
 
 
 def _tree_direction(gradients: Sequence[Any]) -> Any:

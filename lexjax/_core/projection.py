@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
@@ -132,8 +133,11 @@ def _grams(
     m, width = basis.shape
     if m * m * width > _CHUNK_FLOATS:
         return _map_rows(lambda row: (basis * row[None] ** 2) @ basis.T, basis.size, slopes)
-    pairs = (basis[:, None] * basis[None]).reshape(m * m, width)
-    return (slopes**2 @ pairs.T).reshape(-1, m, m)
+    # One product for the batch, and by symmetry only for the pairs i ≥ j.
+    i, j = np.tril_indices(m)
+    pair_at = np.empty((m, m), np.int32)
+    pair_at[i, j] = pair_at[j, i] = np.arange(len(i))
+    return ((basis[i] * basis[j]) @ (slopes**2).T)[pair_at].transpose(2, 0, 1)
 
 
 def _invert_lower(factors: Float[Array, "rows m m"]) -> Float[Array, "rows m m"]:

@@ -24,10 +24,19 @@ def by_weights(gradients):
 
 @pytest.mark.parametrize("direction", [by_split, by_weights])
 class TestGivenGradients:
-    def test_random_ones_match_the_pseudo_inverse(self, direction):
-        g = np.random.default_rng(0).normal(size=(4, 9))
-        expected = g[0] + sum(projector(unit_rows(g[:i])) @ g[i] for i in (1, 2, 3))
+    @pytest.mark.parametrize("count", [4, 11])  # The basis of the second is stacked.
+    def test_random_ones_match_the_pseudo_inverse(self, direction, count):
+        g = np.random.default_rng(0).normal(size=(count, 19))
+        expected = g[0] + sum(projector(unit_rows(g[:i])) @ g[i] for i in range(1, count))
         np.testing.assert_allclose(direction(jnp.asarray(g)), expected, atol=1e-5)
+
+    @pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])
+    def test_nearly_parallel_ones_leave_the_first_its_whole_step(self, direction, scale):
+        first, *noise = np.random.default_rng(0).normal(size=(3, 256))
+        g = scale * np.stack([first, *(1e4 * first + each for each in noise)])
+        d = np.asarray(direction(jnp.asarray(g)), float) / scale
+        assert d @ first == pytest.approx(first @ first, rel=1e-5)
+        assert d @ noise[1] > 200
 
     def test_a_zero_coarse_gradient_leaves_the_fine_one_unchanged(self, direction):
         g = jnp.array([[0, 0, 0], [0.1, -0.7, 0.3]])

@@ -75,15 +75,15 @@ def test_augment_gets_a_new_key_at_every_step_and_may_change_the_shape():
 
 @pytest.mark.parametrize("gradient", ["sum", "lexicographic"])
 def test_the_step_lowers_for_cuda_and_tpu_with_no_host_callback(gradient):
-    def callbacks(augment):
+    def lowered(augment):
         step, state = step_and_state(nnx_model(), gradient, augment)
-        traced = step.trace(state, take(DATA, np.arange(16)))
-        texts = [traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu")]
-        return [bool(re.search(r"callback|stablehlo\.(send|recv|.*feed)|lapack", t)) for t in texts]
+        return jax.export.export(step, platforms=["cuda", "tpu"])(state, take(DATA, np.arange(16)))
 
-    assert callbacks(jitter) == [False, False]
-    if gradient == "sum":  # The search does find one where there is one.
-        assert callbacks(lambda key, x: jax.pure_callback(np.abs, x, x)) == [True, True]
+    text = lowered(jitter).mlir_module()
+    assert "cholesky" in text
+    assert not re.search(r"callback|stablehlo\.(send|recv|infeed|outfeed)|lapack", text)
+    with pytest.raises((NotImplementedError, ValueError), match=r"callback|backend"):
+        lowered(lambda key, x: jax.pure_callback(np.abs, x, x))
 
 
 def test_bfloat16_learns_with_float32_weights():
