@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
@@ -16,8 +15,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from lexjax._answers.metrics import evaluate, weighted_f1
-from lexjax._answers.predict import predict
-from lexjax._core.checks import check_count
 from lexjax._core.heads import Protect, check_options
 from lexjax._estimator import holdout, model_file, recipe
 from lexjax._estimator.calibration import Calibration
@@ -33,11 +30,11 @@ from lexjax._estimator.fitting import Fitter, Rows
 from lexjax._estimator.giveaways import warn_of_giveaways
 from lexjax._estimator.inputs import Column, Table, as_table, is_named
 from lexjax._estimator.kinds import Kind
-from lexjax._estimator.labels import as_answers, as_classes
-from lexjax._estimator.network import Network, padded
+from lexjax._estimator.labels import as_answers, as_classes, guesses
+from lexjax._estimator.network import Network
+from lexjax._estimator.settings import check_settings
 from lexjax._taxonomy.encoding import UNKNOWN
 from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.paths import check_sep
 from lexjax._taxonomy.tree import ShortLabels, Taxonomy
 
 
@@ -135,7 +132,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
                 out whole, so that its repeats do not flatter the held-out figures.
             validation: `(X, y)` to use in place of held-out rows. They are never trained on.
         """
-        self._check_settings(groups, validation)
+        check_settings(self, groups, validation)
         table, labels = labelled_table(X, y, self.sep)
         tax = self.taxonomy or Taxonomy.from_paths(labels.paths, short_labels=self.short_labels)
         y = labels.encoded(tax, strict=True)
@@ -186,7 +183,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         self._majority = int(np.bincount(y[rows, -1] + 1, minlength=2)[1:].argmax())
         self._notes, self._arrays = {}, {}
         self.history_, self.protect_ = history, protect
-        self.held_out_ = evaluate(held_y, _guess(held_p, tax, 0.0), tax) if len(held_y) else None
+        self.held_out_ = evaluate(held_y, guesses(held_p, tax, 0.0), tax) if len(held_y) else None
         return self
 
     def predict(self, X: Any, *, max_error: float | None = None) -> NDArray[np.object_]:
@@ -314,7 +311,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         threshold, tax = self._threshold(max_error), self.taxonomy_
         guess = np.empty((table.shape[0], tax.depth), np.int32)
         for place, p in self._batches(table):
-            guess[place] = _guess(p, tax, threshold)
+            guess[place] = guesses(p, tax, threshold)
         return guess
 
     def _validation_rows(self, pair: Sequence[Any], encoder: FeatureEncoder, tax: Taxonomy) -> Rows:
@@ -330,34 +327,3 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This LexClassifier is not fitted yet. Call `fit`, or `load` one.")
-
-    def _check_settings(self, groups: Any, validation: Any) -> None:
-        check_sep(self.sep)
-        if not isinstance(self.taxonomy, Taxonomy | None):
-            raise TypeError(
-                f"`taxonomy` must be a lexjax.Taxonomy, but is {self.taxonomy!r:.60}. Make one "
-                "with Taxonomy.read or Taxonomy.from_paths."
-            )
-        for name in ("width", "epochs"):
-            if getattr(self, name) != "auto":
-                check_count(name, getattr(self, name), meaning='"auto" or a whole number')
-        share = self.validation_fraction
-        if share != "auto" and not (isinstance(share, numbers.Real) and 0 <= share < 1):
-            raise ValueError(
-                f'`validation_fraction` must be "auto" or a share from 0 to below 1; got {share!r}.'
-            )
-        if validation is not None and not (
-            isinstance(validation, tuple | list) and len(validation) == 2
-        ):
-            raise TypeError("`validation` must be a pair: validation=(X, y).")
-        if validation is not None and groups is not None:
-            raise ValueError("With `validation` no rows are held out, so leave `groups` out.")
-
-
-def _guess(p: NDArray[np.float32], tax: Taxonomy, threshold: float) -> NDArray[np.int32]:
-    """`lexjax.predict`, but a row of NaN stops at the root."""
-    unread = np.isnan(p[:, :1])
-    readable = padded(np.where(unread, np.float32(1 / p.shape[1]), p))
-    return np.where(
-        unread, UNKNOWN, np.asarray(predict(readable, tax, threshold=threshold))[: len(p)]
-    )

@@ -84,7 +84,7 @@ def _unreadable(path: Path, start: bytes) -> ValueError:
     try:
         entries, end = json.JSONDecoder().raw_decode(header.decode("latin-1"))
         spans = [entry["data_offsets"] for name, entry in entries.items() if name != "__metadata__"]
-        is_padded = 0 <= length - end < 8
+        is_padded = length == end + -end % 8
         is_cut = is_padded and size < 8 + length + max(stop for _, stop in spans)
         is_cut &= is_ours and _spans_fit_shapes(entries)
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -18,7 +18,7 @@ from lexjax._estimator.recipe import Recipe
 from lexjax._estimator.step import Batches, make_trainer
 from lexjax._taxonomy.tree import Taxonomy
 from lexjax.training._checkpoints import Progress
-from lexjax.training._loop import History, Loop, _is_watched
+from lexjax.training._loop import History, Loop, is_watched
 from lexjax.training._model import Model
 from lexjax.training._rows import Batch
 from lexjax.training._step import initial_state
@@ -65,7 +65,7 @@ class Fitter:
         patience = max(_PATIENT_EPOCHS, _PATIENT_STEPS * size // len(rows))
         title = "Training on all rows" if held_out is None else "Training"
         total = epochs if held_out is None else None
-        pause = 0.1 if _is_watched() else 10.0
+        pause = 0.1 if is_watched() else 10.0
         with tqdm(
             desc=title, total=total, unit=" epochs", disable=not self.verbose, mininterval=pause
         ) as bar:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lexjax._answers.predict import predict
 from lexjax._estimator.inputs import row_numbers
-from lexjax._taxonomy.encoding import encode
+from lexjax._estimator.network import padded
+from lexjax._taxonomy.encoding import UNKNOWN, encode
 from lexjax._taxonomy.paths import Path, clean_paths
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -30,6 +32,15 @@ class Labels:
         """As `tax.encode`. Unless `strict`, a label off the tree is wrong from there on."""
         fix = "Correct them, or add them to it."
         return encode(self.paths, tax._columns, strict=strict, fix=fix, numbers=self.numbers)
+
+
+def guesses(p: NDArray[np.float32], tax: Taxonomy, threshold: float) -> NDArray[np.int32]:
+    """`lexjax.predict`, but a row of NaN stops at the root."""
+    unread = np.isnan(p[:, :1])
+    readable = padded(np.where(unread, np.float32(1 / p.shape[1]), p))
+    return np.where(
+        unread, UNKNOWN, np.asarray(predict(readable, tax, threshold=threshold))[: len(p)]
+    )
 
 
 def as_classes(paths: tuple[Path, ...], sep: str | None) -> NDArray[np.object_]:

@@ -62,7 +62,7 @@ class Loop:
             initial=done,
             unit="step",
             disable=not (self.show_progress and self.placement.leads),
-            mininterval=0.1 if _is_watched() else _LOG_SECONDS,
+            mininterval=0.1 if is_watched() else _LOG_SECONDS,
             maxinterval=_LOG_SECONDS,
             dynamic_ncols=True,
         ) as bar:
@@ -172,5 +172,6 @@ def _all_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
+    """Whether progress goes to a terminal or a notebook, and not to a file."""
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
