@@ -16,6 +16,8 @@ from lexjax._core.numerics import rank_tolerance, working_dtype
 _Block = tuple[Array, Array]
 # One vector at a time runs fastest, but the program would grow with the square of the depth.
 _MAX_BLOCKS = 8
+# A dot product is quicker than a sum on a CPU, but only the sum stays accurate at any length.
+_MAX_RUNNING_SUM = 2048
 
 
 def lex_split(k: ArrayLike, levels: int) -> tuple[Float[Array, "... width"], ...]:
@@ -114,7 +116,7 @@ def _direction(
         else:
             rounding = _dot(*[gradient * tolerance * shrink] * 2)
         dropped = squared <= rounding
-        parts.append(jnp.where(dropped, 0, residual))
+        parts.append(residual * (~dropped).astype(dtype))
 
         inverse = jnp.where(dropped, 0, 1 / jnp.where(dropped, 1, squared))
         basis.append((vector[None], inverse[None]))
@@ -124,7 +126,9 @@ def _direction(
 
 
 def _dot(a: Array, b: Array) -> Array:
-    return jnp.sum(a * b, axis=-1, keepdims=True)
+    if a.shape[-1] > _MAX_RUNNING_SUM:
+        return jnp.sum(a * b, axis=-1, keepdims=True)
+    return jnp.vecdot(a, b, precision="highest")[..., None]
 
 
 def _inverse_scale(x: Float[Array, "... d"]) -> Float[Array, "... 1"]:

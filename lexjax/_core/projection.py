@@ -68,8 +68,8 @@ def nested_projections(
             if slopes is None:
                 return v @ basis[:m].T @ basis[:m]
             whitener = whiteners[:, :m, :m]
-            whitened = jnp.sum(whitener * ((slopes * v) @ basis[:m].T)[:, None, :], axis=2)
-            return slopes * (jnp.sum(whitener * whitened[:, :, None], axis=1) @ basis[:m])
+            whitened = jnp.matvec(whitener, (slopes * v) @ basis[:m].T)
+            return slopes * (jnp.vecmat(whitened, whitener) @ basis[:m])
 
         projections, m = [], 0
         for kernel in kernels:

@@ -1,0 +1,59 @@
+"""Timings that take turns, so that a busy spell of the machine hits every method alike."""
+
+import time
+import timeit
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_TURN_SECONDS = 0.02  # A quick call is repeated for about this long.
+
+
+class Work(NamedTuple):
+    """A call that returns once the device is done, and what it took to prepare it."""
+
+    call: Callable[[], Any]
+    compile_seconds: float | None = None
+    peak_bytes: int | None = None
+
+
+def compile_work(fn: Any, arguments: Sequence[Any], caller: Callable[[Any], Any]) -> Work:
+    """Compile the jitted `fn` for `arguments`. A call is `caller(program)`."""
+    began = time.perf_counter()
+    program = fn.lower(*arguments).compile()
+    seconds, sizes = time.perf_counter() - began, program.memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return Work(lambda: caller(program), seconds, held + sizes.temp_size_in_bytes)
+
+
+def race(works: Mapping[str, Work], rows: int, rounds: int) -> dict[str, dict[str, Any]]:
+    """Each method's figures, with its milliseconds in every round."""
+    names, repeats = list(works), {}
+    for name, work in works.items():
+        work.call()
+        repeats[name] = max(1, int(_TURN_SECONDS / timeit.timeit(work.call, number=1)))
+    times: dict[str, list[float]] = {name: [] for name in names}
+    rng = np.random.default_rng(0)
+    for _ in range(rounds):
+        for name in rng.permutation(names).tolist():
+            call, count = works[name].call, repeats[name]
+            if count > 1:  # Refill the caches, and let the last method's threads go to sleep.
+                timeit.timeit(call, number=count)
+            times[name].append(round(1e3 * timeit.timeit(call, number=count) / count, 4))
+    return {
+        name: {
+            "compile_seconds": work.compile_seconds,
+            "peak_bytes": work.peak_bytes,
+            "median_milliseconds": float(np.median(times[name])),
+            "rows_per_second": 1e3 * rows / float(np.median(times[name])),
+            "milliseconds": times[name],
+        }
+        for name, work in works.items()
+    }
+
+
+def ratio(figures: Mapping[str, Any], method: str, baseline: str) -> list[float]:
+    """The quartiles, over the rounds, of one method's time divided by another's."""
+    ratios = np.divide(figures[method]["milliseconds"], figures[baseline]["milliseconds"])
+    return np.percentile(ratios, [25, 50, 75]).tolist()
