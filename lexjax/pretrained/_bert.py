@@ -16,12 +16,22 @@ PADDING = -1
 LAYOUTS = {
     "bert": Layout(),
     "distilbert": Layout(
-        "transformer.layer.{}.",
-        *(f"attention.{part}_lin" for part in ("q", "k", "v", "out")),
-        *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
+        block="transformer.layer.{}.",
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        out="attention.out_lin",
+        attention_norm="sa_layer_norm",
+        up="ffn.lin1",
+        down="ffn.lin2",
+        mlp_norm="output_layer_norm",
     ),
     "mpnet": Layout(
-        "encoder.layer.{}.", *(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm"
+        query="attention.attn.q",
+        key="attention.attn.k",
+        value="attention.attn.v",
+        out="attention.attn.o",
+        attention_norm="attention.LayerNorm",
     ),
     "roberta": Layout(),
     "xlm-roberta": Layout(),

@@ -72,13 +72,14 @@ class ImageBackbone(nnx.Module):
         return np.stack(rows)
 
     def _normalised(self, pixels: Array) -> Float[Array, "rows size size 3"]:
-        size, mean, std = self.framing.size, self.framing.mean, self.framing.std
+        size = self.framing.size
         if pixels.shape[1:] != (size, size, 3) or pixels.dtype != np.uint8:
             raise ValueError(
                 f"The backbone takes uint8 [rows, {size}, {size}, 3], but got {pixels.dtype} "
                 f"{list(pixels.shape)}. Pass the result of its `prepare`."
             )
-        return (pixels.astype(np.float32) - np.float32([[[mean]]])) / np.float32([[[std]]])
+        mean, std = np.array([self.framing.mean, self.framing.std], np.float32)[:, None, None, None]
+        return (pixels.astype(np.float32) - mean) / std
 
 
 def read_framing(source: Source, image_size: int | None) -> Framing:
@@ -110,8 +111,12 @@ def _timm_framing(settings: dict[str, Any]) -> Framing:
 def _transformers_framing(settings: dict[str, Any], family: str) -> Framing:
     size, kept = _side(settings["size"]), None
     if settings.get("do_center_crop"):
-        kept = min(_side(settings["crop_size"]) / size, 1.0)
-        size = _side(settings["crop_size"])
+        resized, size = size, _side(settings["crop_size"])
+        is_bare = isinstance(settings["size"], int)  # Which ViT's processor takes for a square.
+        squeezes = family == "vit" if is_bare else "height" in settings["size"]
+        if size > resized or (squeezes and size < resized):
+            raise NotImplementedError("an unusual way of cropping")
+        kept = None if squeezes else size / resized
     elif family == "resnet" and size < 384:  # The rule of the processor that ResNets name.
         kept = settings.get("crop_pct") or 0.875
     scale = 1 / settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1

@@ -77,7 +77,7 @@ class ResNet(ImageBackbone):
 class _Convolution(nnx.Module):
     """With its batch norm, whose statistics stay fixed: small batches would spoil them."""
 
-    def __init__(self, weights: Weights, convolution: str, norm: str, stride: int) -> None:
+    def __init__(self, weights: Weights, convolution: str, norm: str, *, stride: int) -> None:
         scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _EPSILON)
         self.kernel = parameter(weights[f"{convolution}.weight"].transpose(2, 3, 1, 0))
         self.scale = parameter(scale)
@@ -102,7 +102,9 @@ class _Block(nnx.Module):
         )
         convolution, norm = (at + name for name in names.shortcut)
         projects = f"{convolution}.weight" in weights
-        self.shortcut = _Convolution(weights, convolution, norm, stride) if projects else None
+        self.shortcut = (
+            _Convolution(weights, convolution, norm, stride=stride) if projects else None
+        )
 
     def __call__(self, x: Array) -> Array:
         change = self.convolutions[0](x)

@@ -127,9 +127,10 @@ def _ask_hub(name: str, download: Callable[..., str], **options: Any) -> str:
         if isinstance(error, errors.EntryNotFoundError) and not is_offline:
             raise _no_weights(name) from None
         pin = f" --revision {options['revision']}" if options["revision"] else ""
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise OSError(
-            f"Could not download the encoder {name} from Hugging Face "
-            f"({type(error).__name__}). With no network, use a local folder: on another machine "
+            f"Could not download the encoder {name} from Hugging Face ({cause:.200}). Check the "
+            "name and the connection. With no network, use a local folder: on another machine "
             f"run `hf download {name}{pin} --local-dir encoder`, copy that folder here, and "
             'give it as `--encoder encoder`, or encoder="encoder" in Python.'
         ) from error

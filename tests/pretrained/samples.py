@@ -18,6 +18,7 @@ REAL = [
     "timm/resnet18.a1_in1k",
     "intfloat/e5-small-v2",
     "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/all-MiniLM-L12-v2",
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 ]

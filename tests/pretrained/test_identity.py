@@ -102,6 +102,7 @@ def test_the_older_layout_of_a_sentence_encoder(copy):
         ("bert", "1_Pooling/config.json", {"pooling_mode": ["cls", "max"]}, "cls and max"),
         ("mpnet", "1_Pooling/config.json", {"include_prompt": False}, "the prompt out"),
         ("dinov2", "config.json", {"use_swiglu_ffn": True}, "SwiGLU"),
+        ("vit", "preprocessor_config.json", {"do_center_crop": True, "crop_size": 16}, "cropping"),
         ("vit", "config.json", {"num_channels": 1}, "not RGB"),
         ("resnet", "config.json", {"downsample_in_bottleneck": True}, "downsample_in_bottleneck"),
         ("timm", "config.json", {"architecture": "resnet50d"}, "resnet50d"),
