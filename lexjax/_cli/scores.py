@@ -95,6 +95,8 @@ class Scores:
             f"Wrong answers{limit}: {percent(figures['error'])} of rows. "
             f"Hierarchical F1: {percent(figures['h_f1'])}."
         )
+        if baseline.is_cut_short(self.model):
+            lines.append(baseline.describe(self.model))
         return "\n".join(lines)
 
 

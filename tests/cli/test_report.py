@@ -1,15 +1,17 @@
 """The page, its curves, and the baseline on it."""
 
+import re
 from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.calibration import calibration_curve
 from sklearn.svm import LinearSVC
 
 import lexjax as library
-from lexjax._cli import baseline
+from lexjax._cli import baseline, linear
 from lexjax._cli.answers import Answers
 from lexjax._cli.report import charts, nodes
 from tests.cli.shop import lexjax, products, save
@@ -102,8 +104,17 @@ def test_the_baseline_is_as_good_as_a_plain_svm(leaves, model):
 
 def test_the_page_says_when_the_baseline_saw_a_sample(model, fitted, tmp_path, monkeypatch):
     model, train = library.LexClassifier.load(model), products(200)
-    monkeypatch.setattr(baseline, "_TABLE", 4 * 50)
+    monkeypatch.setattr(baseline, "_NON_ZEROS", 2000)
     baseline.attach(model, train, pd.Series(zip(train["kind"], train["part"], strict=True)), None)
     model.save(tmp_path / "m")
     lexjax("evaluate", tmp_path / "m", fitted[0] / "train.csv", "--report", tmp_path / "r.html")
-    assert "a sample of 50 of the 200 training rows" in (tmp_path / "r.html").read_text("utf-8")
+    assert re.search(r"a sample of \d+ of the 200", (tmp_path / "r.html").read_text("utf-8"))
+
+
+def test_with_too_many_classes_for_the_svm_every_class_is_still_learnt(monkeypatch):
+    monkeypatch.setattr(linear, "_TABLE", 100 * 30)
+    monkeypatch.setattr(linear, "_SMALL_TABLE", 0)
+    y = np.random.default_rng(0).permutation(1000) % 100
+    x = sparse.identity(100, format="csr")[y]
+    flat = linear.fit(x, y, np.ones(1000), dense=0)
+    assert (flat.rows, flat.predict(x).tolist()) == (1000, y.tolist())

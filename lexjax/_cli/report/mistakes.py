@@ -65,7 +65,7 @@ def _examples(scores: Scores, rows: Any) -> Html:
         text = " · ".join(values + ["…"] * (len(shown) > _COLUMNS))
         text = text if len(text) <= _LENGTH else text[:_LENGTH] + "…"
         place = f"row {scores.x.index[row]}" + (f", {label}" if OFF_TREE in scores.y[row] else "")
-        words = (tag("small", place), " ", text) if shown else None
+        words = (tag("small", place), " ", text or "(empty)") if shown else None
         items.append(tag("li", (_thumbnail(cells[name]) for name in pictured), words))
     return tag("ul" if shown else "ul.pictures", items)
 

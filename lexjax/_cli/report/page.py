@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lexjax import __version__
 from lexjax._answers.metrics import evaluate
+from lexjax._cli import baseline
 from lexjax._cli.messages import count
 from lexjax._cli.report import charts
 from lexjax._cli.report.markup import Html, join, section, table, tag
@@ -88,16 +89,7 @@ def _accuracy(scores: Scores) -> Html:
         ]
         for i, level in enumerate(scores.levels)
     ]
-    lead = "With every row answered in full. "
-    if flat := scores.model._notes.get("baseline"):
-        seen = count(flat["of"], "training row")
-        if flat["rows"] < flat["of"]:
-            seen = f"a sample of {flat['rows']:,} of the {seen}; with all it may do better"
-        lead += f"The flat linear baseline is {flat['kind']} on the same features of {seen}."
-    elif scores.model._notes:
-        lead += "There is no flat linear baseline, since training had rows for only one leaf."
-    else:
-        lead += "A model saved from Python has no flat linear baseline; lexjax fit stores one."
+    lead = f"With every row answered in full. {baseline.describe(scores.model)}"
     return section("Accuracy by level", lead, table(["level", "classes", *columns], rows, "bars"))
 
 
@@ -128,8 +120,9 @@ def _promises(scores: Scores) -> Html | None:
         return None
     basis = f"{model._calibration.rows:,} {_CALIBRATED_ON[model._calibration.source]}"
     lead = (
+        "The shares of rows that are wrong, and that are answered at each level. "
         f"The thresholds rest on {basis}, and hold only for rows like those. "
         "Where the errors are above the limit, run lexjax calibrate on recent rows."
     )
-    heads = ["--max-error", "wrong", *(f"answered: {level}" for level in scores.levels)]
+    heads = ["--max-error", "wrong", *scores.levels]
     return section("What --max-error gives on these rows", lead, table(heads, rows))
