@@ -7,15 +7,16 @@ import lexjax
 
 NAMES = {
     lexjax: """
-        Alpha Taxonomy abstention apply_temperature audit calibrate coverage_curve evaluate
-        fit_temperature init_heads level_losses level_probabilities lex_heads lex_split
-        lex_value_and_grad linen nnx predict probabilities project top_paths training
+        Alpha LexClassifier Taxonomy abstention apply_temperature audit calibrate coverage_curve
+        evaluate fit_temperature init_heads level_losses level_probabilities lex_heads lex_split
+        lex_value_and_grad linen nnx predict pretrained probabilities project top_paths training
         transfer_heads verify""",
     lexjax.abstention: """
         AbstainingKernelRidge Dataset decode h_loss ha_loss node_paths node_scores node_vectors
         node_weights read_arff reject_loss""",
     lexjax.linen: "LexHeads",
     lexjax.nnx: "LexHeads",
+    lexjax.pretrained: "load_backbone read_folder",
     lexjax.training: "Model fit",
 }
 
@@ -31,6 +32,7 @@ def test_importing_loads_only_jax_and_numpy_and_configures_nothing():
 import sys, jax
 before = dict(jax.config.values)
 import lexjax
+lexjax.lex_heads, lexjax.evaluate, lexjax.Alpha
 assert dict(jax.config.values) == before
 heavy = {"flax", "optax", "orbax", "sklearn", "pandas", "matplotlib", "experiments"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)

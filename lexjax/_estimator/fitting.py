@@ -24,7 +24,7 @@ from lexjax.training._rows import Batch
 from lexjax.training._step import initial_state
 
 _LEAST_STEPS = 16  # In an epoch, which repeats the rows if they are few.
-_PATIENT_EPOCHS, _PATIENT_STEPS = 3, 300  # The least to wait for progress.
+_PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for progress, and its bounds.
 _PROGRESS = 0.997  # A held-out loss must fall to this share of the best to count as better.
 _TEMPERATURES = 0.25, 4.0
 
@@ -62,7 +62,7 @@ class Fitter:
         params = init_params(rng, self.data.features, self.recipe.width, self.tax)
         model = Model(trainer.apply, params, self.recipe.noise)
         inputs = Batches(self.data.features, rows, self.recipe.hiding, size)
-        patience = max(_PATIENT_EPOCHS, _PATIENT_STEPS * size // len(rows))
+        patience = int(np.clip(_PATIENT_STEPS * size / len(rows), *_PATIENT_EPOCHS))
         title = "Training on all rows" if held_out is None else "Training"
         total = epochs if held_out is None else None
         pause = 0.1 if is_watched() else 10.0
@@ -113,7 +113,7 @@ class _Watch:
         return {"held_out_loss": loss}
 
     def has_stalled(self, history: History) -> bool:
-        return len(history) - self.last_progress >= max(self.patience, len(history) // 4)
+        return len(history) - self.last_progress >= self.patience
 
 
 @jax.jit

@@ -14,7 +14,7 @@ from lexjax._estimator.numeric import Numbers
 from lexjax._taxonomy.tree import Taxonomy
 
 NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
-_NUMBER_NOISE, _EMBEDDING_NOISE = 0.45, {"text": 0.25, "image": 0.7}
+_NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
 _TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
 
 
@@ -26,7 +26,7 @@ class StepSettings:
     smoothing: float
     learning_rate: float = 2e-3
     table_rate: float = 0.05
-    weight_decay: float = 0.3
+    weight_decay: float = 0.4
     dropout: float = 0.1
 
 

@@ -1,0 +1,39 @@
+"""A small catalogue whose classes show in every kind of column."""
+
+import numpy as np
+import pandas as pd
+
+from lexjax import LexClassifier
+
+LEAVES = [("bike", "bell"), ("bike", "tyre"), ("car", "door"), ("car", "seat")]
+WORDS = [["ring", "brass"], ["rubber", "tread"], ["hinge", "handle"], ["leather", "cushion"]]
+
+
+def catalogue(rows=200, seed=0):
+    rng = np.random.default_rng(seed)
+    leaf = rng.integers(4, size=rows)
+    frame = pd.DataFrame(
+        {
+            "title": [f"{rng.choice(WORDS[i])} part {rng.integers(10**4)}" for i in leaf],
+            "weight": np.exp(leaf + 0.3 * rng.normal(size=rows)),
+            "colour": rng.choice(["red", "green", "blue"], rows),
+            "listed": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(rng.integers(99, size=rows), "D"),
+        }
+    )
+    return frame, [LEAVES[i] for i in leaf]
+
+
+def blobs(labels, each=12, spread=0.1, seed=0):
+    """Rows of 8 numbers around a centre for each label."""
+    centres = np.random.default_rng(0).normal(size=(len(labels), 8))
+    noise = np.random.default_rng(seed).normal(size=(len(labels) * each, 8))
+    return np.repeat(centres, each, axis=0) + spread * noise, [
+        y for y in labels for _ in range(each)
+    ]
+
+
+def quick(**settings):
+    return LexClassifier(
+        **{"width": 32, "epochs": 5, "protect": "loss", "random_state": 0, **settings}
+    )

@@ -1,0 +1,182 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from lexjax._estimator.categories import Categories
+from lexjax._estimator.inputs import as_table
+from lexjax._estimator.kinds import column_kinds
+from tests.estimator.shop import LEAVES, blobs, catalogue, quick
+
+
+@pytest.fixture(scope="module")
+def model():
+    with warnings.catch_warnings(action="error"):
+        return quick(protect="auto").fit(*catalogue())
+
+
+@pytest.fixture
+def new():
+    return catalogue(40, seed=1)[0]
+
+
+def test_a_mixed_frame(model):
+    kinds = {"title": "text", "weight": "number", "colour": "category", "listed": "date"}
+    assert model.column_kinds_ == kinds
+    assert model.feature_names_in_.tolist() == list(kinds)
+    assert model.score(*catalogue(seed=1)) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("price", ["1.5", " 2e3", "", "NA", "−4", "7"], "number"),
+        ("price", [*map(str, range(30)), "twelve"], "number"),
+        ("zip", ["00501", "10001", "10001", "94016"], "category"),
+        ("size", ["8", "10", "XL", "M"] * 3, "category"),
+        ("country", ["NA", "DE", "FR"] * 3, "category"),
+        ("stocked", [True, False, None, True], "category"),
+        ("grade", pd.Categorical([1, 2, 1, 2]), "category"),
+        ("title", ["red bike bell", "blue car door"] * 5, "text"),
+        ("title", ["自転車のベルです", "車のドアが壊れた"] * 5, "text"),
+        ("word", ["bell", "tyre", "door", "seat"], "text"),
+        ("day", ["2024-01-05", "2024-02-01T10:00:00+02:00", ""], "date"),
+        ("product_id", [1, 2, 3, 4], "ignore"),
+        ("orderId", ["a1", "a2", "a3"], "ignore"),
+        ("Unnamed: 0", [0, 1, 2], "ignore"),
+        ("shop_id", [1, 1, 2, 2], "number"),
+        ("paid", [1, 2, 3, 4], "number"),
+        ("shop", ["ours"] * 4, "ignore"),
+        ("blank", [None, ""], "ignore"),
+    ],
+)
+def test_kinds(name, cells, kind):
+    frame = as_table(pd.DataFrame({name: cells, "other": np.arange(len(cells)) / 3}))
+    assert column_kinds(frame, None)[name] == kind
+
+
+def test_given_kinds_win_and_are_checked():
+    frame = as_table(pd.DataFrame({"zip": [1, 2], "id": [1, 2]}))
+    kinds = {"zip": "category", "id": "number"}
+    assert column_kinds(frame, kinds) == kinds
+    with pytest.raises(ValueError, match=r"'Zip'.* nearest is 'zip'"):
+        column_kinds(frame, {"Zip": "text"})
+    with pytest.raises(ValueError, match="one of number, date"):
+        column_kinds(frame, {"zip": "float"})
+
+
+def test_columns_are_matched_by_name_whatever_holds_them(model, new):
+    expected = model.predict_proba(new)
+    for same in (
+        new[new.columns[::-1]].assign(extra=[[1]] * len(new)),
+        new.astype(str),
+        new.convert_dtypes(),
+        new.to_dict("records"),
+        new.to_numpy(),
+        pa.Table.from_pandas(new),
+    ):
+        np.testing.assert_allclose(model.predict_proba(same), expected, atol=1e-6)
+    with pytest.raises(ValueError, match=r"column 'weight'.* nearest one present is 'wieght'"):
+        model.predict(new.rename(columns={"weight": "wieght"}))
+    with pytest.raises(ValueError, match="has 2 features, but LexClassifier is expecting 4"):
+        model.predict(np.ones((3, 2)))
+
+
+def test_a_row_gets_the_same_answer_in_any_batch(model):
+    rows = catalogue(5000, seed=2)[0]
+    p, order = model.predict_proba(rows), np.random.default_rng(0).permutation(5000)
+    np.testing.assert_allclose(p.sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(model.predict_proba(rows.iloc[order]), p[order], atol=1e-5)
+    np.testing.assert_allclose(model.predict_proba(rows[4999:]), p[4999:], atol=1e-5)
+    assert model.predict(rows[:0]).shape == (0, 2)
+
+
+def test_gaps_unseen_values_and_outliers_are_predicted(model, new):
+    expected = model.predict(new)
+    odd = new.assign(weight=np.nan, colour="mauve", listed=None)
+    assert np.mean(model.predict(odd) == expected) > 0.9
+    assert np.isfinite(model.predict_proba(new.assign(weight=-1e308, title=None))).all()
+
+
+def test_a_category_is_the_same_however_a_program_writes_it():
+    shelves = Categories.fit(pd.Series([10, True, "café", "1.10", "1.1"], name=0), 9)
+    written = pd.DataFrame(["10.0", "TRUE", "cafe\u0301", "1.10", " 1.1"])
+    assert shelves(written).argmax(axis=1).tolist() == [2, 4, 3, 1, 0]
+    with pytest.warns(UserWarning, match="Most values of column 0 were never seen"):
+        assert not shelves(pd.DataFrame(["ten"] * 50)).any()
+
+
+def test_a_sharp_rule_on_a_skewed_number_and_a_category():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"price": np.exp(3 * rng.normal(size=900)), "shop": rng.choice([*"abc"], 900)})
+    y = np.digitize(x["price"], [0.05, 0.2, 1, 30]) % 2 ^ (x["shop"] == "a")
+    assert quick(width=64, epochs=15).fit(x[:600], y[:600]).score(x[600:], y[600:]) > 0.9
+
+
+@pytest.mark.parametrize("cell", [np.inf, "-inf", "heavy"])
+def test_what_is_not_a_number_is_named(model, cell):
+    x, y = catalogue()
+    x["weight"] = x["weight"].astype(type(cell)).mask(x.index == 17, cell)
+    for call in (lambda: quick().fit(x, y), lambda: model.predict(x)):
+        with pytest.raises(ValueError, match=f"Column 'weight' has '?{cell}'? in row 17"):
+            call()
+
+
+def test_a_gap_can_be_the_signal():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 2))
+    x[::2, 0] = np.nan
+    assert quick().fit(x, ["gap", "filled"] * 100).score(x, ["gap", "filled"] * 100) == 1
+
+
+def test_numbers_need_no_scaling():
+    x, y = blobs(LEAVES, spread=1)
+    moved = x * 10.0 ** np.arange(-4, 4) + 1e6
+    p = quick().fit(x, y).predict_proba(x)
+    np.testing.assert_allclose(quick().fit(moved, y).predict_proba(moved), p, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore:.*gives the label away")
+def test_each_text_column_has_its_own_ngrams():
+    x = pd.DataFrame(
+        {"from": ["the old town", "a new port"] * 8, "to": ["a new port", "the old town"] * 8}
+    )
+    assert quick().fit(x, ["out", "back"] * 8).predict(x[:2]).tolist() == [["out"], ["back"]]
+
+
+def test_a_sparse_matrix_is_never_made_dense():
+    rng = np.random.default_rng(0)
+    leaf, rows = rng.integers(4, size=300), np.repeat(np.arange(300), 3)
+    columns = np.stack([leaf * 10**8, *rng.integers(10**9, size=(2, 300))], axis=1).ravel()
+    x = sparse.coo_array((np.full(900, 50), (rows, columns)), (300, 10**9)).tocsr()
+    y = [LEAVES[i] for i in leaf]
+    assert quick().fit(x[:200], y[:200]).score(x[200:], y[200:]) == 1
+
+
+@pytest.mark.parametrize("leak", [lambda path: path[1].upper(), LEAVES.index, lambda path: path[0]])
+def test_a_column_that_gives_the_label_away(leak):
+    x, y = catalogue()
+    with pytest.warns(UserWarning, match="Column 'shelf' gives the label away"):
+        quick(epochs=1).fit(x.assign(shelf=list(map(leak, y))), y)
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "message"),
+    [
+        ("train.csv", TypeError, "must hold a row per example"),
+        ([1.0, 2.0], ValueError, "Reshape your data"),
+        ([[1, 2], [3]], ValueError, "Row 1 of `X` has 1 values"),
+        ([[1], [2], [3]], ValueError, "3 rows, but `y` has 2"),
+        ([[1j], [2j]], ValueError, "Complex data"),
+        (["", None], ValueError, "nothing to learn from"),
+        (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), ValueError, "two columns named 'a'"),
+        (pd.DataFrame({"tags": [["a"], ["b"]]}), ValueError, "'tags' has .* not one value"),
+        (sparse.csr_array([[1, 0], [0, np.inf]]), ValueError, "Column 1 has inf in row 1"),
+    ],
+)
+def test_bad_features(x, error, message):
+    with pytest.raises(error, match=message):
+        quick().fit(x, ["bike", "car"])

@@ -1,0 +1,119 @@
+import json
+import stat
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from scipy import sparse
+
+from lexjax import LexClassifier, Taxonomy
+from lexjax._estimator import container
+from tests.estimator.shop import LEAVES, blobs, catalogue, quick
+from tests.pretrained import tiny
+
+STORED = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture(scope="module")
+def model():
+    settings = {"taxonomy": Taxonomy.from_paths(LEAVES), "column_kinds": {"colour": "text"}}
+    return quick(**settings, random_state=np.int64(3)).fit(*catalogue())
+
+
+@pytest.fixture
+def file(model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+def test_a_loaded_model_is_the_saved_one(model, file):
+    loaded, x = LexClassifier.load(file), catalogue(seed=1)[0]
+    np.testing.assert_array_equal(loaded.predict_proba(x), model.predict_proba(x))
+    np.testing.assert_array_equal(loaded._calibration.scores, model._calibration.scores)
+    assert loaded.get_params() == model.get_params()
+    for name in ("taxonomy_", "column_kinds_", "held_out_", "history_", "width_", "protect_"):
+        assert getattr(loaded, name) == getattr(model, name)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_matrices_and_integer_labels(form, tmp_path):
+    x, y = blobs([(1, 10), (1, "10x"), (2,)])
+    model = quick().fit(form(x), y)
+    model.save(tmp_path / "m")
+    loaded = LexClassifier.load(tmp_path / "m")
+    np.testing.assert_array_equal(loaded.predict_proba(form(x)), model.predict_proba(form(x)))
+    assert loaded.predict(form(x)[[0, -1]]).tolist() == [[1, 10], [2, ""]]
+
+
+@pytest.mark.parametrize("name", ["table", "sparse", "embeddings"])
+def test_files_of_format_1_predict_as_they_did(name):
+    then = json.loads((STORED / f"{name}.json").read_text("utf-8"))
+    model = LexClassifier.load(STORED / f"{name}.safetensors")
+    if name == "embeddings":
+        model.set_params(encoder=tiny.TEXT)
+    x = sparse.csr_array(then["rows"]) if name == "sparse" else pd.DataFrame(then["rows"])
+    np.testing.assert_allclose(model.predict_proba(x), then["probabilities"], atol=1e-4)
+    assert model.predict(x, max_error=0.2).tolist() == then["answers"]
+
+
+def test_every_cut_is_called_a_cut(file):
+    whole = file.read_bytes()
+    for length in (0, 5, 9, 100, 1500, len(whole) // 2, len(whole) - 1):
+        file.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="is cut short"):
+            LexClassifier.load(file)
+
+
+def test_every_flipped_bit_is_noticed(tmp_path):
+    file = tmp_path / "small"
+    container.write(file, {"a": 1}, {"b": np.ones((2, 1), np.float32), "c": np.ones(1, bool)})
+    whole = file.read_bytes()
+    version = whole.index(b'"format_version":"1"') + 18
+    for bit in range(8 * len(whole)):
+        altered = bytearray(whole)
+        altered[bit // 8] ^= 1 << bit % 8
+        file.write_bytes(altered)
+        with pytest.raises(ValueError, match="altered|newer" if bit // 8 == version else "altered"):
+            container.read(file)
+
+
+def test_newer_and_foreign_files(file):
+    arrays = safetensors.numpy.load(file.read_bytes())
+    safetensors.numpy.save_file(arrays, file, {"format": container.FORMAT, "format_version": "2"})
+    with pytest.raises(ValueError, match=r"newer lexjax.* version 2"):
+        LexClassifier.load(file)
+    for content in (
+        safetensors.numpy.save(arrays),
+        b"text,label\nring,bell\n",
+        b"\x80\x04K\x01." * 9,
+    ):
+        file.write_bytes(content)
+        with pytest.raises(ValueError, match="not a lexjax model file"):
+            LexClassifier.load(file)
+
+
+def test_an_interrupted_save_leaves_the_old_file(model, file, monkeypatch):
+    def interrupted(arrays, path, metadata):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    before = file.read_bytes()
+    monkeypatch.setattr(container, "save_file", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.save(file)
+    assert file.read_bytes() == before
+    assert list(file.parent.iterdir()) == [file]
+
+
+def test_saving_keeps_permissions_and_links(model, file):
+    (plain := file.with_name("plain")).touch()
+    assert file.stat().st_mode == plain.stat().st_mode
+    file.chmod(0o640)
+    (link := file.with_name("latest")).symlink_to(file)
+    model.save(link)
+    assert link.is_symlink()
+    assert stat.S_IMODE(file.stat().st_mode) == 0o640
+    with pytest.raises(FileNotFoundError, match="folder does not exist"):
+        model.save(file.parent / "absent" / "model")

@@ -1,0 +1,84 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+from lexjax import LexClassifier, Taxonomy
+from tests.estimator.shop import LEAVES, blobs, catalogue, quick
+
+FOLDS = KFold(2, shuffle=True, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_estimators_unfitted",
+        "check_dont_overwrite_parameters",
+        "check_estimators_empty_data_messages",
+        "check_requires_y_none",
+        "check_fit1d",
+    ],
+)
+def test_scikit_learns_own_checks(check):
+    # Its other checks take a label to be one name, where here it is a path.
+    getattr(estimator_checks, check)("LexClassifier", quick(epochs=1))
+
+
+def test_clone_pickle_and_seeds():
+    x, y = catalogue()
+    model = quick(taxonomy=Taxonomy.from_paths(LEAVES), column_kinds={"listed": "ignore"}).fit(x, y)
+    p, copy = model.predict_proba(x), clone(model)
+    with pytest.raises(NotFittedError):
+        copy.predict(x)
+    np.testing.assert_array_equal(copy.fit(x, y).predict_proba(x), p)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(x), p)
+    assert (copy.set_params(random_state=1).fit(x, y).predict_proba(x) != p).any()
+
+
+def test_a_pipeline():
+    (x, y), (new, truth) = catalogue(), catalogue(seed=1)
+    pipeline = make_pipeline(TfidfVectorizer(), quick()).fit(x["title"], y)
+    assert pipeline.score(new["title"], truth) == 1
+    assert pipeline.predict(new["title"], max_error=0.1).shape == (200, 2)
+
+
+def test_a_search_over_ragged_labels():
+    x, y = blobs([["bike", "bell"], ["bike", "tyre"], ["other"]])
+    search = GridSearchCV(quick(), {"protect": ["loss", None]}, cv=FOLDS).fit(x, y)
+    assert search.best_score_ == 1
+    assert search.predict(x[-1:]).tolist() == [["other", ""]]
+
+
+def test_cross_validation_of_strings_and_of_level_columns():
+    x, y = blobs(LEAVES)
+    assert cross_val_score(quick(sep=">"), x, list(map(">".join, y)), cv=2).tolist() == [1, 1]
+    assert cross_val_score(quick(), x, np.array(y), cv=FOLDS).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({"width": 0}, {}, "`width` must be"),
+        ({"width": 2, "protect": "logits"}, {}, "needs more than the 2 logits"),
+        ({"epochs": "many"}, {}, "`epochs` must be"),
+        ({"protect": "all"}, {}, "`protect` must be"),
+        ({"validation_fraction": 1}, {}, "`validation_fraction` must be"),
+        ({"taxonomy": "tree.txt"}, {}, "Taxonomy.read"),
+        ({}, {"sample_weight": [-1] * 48}, "at least 0"),
+        ({}, {"groups": [1]}, "one for each of the 48 rows"),
+        ({}, {"validation": np.eye(2)}, "must be a pair"),
+    ],
+)
+def test_bad_settings(settings, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        LexClassifier(**settings).fit(*blobs(LEAVES), **arguments)
