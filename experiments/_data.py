@@ -41,6 +41,18 @@ class Dataset:
             self, train=_sample(self.train, train_size), test=_sample(self.test, test_size)
         )
 
+    def held_out(self, size: int) -> "Dataset":
+        """The data set with `size` training rows in place of its test rows, always the same."""
+        rows = len(self.train.classes)
+        if size >= rows:
+            raise ValueError(
+                f"Holding out {size:,} of the {rows:,} training rows of {self.name} leaves none "
+                "to train on. Hold out fewer."
+            )
+        held = np.random.default_rng(1).permutation(rows) < size
+        train, test = (Split(*(part[mask] for part in self.train)) for mask in (~held, held))
+        return dataclasses.replace(self, train=train, test=test)
+
 
 def _sample(split: Split, size: int | None) -> Split:
     if size is None or size >= len(split.classes):

@@ -19,13 +19,18 @@ def training_parser(
     add("--epochs", type=positive_int, metavar="N", help="default: the recipe's")
     add("--train-size", type=positive_int, metavar="N", help="train on N rows only")
     add("--test-size", type=positive_int, metavar="N", help="test on N rows only")
+    add(
+        "--validate",
+        type=positive_int,
+        metavar="N",
+        help="for tuning: hold out N training rows, and score on them instead of the test set",
+    )
     add("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
     add("--resume", action="store_true", help="go on from the last checkpoint under --out")
     add(
         "--protect",
         choices=["logits", "loss", "none"],
-        default="logits",
-        help="what a finer level's gradient must leave unchanged; default: %(default)s",
+        help="what a finer level's gradient must leave unchanged; default: logits",
     )
     add("--no-advantage", dest="advantage", action="store_false", help="do not add parents' logits")
     add(
@@ -46,10 +51,25 @@ def training_parser(
         help="join the other processes of a Slurm or Open MPI job, or of a TPU pod",
     )
     add(
+        "--shared-machine",
+        action="store_true",
+        help="record that other jobs slowed the run, so that tables give its time as a bound",
+    )
+    add(
         "--audit",
         action="store_true",
         help="record and plot the levels' interference by epoch, and verify the trained heads",
     )
+    return parser
+
+
+def image_parser(
+    name: str, description: str | None, recipes: Mapping[str, Recipe], files: str
+) -> argparse.ArgumentParser:
+    """`training_parser` for a data set that is downloaded, or read from these `files`."""
+    parser = training_parser(name, description, recipes)
+    text = f"{files}; default: download through TensorFlow Datasets"
+    parser.add_argument("--data-dir", type=user_path, metavar="DIR", help=text)
     return parser
 
 

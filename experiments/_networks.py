@@ -1,5 +1,6 @@
 """The networks: the paper's, with the PyTorch defaults that it ran under, and a perceptron."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jax.nn.initializers import Initializer
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
@@ -22,23 +22,18 @@ class Network(nnx.Module):
 
     def __init__(self, trunk: Any, tax: lexjax.Taxonomy, *, rngs: nnx.Rngs, **options: Any) -> None:
         self.trunk = trunk
-        init = _torch_init(trunk.width)
-        self.lex = LexHeads(
-            trunk.width,
-            tax,
-            activation=nnx.relu,
-            kernel_init=init,
-            bias_init=init,
-            rngs=rngs,
-            **options,
-        )
+        options |= _torch_inits(trunk.width)
+        self.lex = LexHeads(trunk.width, tax, activation=nnx.relu, rngs=rngs, **options)
 
     def __call__(self, images: Images) -> tuple[Array, ...]:
         return self.lex(self.trunk(images).astype(jnp.float32))
 
 
 class ConvTrunk(nnx.Module):
-    """Blocks of twice (3×3 convolution, ReLU, batch norm) and a max pool; then a dense layer."""
+    """Bias-free blocks, each with a max pool; `hidden` dense layers; and one of `width`.
+
+    `depths` counts each block's convolutions, by default two.
+    """
 
     def __init__(
         self,
@@ -46,20 +41,24 @@ class ConvTrunk(nnx.Module):
         *,
         channels: Sequence[int],
         width: int,
+        depths: Sequence[int] | None = None,
+        hidden: Sequence[int] = (),
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
         rows, columns, inputs = image_shape
         layers: list[Any] = []
-        for outputs in channels:
-            layers += [_ConvLayer(n, outputs, dtype, rngs) for n in (inputs, outputs)] + [_pool]
+        for outputs, depth in zip(channels, depths or [2] * len(channels), strict=True):
+            layers += [*block(inputs, outputs, depth, dtype, rngs, use_bias=False), pool]
             rows, columns, inputs = rows // 2, columns // 2, outputs
+        sizes = rows * columns * inputs, *hidden
+        layers += [flatten, *dropout_layers(sizes, dtype, rngs, use_bias=False)]
         self.blocks = nnx.Sequential(*layers)
-        self.dense = _dense(rows * columns * inputs, width, dtype, rngs)
+        self.dense = dense(sizes[-1], width, dtype, rngs)
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        return self.dense(self.blocks(_scaled(images)).reshape(images.shape[0], -1))
+        return self.dense(self.blocks(scaled(images)))
 
 
 class Perceptron(nnx.Module):
@@ -74,35 +73,53 @@ class Perceptron(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         self.layers = nnx.Sequential(
-            _dense(math.prod(image_shape), 2 * width, dtype, rngs),
+            dense(math.prod(image_shape), 2 * width, dtype, rngs),
             nnx.relu,
             _batch_norm(2 * width, dtype, rngs),
             nnx.Dropout(0.2, rngs=rngs),
-            _dense(2 * width, width, dtype, rngs),
+            dense(2 * width, width, dtype, rngs),
         )
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        return self.layers(_scaled(images).reshape(images.shape[0], -1))
+        return self.layers(flatten(scaled(images)))
 
 
-class _ConvLayer(nnx.Module):
-    def __init__(self, inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        init = _torch_init(9 * inputs)
-        self.conv = nnx.Conv(
-            inputs, outputs, (3, 3), use_bias=False, dtype=dtype, kernel_init=init, rngs=rngs
-        )
-        self.norm = _batch_norm(outputs, dtype, rngs)
-
-    def __call__(self, x: Array) -> Array:
-        return self.norm(nnx.relu(self.conv(x)))
+def block(
+    inputs: int, outputs: int, depth: int, dtype: DTypeLike, rngs: nnx.Rngs, *, use_bias: bool
+) -> list[nnx.Module]:
+    """`depth` times a 3×3 convolution, ReLU and batch norm."""
+    sizes = [inputs] + [outputs] * (depth - 1)
+    return [_ConvLayer(size, outputs, use_bias, dtype, rngs) for size in sizes]
 
 
-def _scaled(images: Images) -> Array:
+def dropout_layers(
+    sizes: Sequence[int], dtype: DTypeLike, rngs: nnx.Rngs, *, use_bias: bool
+) -> list[Any]:
+    """From each size to the next: a dense layer, ReLU, batch norm and dropout of a half."""
+    layers: list[Any] = []
+    for inputs, outputs in itertools.pairwise(sizes):
+        layers += [dense(inputs, outputs, dtype, rngs, use_bias=use_bias), nnx.relu]
+        layers += [_batch_norm(outputs, dtype, rngs), nnx.Dropout(0.5, rngs=rngs)]
+    return layers
+
+
+def dense(inputs: int, outputs: int, dtype: Any, rngs: nnx.Rngs, **options: Any) -> nnx.Linear:
+    """A linear layer that starts as PyTorch's does."""
+    return nnx.Linear(inputs, outputs, dtype=dtype, rngs=rngs, **_torch_inits(inputs), **options)
+
+
+def scaled(images: Images) -> Array:
+    """The pixels from −1 to 1."""
     return images.astype(jnp.float32) / 127.5 - 1
 
 
-def _pool(x: Array) -> Array:
+def flatten(x: Array) -> Array:
+    """A vector per row."""
+    return x.reshape(x.shape[0], -1)
+
+
+def pool(x: Array) -> Array:
     """`nnx.max_pool` over 2×2 blocks, whose gradient is several times slower on a CPU."""
     images, rows, columns, channels = x.shape
     x = x[:, : rows // 2 * 2, : columns // 2 * 2].reshape(
@@ -114,19 +131,26 @@ def _pool(x: Array) -> Array:
     return x
 
 
+class _ConvLayer(nnx.Module):
+    def __init__(
+        self, inputs: int, outputs: int, use_bias: bool, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
+        options = {"use_bias": use_bias, "dtype": dtype, **_torch_inits(9 * inputs)}
+        self.conv = nnx.Conv(inputs, outputs, (3, 3), rngs=rngs, **options)
+        self.norm = _batch_norm(outputs, dtype, rngs)
+
+    def __call__(self, x: Array) -> Array:
+        return self.norm(nnx.relu(self.conv(x)))
+
+
 def _batch_norm(features: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.BatchNorm:
     return nnx.BatchNorm(features, momentum=0.9, epsilon=1e-5, dtype=dtype, rngs=rngs)
 
 
-def _dense(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
-    init = _torch_init(inputs)
-    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=init, bias_init=init, rngs=rngs)
-
-
-def _torch_init(fan_in: int) -> Initializer:
+def _torch_inits(fan_in: int) -> dict[str, Any]:
     """Uniform in ±1/√fan-in, for biases too."""
 
     def init(key: Array, shape: Any, dtype: Any = jnp.float32, out_sharding: Any = None) -> Array:
         return jax.random.uniform(key, shape, dtype, -(fan_in**-0.5), fan_in**-0.5)
 
-    return init
+    return {"kernel_init": init, "bias_init": init}

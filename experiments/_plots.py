@@ -15,7 +15,10 @@ _Record = dict[str, Any]
 def plot_run(metrics: dict[str, Any], out: Path) -> None:
     """Write loss.png, accuracy.png and, if any epoch was audited, audit.png."""
     history = metrics["history"]
-    figures = {"loss.png": _losses(history), "accuracy.png": _accuracies(history)}
+    figures = {}
+    for name, draw in (("loss.png", _losses), ("accuracy.png", _accuracies)):
+        figures[name], ((axes,),) = _panels(1, 1)
+        draw(axes, history)
     if audited := [record for record in history if "audit" in record]:
         figures["audit.png"] = _audits(audited)
     for name, figure in figures.items():
@@ -23,30 +26,37 @@ def plot_run(metrics: dict[str, Any], out: Path) -> None:
         write_file(out / name, figure.savefig)
 
 
-def _losses(history: list[_Record]) -> Figure:
-    figure, (axes,) = _panels("training loss")
+def plot_side_by_side(runs: list[_Record], file: Path) -> None:
+    """Write a row of loss and accuracy for each run, as in the paper's figures 13 to 18."""
+    figure, rows = _panels(len(runs), 2)
+    for run, row in zip(runs, rows, strict=True):
+        for axes, draw in zip(row, (_losses, _accuracies), strict=True):
+            draw(axes, run["history"])
+            axes.set_title(f"{run['dataset']}, {run['model']}")
+    write_file(file, figure.savefig)
+
+
+def _losses(axes: Axes, history: list[_Record]) -> None:
     for level in range(len(history[0]["losses"])):
         losses = [record["losses"][level] for record in history]
         _curve(axes, history, losses, level, f"level {level + 1}")
-    axes.set_ylim(bottom=0)
+    axes.set(ylabel="training loss", ylim=(0, None))
     axes.legend()
-    return figure
 
 
-def _accuracies(history: list[_Record]) -> Figure:
-    figure, (axes,) = _panels("test accuracy (%)")
+def _accuracies(axes: Axes, history: list[_Record]) -> None:
     for level in range(len(history[0]["losses"])):
         for name in ("argmax", "decoded"):
             values = [100 * record["test_accuracy"][name][level] for record in history]
             _curve(axes, history, values, level, f"level {level + 1}, {name}", name == "decoded")
+    axes.set_ylabel("test accuracy (%)")
     axes.legend(fontsize="small")
-    return figure
 
 
 def _audits(history: list[_Record]) -> Figure:
-    figure, (changes, starved) = _panels(
-        "change in the coarser loss\n(+1 undoes its own step)", "rows with no room (%)"
-    )
+    figure, ((changes, starved),) = _panels(1, 2)
+    changes.set_ylabel("change in the coarser loss\n(+1 undoes its own step)")
+    starved.set_ylabel("rows with no room (%)")
     audits = [record["audit"] for record in history]
     changes.axhline(0, color="black", linewidth=0.8)
     for colour, pair in enumerate(audits[0]["plain"]):
@@ -63,11 +73,11 @@ def _audits(history: list[_Record]) -> Figure:
     return figure
 
 
-def _panels(*labels: str) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(5.5 * len(labels) + 1, 4), dpi=130, layout="constrained")
-    panels = list(figure.subplots(1, len(labels), squeeze=False)[0])
-    for axes, label in zip(panels, labels, strict=True):
-        axes.set(xlabel="epoch", ylabel=label)
+def _panels(rows: int, columns: int) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(5.5 * columns + 1, 3 * rows + 1), dpi=130, layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False)
+    for axes in panels.flat:
+        axes.set_xlabel("epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
     return figure, panels

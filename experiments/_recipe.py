@@ -1,11 +1,21 @@
 """How a network is built and trained."""
 
+import abc
+import argparse
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import optax
+from flax import nnx
+from jaxtyping import Array
+
+import lexjax
+from experiments._data import Dataset
+from experiments._networks import Network
+from lexjax.training import Model
+from lexjax.training._step import Augment, LossesFn
 
 
 class Published(NamedTuple):
@@ -17,31 +27,79 @@ class Published(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """A trunk and its training, by SGD with Nesterov momentum.
+class Recipe(abc.ABC):
+    """A network and its training.
 
     Attributes:
         trunk: Builds the trunk, as `trunk(image_shape, dtype=dtype, rngs=rngs)`.
-        rates: The learning rate from each epoch on, counted from 1. It does not depend on
-            `epochs`, so a short run can be resumed into a longer one.
-        augment: Changes each training batch on the device, as `augment(key, images)`.
     """
 
     trunk: Callable[..., Any]
     epochs: int
-    rates: Mapping[int, float]
     batch_size: int = 128
-    momentum: float = 0.9
-    augment: Callable[[Any, Any], Any] | None = None
     published: Published | None = None
+
+    @abc.abstractmethod
+    def optimizer(self, rows: int) -> optax.GradientTransformation:
+        """The optimiser for training on this many rows."""
+
+    def settings(self) -> dict[str, Any]:
+        """What must stay the same for a run to be resumed, as JSON."""
+        return {"batch_size": self.batch_size}
+
+    def head_options(self, flags: argparse.Namespace) -> dict[str, Any]:
+        """The `protect` and `advantage` that the flags ask for."""
+        protect = None if flags.protect == "none" else flags.protect or "logits"
+        return {"protect": protect, "advantage": flags.advantage}
+
+    def network(self, dataset: Dataset, *, dtype: str, rngs: nnx.Rngs, **heads: Any) -> Any:
+        """The untrained network."""
+        trunk = self.trunk(dataset.train.images.shape[1:], dtype=dtype, rngs=rngs)
+        return Network(trunk, dataset.tax, rngs=rngs, **heads)
+
+    def losses_fn(self, tax: lexjax.Taxonomy) -> LossesFn:
+        """Each level's training loss."""
+        return lambda logits, y, weights: lexjax.level_losses(logits, y, tax, weights=weights)
+
+    @property
+    def augment(self) -> Augment | None:
+        """What changes each training batch, on the device."""
+        return None
+
+    def logits(self, model: Model, images: Any) -> Any:
+        """Each level's logits at test time."""
+        return model(images, batch_size=250)
+
+    def steps_per_epoch(self, rows: int) -> int:
+        """The number of batches, a last short one included."""
+        return -(-rows // self.batch_size)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SgdRecipe(Recipe):
+    """The paper's training: SGD with Nesterov momentum.
+
+    Attributes:
+        rates: The learning rate from each epoch on, counted from 1. It does not depend on
+            `epochs`, so a short run can be resumed into a longer one.
+    """
+
+    rates: Mapping[int, float]
+    momentum: float = 0.9
 
     def schedule(self, rows: int) -> optax.Schedule:
         """The learning rate at each step of training on this many rows."""
-        steps_per_epoch = -(-rows // self.batch_size)
-        starts = jnp.array([(epoch - 1) * steps_per_epoch for epoch in self.rates])
-        rates = jnp.array(list(self.rates.values()))
-        return lambda step: rates[jnp.sum(step >= starts) - 1]
+        return by_epoch(self.rates, self.steps_per_epoch(rows))
 
     def optimizer(self, rows: int) -> optax.GradientTransformation:
-        """The optimiser for training on this many rows."""
         return optax.sgd(self.schedule(rows), momentum=self.momentum, nesterov=True)
+
+    def settings(self) -> dict[str, Any]:
+        rates = {str(epoch): rate for epoch, rate in self.rates.items()}
+        return {**super().settings(), "momentum": self.momentum, "rates": rates}
+
+
+def by_epoch(values: Mapping[int, Any], steps_per_epoch: int) -> Callable[[Any], Array]:
+    """The value at a step, counted from 0, given the values from each epoch on, counted from 1."""
+    starts = [(epoch - 1) * steps_per_epoch for epoch in values]
+    return lambda step: jnp.array(list(values.values()))[jnp.sum(step >= jnp.array(starts)) - 1]

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from flax import nnx
 
-import lexjax
 from experiments import _plots
 from experiments._command import environment, write_json
 from experiments._data import Dataset
 from experiments._flags import output_folder
-from experiments._networks import Network
+from experiments._probe import audit, verify
 from experiments._recipe import Recipe
+from experiments._scores import readings
 from experiments._table import results_table
 from experiments._tuning import compiler_options
 from lexjax.training import Model, fit
@@ -34,23 +33,26 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
         jax.distributed.initialize()
     leads = jax.process_index() == 0  # The other processes only train.
     out = output_folder(flags, dataset.name)
+    if flags.validate:
+        dataset = dataset.held_out(flags.validate)
     dataset = dataset.limited(flags.train_size, flags.test_size)
-    settings = _settings(dataset, recipe, flags)
-    rngs = nnx.Rngs(flags.seed)
-    network = Network(
-        recipe.trunk(dataset.train.images.shape[1:], dtype=flags.dtype, rngs=rngs),
-        dataset.tax,
-        protect=settings["protect"],
-        advantage=flags.advantage,
-        rngs=rngs,
-    )
+    whole, recipe = recipe, dataclasses.replace(recipe, epochs=flags.epochs or recipe.epochs)
+    heads = recipe.head_options(flags)
+    settings = _settings(dataset, recipe, flags, heads)
+    network = recipe.network(dataset, dtype=flags.dtype, rngs=nnx.Rngs(flags.seed), **heads)
+    scores: dict[str, Any] = {}
 
     def on_epoch(model: Model, _: dict[str, Any]) -> dict[str, Any]:
         began = time.perf_counter()
-        record = {name: scores["accuracy"] for name, scores in _test(model, dataset).items()}
-        record = {"test_accuracy": record, "test_seconds": time.perf_counter() - began}
+        scores.update(_test(model, dataset, recipe))
+        record: dict[str, Any] = {
+            "test_accuracy": {name: score["accuracy"] for name, score in scores.items()},
+            "test_seconds": time.perf_counter() - began,
+        }
+        if flags.shared_machine:  # Here it outlasts a resume without the flag.
+            record["shared_machine"] = True
         if flags.audit:
-            record["audit"] = dataclasses.asdict(_audit(network, model, dataset, recipe))
+            record["audit"] = dataclasses.asdict(audit(network, model, dataset, recipe))
         return record
 
     from_first_process(lambda: _prepare(out, flags.resume))
@@ -61,10 +63,11 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
             dataset.train.images,
             dataset.labels(dataset.train),
             dataset.tax,
-            epochs=flags.epochs or recipe.epochs,
+            epochs=recipe.epochs,
             batch_size=recipe.batch_size,
             seed=flags.seed,
             gradient=flags.gradient,
+            losses_fn=recipe.losses_fn(dataset.tax),
             augment=recipe.augment,
             on_epoch=on_epoch if leads else None,
             checkpoint_dir=out / "checkpoints",
@@ -86,20 +89,23 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
         **environment(),
         "train_seconds": sum(record["seconds"] for record in history),
         "test_seconds": history[-1]["test_seconds"],
-        **_test(model, dataset),
+        "shared_machine": flags.shared_machine or any("shared_machine" in r for r in history),
+        **(scores or _test(model, dataset, recipe)),
         "history": history,
     }
     reports = []
     if flags.audit:
-        verification = _verify(network, model, dataset, recipe)
+        verification = verify(network, model, dataset, recipe)
         metrics["verify"] = {"ok": verification.ok, **dataclasses.asdict(verification)}
-        reports = [_audit(network, model, dataset, recipe), verification]
+        reports = [audit(network, model, dataset, recipe), verification]
     write_json(out / "metrics.json", metrics)
     _plots.plot_run(metrics, out)
-    print(results_table(metrics, recipe), *reports, f"Results are in {out}", sep="\n\n")
+    print(results_table(metrics, whole), *reports, f"Results are in {out}", sep="\n\n")
 
 
-def _settings(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> dict[str, Any]:
+def _settings(
+    dataset: Dataset, recipe: Recipe, flags: argparse.Namespace, heads: dict[str, Any]
+) -> dict[str, Any]:
     """All that must stay the same for a run to be resumed."""
     return {
         "dataset": dataset.name,
@@ -107,14 +113,12 @@ def _settings(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> di
         "train_size": len(dataset.train.classes),
         "test_size": len(dataset.test.classes),
         "seed": flags.seed,
-        "protect": None if flags.protect == "none" else flags.protect,
-        "advantage": flags.advantage,
+        **heads,
         "gradient": flags.gradient,
         # Runs from before there was a choice have no such setting.
         **({} if flags.dtype == "float32" else {"dtype": flags.dtype}),
-        "batch_size": recipe.batch_size,
-        "momentum": recipe.momentum,
-        "rates": {str(epoch): rate for epoch, rate in recipe.rates.items()},
+        **({"validate": flags.validate} if flags.validate else {}),
+        **recipe.settings(),
     }
 
 
@@ -140,48 +144,6 @@ def _set_aside(out: Path) -> None:
     print(f"Moved the earlier run to {folder}; --resume --out there continues it.", file=sys.stderr)
 
 
-def _test(model: Model, dataset: Dataset) -> dict[str, Any]:
-    tax, y = dataset.tax, dataset.labels(dataset.test)
-    logits = model(dataset.test.images, batch_size=250)
-    guesses: dict[str, Any] = {
-        "argmax": np.stack([level.argmax(axis=-1) for level in logits], axis=1),
-        "decoded": lexjax.predict(lexjax.probabilities(logits, tax), tax),
-    }
-    return {name: lexjax.evaluate(y, guess, tax) for name, guess in guesses.items()}
-
-
-def _probe(network: Network, model: Model, dataset: Dataset, recipe: Recipe) -> tuple[Any, ...]:
-    """The arguments of `audit` for one fixed batch, as a training step would see it."""
-    batch = dataset.limited(recipe.batch_size, None).train
-    trained = nnx.clone(network)
-    nnx.update(trained, model.params, model.state)
-    trunk = Model.from_nnx(trained.trunk)
-
-    def features(params: Any) -> jax.Array:
-        k, _ = trunk.apply(params, trunk.state, batch.images, train=True, key=None)
-        return k.astype(np.float32)
-
-    return features, trunk.params, trained.lex.heads, dataset.labels(batch), dataset.tax
-
-
-def _audit(network: Network, model: Model, dataset: Dataset, recipe: Recipe) -> Any:
-    return lexjax.audit(
-        *_probe(network, model, dataset, recipe),
-        activation=network.lex.activation,
-        protect=network.lex.protect or "logits",  # With none, show what it would have done.
-        advantage=network.lex.advantage,
-    )
-
-
-def _verify(network: Network, model: Model, dataset: Dataset, recipe: Recipe) -> Any:
-    features, params, heads, y, tax = _probe(network, model, dataset, recipe)
-    lex = network.lex
-    return lexjax.verify(
-        heads,
-        features(params),
-        y,
-        tax,
-        activation=lex.activation,
-        protect=lex.protect,
-        advantage=lex.advantage,
-    )
+def _test(model: Model, dataset: Dataset, recipe: Recipe) -> dict[str, Any]:
+    logits = recipe.logits(model, dataset.test.images)
+    return readings(logits, dataset.labels(dataset.test), dataset.tax)

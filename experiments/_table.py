@@ -13,20 +13,22 @@ def results_table(metrics: dict[str, Any], recipe: Recipe) -> str:
     levels = " / ".join(str(level + 1) for level in range(len(metrics["argmax"]["accuracy"])))
     rows = [["", f"accuracy {levels}", f"coherency {' / '.join(pairs)}", "epochs", "seconds"]]
     if paper := recipe.published:
-        figures = [_joined(paper.accuracy), _joined(paper.coherency)]
+        figures = [joined(paper.accuracy), joined(paper.coherency)]
         rows.append(["paper, on a GH200", *figures, str(recipe.epochs), f"{paper.seconds:.1f}"])
     for name in ("argmax", "decoded"):
         shares = metrics[name]["accuracy"], metrics[name]["coherency"].values()
-        figures = [_joined(100 * share for share in column) for column in shares]
+        figures = [joined(100 * share for share in column) for column in shares]
         length = [str(settings["epochs"]), f"{metrics['train_seconds']:.1f}"]
         rows.append([f"this run, {name}", *figures, *length])
+    scored = "validation" if "validate" in settings else "test"
     title = (
         f"{metrics['dataset']}, {metrics['model']}: {metrics['parameters']:,} parameters, "
-        f"{settings['train_size']:,} training and {settings['test_size']:,} test rows, "
+        f"{settings['train_size']:,} training and {settings['test_size']:,} {scored} rows, "
         f"on {metrics['device']}"
     )
     return f"{title}\n{format_table(rows)}"
 
 
-def _joined(percentages: Iterable[float]) -> str:
+def joined(percentages: Iterable[float]) -> str:
+    """A figure per level, as the paper prints them."""
     return " / ".join(f"{value:.2f}" for value in percentages)

@@ -51,8 +51,8 @@ def _read(builder: Any, split: str) -> Split:
     else:  # Another program prepared it.
         _import_tensorflow()
         examples = builder.as_dataset(split).as_numpy_iterator()
-    # In the order of the official files, so that both ways in give the same run.
-    ordered = sorted(examples, key=lambda example: example["id"])
+    # In the order of the official files where that is recorded, so that both ways in give one run.
+    ordered = sorted(examples, key=lambda example: example.get("id", b""))
     images = np.stack([example["image"] for example in ordered])
     return Split(images, np.array([example["label"] for example in ordered], np.int32))
 

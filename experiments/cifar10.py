@@ -1,15 +1,18 @@
-"""Train the paper's LH-DNN on CIFAR-10, and print its row of the table beside this run's."""
+"""Train a network on CIFAR-10, and print the paper's row of the table beside this run's."""
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from experiments import _tfds
+from experiments._bcnn import BranchNetwork, BranchRecipe
 from experiments._cifar_files import read_cifar10
-from experiments._command import run_training_command, user_path
+from experiments._command import run_training_command
 from experiments._data import Dataset
-from experiments._flags import training_parser
+from experiments._fast import FastRecipe, FastTrunk
+from experiments._flags import image_parser
 from experiments._networks import ConvTrunk
-from experiments._recipe import Published, Recipe
+from experiments._recipe import Published, Recipe, SgdRecipe
 from experiments._run import run
 
 # By class number. The tree is Zhu and Bain's, from B-CNN.
@@ -26,35 +29,43 @@ PATHS = (
     ("transport", "road", "truck"),
 )
 
-RECIPES = {
-    "small": Recipe(
+RECIPES: dict[str, Recipe] = {
+    "small": SgdRecipe(
         trunk=partial(ConvTrunk, channels=(64, 128, 256), width=256),
         epochs=20,
         rates={1: 3e-3, 9: 5e-4},
         published=Published((97.20, 87.67, 83.43), (98.57, 96.83, 98.45), 74.72),
     ),
-    "large": Recipe(
+    "large": SgdRecipe(
         trunk=partial(ConvTrunk, channels=(64, 128, 256, 512), width=512),
         epochs=20,
         rates={1: 3e-3, 9: 5e-4},
         published=Published((97.36, 88.74, 84.59), (98.96, 97.84, 98.80), 83.17),
     ),
+    "bcnn": BranchRecipe(
+        trunk=partial(
+            BranchNetwork, channels=(64, 128, 256, 512), branches={2: 256, 3: 512, 4: 1024}
+        ),
+        epochs=60,
+        rates={1: 3e-3, 43: 5e-4, 53: 1e-4},
+        changes=(10, 20, 30),
+        published=Published((96.22, 87.51, 84.12), (96.87, 93.00, 96.64), 196.59),
+    ),
+    "fast": FastRecipe(trunk=partial(FastTrunk, channels=(64, 128, 256)), epochs=8, shift=2),
 }
+
+
+def load(data_dir: Path | None) -> Dataset:
+    """The data set from the official files, or else through TensorFlow Datasets."""
+    splits = read_cifar10(data_dir) if data_dir else _tfds.load("cifar10")
+    return Dataset("cifar10", PATHS, *splits)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the experiment."""
-    parser = training_parser("cifar10", __doc__, RECIPES)
-    parser.add_argument(
-        "--data-dir",
-        type=user_path,
-        metavar="DIR",
-        help="cifar-10-binary.tar.gz, its unpacked folder, or the folder above either; "
-        "default: download through TensorFlow Datasets",
-    )
-    flags = parser.parse_args(arguments)
-    splits = read_cifar10(flags.data_dir) if flags.data_dir else _tfds.load("cifar10")
-    run(Dataset("cifar10", PATHS, *splits), RECIPES[flags.model], flags)
+    files = "cifar-10-binary.tar.gz, its unpacked folder, or the folder above either"
+    flags = image_parser("cifar10", __doc__, RECIPES, files).parse_args(arguments)
+    run(load(flags.data_dir), RECIPES[flags.model], flags)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from experiments._command import run_training_command
 from experiments._data import Dataset, Split
 from experiments._flags import training_parser
 from experiments._networks import Perceptron
-from experiments._recipe import Recipe
+from experiments._recipe import SgdRecipe
 from experiments._run import run
 
 # By digit.
@@ -29,7 +29,7 @@ PATHS = (
 )
 
 RECIPES = {
-    "mlp": Recipe(
+    "mlp": SgdRecipe(
         trunk=partial(Perceptron, width=128), epochs=15, rates={1: 2e-2, 11: 4e-3}, batch_size=64
     )
 }

@@ -1,6 +1,7 @@
 """A small CIFAR-10 in the official layout."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 
@@ -27,8 +28,21 @@ def write_archive(parent):
     return parent / "cifar-10-binary.tar.gz"
 
 
-def assert_whole(train, test):
+def assert_whole(train, test, first_class=0):
     assert np.array_equal(train.images, np.concatenate(IMAGES[:5]))
-    assert np.array_equal(train.classes, CLASSES[:5].ravel())
+    assert np.array_equal(train.classes - first_class, CLASSES[:5].ravel())
     assert np.array_equal(test.images, IMAGES[5])
-    assert np.array_equal(test.classes, CLASSES[5])
+    assert np.array_equal(test.classes - first_class, CLASSES[5])
+
+
+def write_cifar100(parent):
+    """The same images as CIFAR-100's archive, under the classes 90 to 99."""
+    folder = parent / "cifar-100-binary"
+    folder.mkdir(parents=True)
+    labels = np.stack([CLASSES // 5, CLASSES + 90], axis=-1).astype(np.uint8)
+    records = np.concatenate([labels, np.moveaxis(IMAGES, 4, 2).reshape(6, 4, -1)], axis=-1)
+    records[:5].tofile(folder / "train.bin")
+    records[5].tofile(folder / "test.bin")
+    for kind, count in (("coarse", 20), ("fine", 100)):
+        (folder / f"{kind}_label_names.txt").write_text("\n".join(map(str, range(count))))
+    return Path(shutil.make_archive(folder, "gztar", parent, folder.name))

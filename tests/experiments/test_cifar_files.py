@@ -1,7 +1,7 @@
 import pytest
 
-from experiments._cifar_files import read_cifar10
-from tests.experiments.cifar_files import assert_whole, write_archive, write_folder
+from experiments._cifar_files import read_cifar10, read_cifar100
+from tests.experiments.cifar_files import assert_whole, write_archive, write_cifar100, write_folder
 
 
 @pytest.mark.parametrize("write", [write_folder, write_archive])
@@ -50,3 +50,13 @@ def test_folders_without_the_binary_files(tmp_path):
     (tmp_path / "cifar-10-batches-py").mkdir()
     with pytest.raises(ValueError, match="the binary version is needed"):
         read_cifar10(tmp_path)
+
+
+def test_cifar100_takes_the_fine_label_and_is_not_mistaken_for_cifar10(tmp_path):
+    archive = write_cifar100(tmp_path)
+    for location in (archive, tmp_path):
+        assert_whole(*read_cifar100(location), first_class=90)
+    with pytest.raises(FileNotFoundError, match=r"lacks data_batch_1.bin"):
+        read_cifar10(archive)
+    with pytest.raises(FileNotFoundError, match=r"lacks train.bin.*cifar-100-binary"):
+        read_cifar100(write_archive(tmp_path))

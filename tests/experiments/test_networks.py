@@ -5,7 +5,7 @@ import pytest
 from flax import nnx
 
 from experiments import _tuning
-from experiments._networks import ConvTrunk, Network, _pool
+from experiments._networks import ConvTrunk, Network, pool
 from lexjax.training import Model
 from tests.trees import even_tree
 
@@ -13,7 +13,7 @@ from tests.trees import even_tree
 @pytest.mark.parametrize("size", [4, 7])
 def test_pooling_equals_flaxs_in_value_and_gradient(size):
     x = np.random.default_rng(0).integers(3, size=(2, size, 6, 3)).astype("f4")  # With many ties.
-    ours, pullback = jax.vjp(_pool, x)
+    ours, pullback = jax.vjp(pool, x)
     theirs, their_pullback = jax.vjp(lambda x: nnx.max_pool(x, (2, 2), (2, 2)), x)
     assert np.array_equal(ours, theirs)
     assert np.array_equal(pullback(ours + 1), their_pullback(ours + 1))

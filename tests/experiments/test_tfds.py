@@ -5,10 +5,12 @@ import http.server
 import sys
 import threading
 
+import numpy as np
 import pytest
 
-from experiments import _tfds
-from tests.experiments.cifar_files import assert_whole, write_archive
+from experiments import _tfds, fashion_mnist
+from tests.experiments import idx_files
+from tests.experiments.cifar_files import assert_whole, write_archive, write_cifar100
 
 
 @pytest.fixture
@@ -18,12 +20,15 @@ def server(tmp_path, monkeypatch):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=archive.parent)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{site.server_port}/{archive.name}"
-        builder = tfds.builder_cls("cifar10")
-        official = builder._cifar_info.fget
-        monkeypatch.setattr(
-            builder, "_cifar_info", property(lambda b: official(b)._replace(url=url))
-        )
+        url = f"http://127.0.0.1:{site.server_port}/"
+        for name in ("cifar10", "cifar100"):
+            builder = tfds.builder_cls(name)
+
+            def local(self, official=builder._cifar_info.fget):
+                return official(self)._replace(url=url + official(self).url.rpartition("/")[2])
+
+            monkeypatch.setattr(builder, "_cifar_info", property(local))
+        monkeypatch.setattr(tfds.builder_cls("fashion_mnist"), "URL", url)
         monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield site
@@ -47,6 +52,19 @@ def test_a_copy_that_another_program_prepared(server, tmp_path):
     tfds.builder("cifar10", data_dir=tmp_path / "tfds").download_and_prepare()
     stop(server)
     assert_whole(*_tfds.load("cifar10"))
+
+
+def test_cifar100(server, tmp_path):
+    write_cifar100(tmp_path / "site")
+    assert_whole(*_tfds.load("cifar100"), first_class=90)
+
+
+def test_fashion_mnist_is_the_same_either_way(server, tmp_path, monkeypatch):
+    for size in ("_TRAIN_EXAMPLES", "_TEST_EXAMPLES"):
+        monkeypatch.setattr(f"tensorflow_datasets.image_classification.mnist.{size}", 12)
+    files = fashion_mnist.load(idx_files.write_folder(tmp_path / "site"))
+    download = fashion_mnist.load(None)
+    np.testing.assert_equal((download.train, download.test), (files.train, files.test))
 
 
 def test_no_network(server):

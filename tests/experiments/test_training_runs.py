@@ -1,18 +1,16 @@
-import csv
+import dataclasses
+import functools
 import json
 import shutil
 
-import jax
 import numpy as np
 import pytest
-from flax import nnx
 from PIL import Image
 
-import lexjax
-from experiments import cifar10, digits
+from experiments import cifar10, digits, fashion_mnist, first_steps
 from experiments._command import run_command
-from experiments._networks import Network
 from tests.experiments.cifar_files import write_archive
+from tests.experiments.idx_files import write_folder
 
 
 def metrics_in(folder):
@@ -90,22 +88,48 @@ def test_cifar10_prints_the_papers_row_beside_its_own(tmp_path, capsys):
     assert metrics_in(tmp_path)["settings"]["gradient"] == "lexicographic"
 
 
-@pytest.mark.parametrize(("model", "count"), [("small", 2_200_019), ("large", 5_746_131)])
-def test_the_networks_have_the_papers_parameter_counts(model, count):
-    def build():
-        trunk = cifar10.RECIPES[model].trunk((32, 32, 3), rngs=nnx.Rngs(0))
-        return Network(trunk, lexjax.Taxonomy.from_paths(cifar10.PATHS), rngs=nnx.Rngs(0))
+def test_validation_scores_held_out_training_rows_and_never_the_test_set(tmp_path, monkeypatch):
+    dataset = digits.load()
+    held = dataset.held_out(300)
+    rows = [sorted(map(bytes, split.images)) for split in (held.train, held.test, dataset.train)]
+    assert (len(rows[1]), sorted(rows[0] + rows[1])) == (300, rows[2])
+    with pytest.raises(ValueError, match="Hold out fewer"):
+        dataset.held_out(len(dataset.train.classes))
 
-    params = nnx.state(nnx.eval_shape(build), nnx.Param)
-    assert sum(leaf.size for leaf in jax.tree.leaves(params)) == count
-
-
-def test_the_rate_drops_on_the_first_step_of_epoch_9():
-    schedule = cifar10.RECIPES["small"].schedule(50_000)
-    rates = [schedule(step) for step in (0, 8 * 391 - 1, 8 * 391, 20 * 391)]
-    np.testing.assert_allclose(rates, [3e-3, 3e-3, 5e-4, 5e-4])
+    monkeypatch.setattr(digits, "load", lambda: dataclasses.replace(dataset, test=None))
+    digits.main(["--epochs", "1", "--validate", "300", "--out", str(tmp_path)])
+    assert metrics_in(tmp_path)["settings"].items() >= {("train_size", 1047), ("validate", 300)}
 
 
-def test_the_tree_is_the_published_one(public_data):
-    _, *rows = csv.reader((public_data / "trees" / "cifar10.csv").read_text().splitlines())
-    assert [tuple(row[1:]) for row in rows] == list(cifar10.PATHS)
+def test_a_finished_run_can_be_marked_as_slowed(out):
+    before = metrics_in(out)
+    digits.main(["--epochs", "3", "--out", str(out), "--resume", "--shared-machine"])
+    after = metrics_in(out)
+    assert (before["shared_machine"], after["shared_machine"]) == (False, True)
+    assert (before["argmax"], before["history"]) == (after["argmax"], after["history"])
+
+
+def test_a_bcnn_trains_on_fashion_mnist_and_has_no_heads_to_audit(tmp_path, monkeypatch, capsys):
+    recipe = fashion_mnist.RECIPES["bcnn"]
+    thin = {"channels": [2] * 5, "depths": [1] * 5, "branches": {2: 4, 3: 4, 5: 4}}
+    recipe = dataclasses.replace(recipe, trunk=functools.partial(recipe.trunk, **thin))
+    monkeypatch.setitem(fashion_mnist.RECIPES, "bcnn", recipe)
+    flags = ["--model", "bcnn", "--data-dir", str(write_folder(tmp_path)), "--out", str(tmp_path)]
+    fashion_mnist.main([*flags, "--epochs", "1"])
+    assert "99.77 / 96.31 / 93.23" in capsys.readouterr().out
+    assert metrics_in(tmp_path)["settings"]["loss_weights"]["35"] == [0, 0, 1]
+    with pytest.raises(ValueError, match="no lex heads"):
+        fashion_mnist.main([*flags, "--audit"])
+
+
+def test_the_check_of_the_first_steps_tells_learning_from_unlearning(tmp_path, monkeypatch):
+    learns = digits.RECIPES["mlp"]
+    recipes = {"learns": learns, "unlearns": dataclasses.replace(learns, rates={1: -1e-3})}
+    benchmark = first_steps.BENCHMARKS["cifar10"]
+    benchmark = benchmark._replace(load=lambda _: digits.load(), recipes=recipes)
+    monkeypatch.setitem(first_steps.BENCHMARKS, "cifar10", benchmark)
+    with pytest.raises(SystemExit, match="1"):
+        first_steps.main(["cifar10", "--batch-size", "24", "--out", str(tmp_path)])
+    good, bad = (json.loads(file.read_text()) for file in sorted(tmp_path.iterdir()))
+    assert (good["falls"], bad["falls"]) == (True, False)
+    np.testing.assert_allclose(bad["first"], np.log([3, 6, 10]), atol=0.3)  # Those of guessing.

@@ -1,0 +1,83 @@
+"""What each part of the method is worth: flat, joint and lexicographic training, over seeds.
+
+The scores are on rows held out of the training set. A run goes on from the results under --out.
+"""
+
+import argparse
+import dataclasses
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from experiments import _command
+from experiments._ablation_tables import effects_table, score_tables
+from experiments._ablation_tasks import SETTINGS, TASKS, Task, labels_for
+from experiments._ablation_training import VARIANTS, make_trainer
+from lexjax.training._rows import fingerprint, training_rows
+
+
+def run(task: Task, flags: argparse.Namespace, file: Path) -> dict[str, Any]:
+    """Train what `file` lacks, and save it after every run."""
+    train, held = task.split(task.load(flags.data_dir))
+    names = "sizes", "narrow", "train_size", "held_out", "epochs", "rate"
+    settings = {name: getattr(task, name) for name in names}
+    settings["data"] = fingerprint(training_rows(train.x, train.y, train.tax, None))
+    record = _resumed(file, json.loads(json.dumps(settings)))
+    record = {"task": flags.task, "title": task.title, **_command.environment(), **record}
+    for name in flags.variants:
+        trainers = {}
+        for setting in flags.settings:
+            sizes = task.narrow if setting == "narrow" else task.sizes
+            if sizes not in trainers:
+                trainers[sizes] = make_trainer(task, sizes, VARIANTS[name], train, held)
+            for seed in range(len(record["runs"].get(setting, {}).get(name, [])), flags.seeds):
+                scores = trainers[sizes](labels_for(setting, train.y, train.tax, seed), seed)
+                record["runs"].setdefault(setting, {}).setdefault(name, []).append(scores)
+                _command.write_json(file, record)
+            print(f"{name}, {setting}: done", file=sys.stderr)
+    return record
+
+
+def _resumed(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    if not file.exists():
+        return {"settings": settings, "runs": {}}
+    try:
+        record = json.loads(file.read_bytes())
+        changed = [name for name in settings if record["settings"][name] != settings[name]]
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{file} is damaged. Move it away, or pass another --out.") from None
+    if changed:
+        raise ValueError(
+            f"The runs in {file} had another {' and '.join(changed)}. "
+            "Go on with the same settings, or pass another --out."
+        )
+    return record
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the ablation."""
+    parser = argparse.ArgumentParser(prog="python -m experiments.ablation", description=__doc__)
+    add, count, path = parser.add_argument, _command.positive_int, _command.user_path
+    add("task", nargs="?", choices=TASKS, default="imageclef", help="default: %(default)s")
+    add("--data-dir", type=path, metavar="DIR", help="as for the data set's own command")
+    add("--out", type=path, default="runs/ablation", metavar="DIR", help="default: %(default)s")
+    add("--seeds", type=count, default=5, metavar="N", help="default: %(default)s")
+    add("--settings", nargs="+", choices=SETTINGS, default=SETTINGS, help="default: all")
+    add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="default: all")
+    add("--epochs", type=count, metavar="N", help="default: the task's")
+    add("--train-size", type=count, metavar="N", help="rows to train on; default: the task's")
+    add("--validate", type=count, metavar="N", help="rows to score on; default: the task's")
+    flags = parser.parse_args(arguments)
+    sizes = {"epochs": flags.epochs, "train_size": flags.train_size, "held_out": flags.validate}
+    task = dataclasses.replace(TASKS[flags.task], **{k: v for k, v in sizes.items() if v})
+
+    record = run(task, flags, flags.out / f"{flags.task}.ablation.json")
+    report = f"# {task.title}\n\n{effects_table(record)}\n\n{score_tables(record)}\n"
+    _command.write_file(flags.out / f"{flags.task}.md", lambda f: f.write_text(report, "utf-8"))
+    print(f"{report}\nResults are in {flags.out}")
+
+
+if __name__ == "__main__":
+    _command.run_training_command(main)
