@@ -50,7 +50,8 @@ class Dataset:
                 "to train on. Hold out fewer."
             )
         held = np.random.default_rng(1).permutation(rows) < size
-        train, test = (Split(*(part[mask] for part in self.train)) for mask in (~held, held))
+        images, classes = self.train
+        train, test = (Split(images[mask], classes[mask]) for mask in (~held, held))
         return dataclasses.replace(self, train=train, test=test)
 
 

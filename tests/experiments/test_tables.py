@@ -1,0 +1,96 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from experiments import tables
+from experiments._gathering import departures, gather
+from experiments._markdown import fill_page
+
+ROOT = Path(__file__).parents[2]
+SETTINGS = {
+    **{"dataset": "cifar10", "model": "small", "train_size": 50_000, "test_size": 10_000},
+    **{"seed": 0, "protect": "logits", "advantage": True, "gradient": "sum", "batch_size": 128},
+    **{"momentum": 0.9, "rates": {"1": 3e-3, "9": 5e-4}, "epochs": 20},
+}
+
+
+def made_up_run(**settings):
+    scores = {"accuracy": [0.5, 0.25, 0.125], "coherency": {"1v2": 1, "2v3": 0.5, "1v3": 0.75}}
+    accuracy = {"argmax": scores["accuracy"], "decoded": scores["accuracy"]}
+    return {
+        **{"dataset": "cifar10", "model": "small", "parameters": 2_200_019, "device": "cpu"},
+        **{"settings": SETTINGS | settings, "argmax": scores, "decoded": scores},
+        "train_seconds": 1234.5,
+        "history": [{"epoch": n, "losses": [1, 2, 3], "test_accuracy": accuracy} for n in (1, 2)],
+    }
+
+
+def write(folder, run):
+    folder.mkdir(parents=True)
+    (folder / "metrics.json").write_text(json.dumps(run))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"seed": 3, "dtype": "bfloat16"}, []),
+        ({"epochs": 19}, ["epochs 19"]),
+        ({"test_size": 100}, ["test_size 100"]),
+        ({"train_size": 40_000, "validate": 10_000}, ["train_size 40000", "validate 10000"]),
+        ({"protect": None}, ["protect None"]),
+        ({"rates": {"1": 3e-3}}, ["rates {'1': 0.003}"]),
+    ],
+)
+def test_only_the_unchanged_recipe_is_a_reproduction(settings, expected):
+    assert departures(made_up_run(**settings)) == expected
+
+
+def test_a_full_run_stands_beside_the_papers_and_a_short_one_apart(tmp_path, capsys):
+    write(tmp_path / "full", made_up_run() | {"shared_machine": True})
+    write(tmp_path / "full" / "earlier-1", made_up_run(seed=7))
+    write(tmp_path / "short", made_up_run(epochs=2))
+    write(tmp_path / "digits", made_up_run() | {"dataset": "digits"})
+    page = tmp_path / "page.md"
+    page.write_text("Before\n<!-- cifar10 -->\nstale\n<!-- end -->\nAfter\n")
+    tables.main(
+        [str(tmp_path), str(tmp_path / "full"), "--out", str(tmp_path), "--page", str(page)]
+    )
+
+    text = page.read_text("utf-8")
+    reproduced, others = text.split("not reproductions")
+    figures = "50.00 / 25.00 / 12.50 | 100.00 / 50.00 / 75.00"
+    assert reproduced.count(f"| `small` | lexjax, argmax | {figures} | 20 | ≤ 1,234, cpu |") == 1
+    assert "| `small` | the paper | 97.20 / 87.67 / 83.43 |" in reproduced
+    assert "| `large` | lexjax | not run at full length |" in reproduced
+    assert f"| `small` | epochs 2, argmax | {figures} | 2 | 1,234, cpu |" in others
+    assert text.startswith("Before\n")
+    assert text.endswith("(cifar10-curves.png)\n\n<!-- end -->\nAfter\n")
+    assert not any(word in text for word in ("stale", "seed 7"))
+    assert np.asarray(Image.open(tmp_path / "cifar10-curves.png")).std() > 0
+    assert reproduced.partition("-->\n")[2] in capsys.readouterr().out
+
+
+def test_records_that_cannot_be_gathered(tmp_path):
+    with pytest.raises(FileNotFoundError, match="Found no finished run"):
+        gather([tmp_path])
+    for content, message in [('{"dataset": "cif', "not JSON"), (json.dumps(SETTINGS), "lacks")]:
+        (tmp_path / "metrics.json").write_text(content)
+        with pytest.raises(ValueError, match=f"metrics.json .*{message}"):
+            gather([tmp_path])
+
+
+def test_a_place_without_an_end_loses_no_text(tmp_path):
+    page, text = tmp_path / "page.md", "<!-- a -->\nMy words\n<!-- b -->\n<!-- end -->\n"
+    page.write_text(text)
+    with pytest.raises(ValueError, match="has no place for a table"):
+        fill_page(page, {"a": "table"})
+    assert page.read_text() == text
+
+
+def test_the_docs_hold_the_tables_of_the_kept_results():
+    page = (ROOT / "docs" / "experiments.md").read_text("utf-8")
+    for name, table in tables.sections(gather([ROOT / "results"])).items():
+        assert f"<!-- {name} -->\n\n{table}\n" in page, "Run the command under 'Gathering runs'."
