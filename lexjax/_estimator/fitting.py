@@ -26,6 +26,7 @@ from lexjax.training._step import initial_state
 _LEAST_STEPS = 16  # In an epoch, which repeats the rows if they are few.
 _PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for progress, and its bounds.
 _PROGRESS = 0.997  # A held-out loss must fall to this share of the best to count as better.
+_TIE = 2.0  # In nats, over all held-out rows: about one more mistake.
 _TEMPERATURES = 0.25, 4.0
 
 
@@ -56,6 +57,10 @@ class Fitter:
     ) -> tuple[Network, int, History]:
         """Train on these rows. Returns the best network, its epoch, and every epoch's record."""
         size = self.recipe.batch_size
+        if held_out is not None:
+            # A class with no training row only gets less likely, which says nothing about stopping.
+            taught = np.isin(held_out.y[:, -1], self.data.y[rows, -1]) | (held_out.y[:, -1] < 0)
+            held_out = held_out.take(taught) if taught.any() else held_out
         rows = np.tile(rows, max(1, round(_LEAST_STEPS * size / len(rows))))
         trainer = make_trainer(self.recipe.step, self.tax)
         rng = np.random.default_rng(self.seed)
@@ -107,9 +112,11 @@ class _Watch:
         self.bar.set_postfix_str(f"held-out loss {loss:.3f}", refresh=False)
         if loss < _PROGRESS * self.best_loss - 1e-4:
             self.last_progress = epoch
-        if loss < self.best_loss:
+        self.best_loss = min(loss, self.best_loss)
+        # Of epochs that the held-out rows can hardly tell apart, the last is the most accurate.
+        if loss <= self.best_loss + _TIE / len(self.held_out.y):
             self.best = dataclasses.replace(self.average, temperature=temperature)
-            self.best_loss, self.best_epoch = loss, epoch
+            self.best_epoch = epoch
         return {"held_out_loss": loss}
 
     def has_stalled(self, history: History) -> bool:

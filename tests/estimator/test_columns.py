@@ -112,7 +112,7 @@ def test_a_category_is_the_same_however_a_program_writes_it():
 def test_a_sharp_rule_on_a_skewed_number_and_a_category():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"price": np.exp(3 * rng.normal(size=900)), "shop": rng.choice([*"abc"], 900)})
-    y = np.digitize(x["price"], [0.05, 0.2, 1, 30]) % 2 ^ (x["shop"] == "a")
+    y = np.digitize(x["price"], [0.05, 0.2, 1, 30]) % 2 ^ (x["shop"] == "a").astype(int)
     assert quick(width=64, epochs=15).fit(x[:600], y[:600]).score(x[600:], y[600:]) > 0.9
 
 

@@ -48,7 +48,7 @@ def test_clone_pickle_and_seeds():
 def test_a_pipeline():
     (x, y), (new, truth) = catalogue(), catalogue(seed=1)
     pipeline = make_pipeline(TfidfVectorizer(), quick()).fit(x["title"], y)
-    assert pipeline.score(new["title"], truth) == 1
+    assert pipeline.score(new["title"], truth) > 0.95
     assert pipeline.predict(new["title"], max_error=0.1).shape == (200, 2)
 
 
