@@ -101,7 +101,7 @@ def _other_roles(table: Table, labels: list[str], options: Namespace) -> dict[st
         for name, typed in zip(table.names, table.header, strict=True)
         if not typed
     }
-    roles |= {table.find(name): "not used" for name in options.ignore or ()}
+    roles |= {name: "not used" for typed in options.ignore or () for name in table.find_all(typed)}
     roles |= {
         table.find(name): role for role in ("group", "weights") if (name := vars(options)[role])
     }

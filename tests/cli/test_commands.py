@@ -88,7 +88,7 @@ def test_the_flags_of_fit_reach_the_estimator(tmp_path, monkeypatch):
     seen = {}
     monkeypatch.setattr(library.LexClassifier, "fit", stop)
     frame = products(8).assign(w=[0.5, 2] * 4, shop=list("aabbccdd"), zip=[10, 20] * 4, code="007")
-    file = save(frame, tmp_path / "a.csv")
+    file = save(pd.concat([frame, frame["sold"]], axis=1), tmp_path / "a.csv")
     flags = (
         f"--weights w --group shop --ignore sold --kinds zip=category --seed 3 --validation {file}"
     )

@@ -93,7 +93,7 @@ def test_a_damaged_file_is_named(content, cause, predict):
 
 
 def test_comments_and_half_an_emoji_do_not_stop_json(predict):
-    row = json.dumps({"text": "bell \ud83d", "price": 1, "colour": "", "sold": ""})
+    row = json.dumps({"text": "bell \ud83d", "price": 1, "colour": "", "sold": "", "": 0})
     assert predict(f"// today\n{row}").rows[0]["text"] == "bell ?"
 
 

@@ -38,9 +38,9 @@ def calibration_bins(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.
     for said, confidence, truth in zip(answers.path.T, answers.confidence.T, y.T, strict=True):
         judged = (truth != UNKNOWN) & ~answers.unreadable
         bins = np.minimum(confidence[judged] * _BINS, _BINS - 1).astype(int)
-        # A few rows say little, so a small bin joins the next one up.
+        # A few rows say little, so a small bin joins the next one up, though not the crowded last.
         sizes = np.bincount(bins, minlength=_BINS)
-        for low in range(_BINS - 1):
+        for low in range(_BINS - 2):
             if sizes[low] < _FEWEST_IN_BIN:
                 bins[bins == low] += 1
                 sizes[low + 1] += sizes[low]

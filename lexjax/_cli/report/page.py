@@ -89,7 +89,10 @@ def _accuracy(scores: Scores) -> Html:
         ]
         for i, level in enumerate(scores.levels)
     ]
-    lead = f"With every row answered in full. {baseline.describe(scores.model)}"
+    lead = (
+        f"With every row answered in full. {baseline.describe(scores.model)} "
+        "The majority class is the commonest training leaf."
+    )
     return section("Accuracy by level", lead, table(["level", "classes", *columns], rows, "bars"))
 
 

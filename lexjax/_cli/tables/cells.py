@@ -34,7 +34,7 @@ def to_json(value: Any) -> str:
 
 def values(cells: pa.Table, name: str) -> list[Any]:
     """A column as Python objects."""
-    found = cells[name].to_pylist()
+    found = (floats(cells[name]) if cells[name].type == pa.float32() else cells[name]).to_pylist()
     if cells.schema.field(name).metadata == MIXED:
         return [None if text is None else json.loads(text) for text in found]
     return found

@@ -68,9 +68,12 @@ def split(
     filled = [row.cells for row in body if row.cells]
     # Empty cells may pad every row. In one row alone, they show that a cell was split in two.
     usual = Counter(map(len, filled)).most_common(1)[0][0] if filled else 0
-    widest = max([usual, len(header), *(len(row.cells) for row in first if row.line == line)])
-    if not even:  # A sheet's cells cannot slip, so a column needs no name.
-        header += [""] * (max((len(_trimmed(cells)) for cells in filled), default=0) - len(header))
+    typed = max([len(header), *(len(row.cells) for row in first if row.line == line)])
+    widest = max(usual, typed)
+    # A column needs no name where cells cannot have slipped into it.
+    if not even or usual == typed:
+        used = max((len(_trimmed(cells)) for cells in filled), default=0)
+        header += [""] * ((min(used, typed) if even else used) - len(header))
     margin = min(_margin(cells) for cells in [header, *filled])
     layout = header, margin, widest if even else limits.MAX_COLUMNS
     return header[margin:], _body(name, chain(body, rows), *layout, hints, even)

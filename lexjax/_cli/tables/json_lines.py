@@ -8,7 +8,7 @@ from typing import Any
 
 from lexjax._cli.tables import limits
 from lexjax._cli.tables.source import lines
-from lexjax._cli.tables.table import Table
+from lexjax._cli.tables.table import Chunk, Table, unique
 from lexjax._cli.tables.typed import Record, tabulate
 
 
@@ -17,7 +17,8 @@ def read(name: str, blocks: Iterable[str], stack: ExitStack, *, array: bool) -> 
     names, rows, chunks = tabulate(_objects(_items(blocks) if array else _lines(blocks)), (), stack)
     if not names:
         raise ValueError("It is empty.")
-    return Table(name, names, chunks, rows)
+    named = (Chunk(cells.rename_columns(unique(names)), at) for cells, at in chunks)
+    return Table(name, names, named if "" in names else chunks, rows)
 
 
 def _lines(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:

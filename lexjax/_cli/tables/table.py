@@ -105,6 +105,11 @@ class Table:
             )
         return found[0] if found else wanted
 
+    def find_all(self, wanted: str) -> list[str]:
+        """As `find`, but every column of a name that repeats."""
+        alike = self._alike.get(folded(wanted), [])
+        return [name for name in alike if self._typed[name] == wanted] or [self.find(wanted)]
+
     def whole(self) -> Chunk:
         """Every row at once."""
         limits.check_held(self.name, self.rows or self.fewest_rows(), len(self.names))
