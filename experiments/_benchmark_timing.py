@@ -16,6 +16,7 @@ class Work(NamedTuple):
     call: Callable[[], Any]
     compile_seconds: float | None = None
     peak_bytes: int | None = None
+    spin_seconds: float = 0.0  # How long its threads keep a core busy after a call.
 
 
 def compile_work(fn: Any, arguments: Sequence[Any], caller: Callable[[Any], Any]) -> Work:
@@ -38,9 +39,10 @@ def race(works: Mapping[str, Work], rows: int, rounds: int) -> dict[str, dict[st
     for _ in range(rounds):
         for name in rng.permutation(names).tolist():
             call, count = works[name].call, repeats[name]
-            if count > 1:  # Refill the caches, and let the last method's threads go to sleep.
-                timeit.timeit(call, number=count)
+            # The first calls refill the caches and the heap.
+            timeit.timeit(call, number=count)
             times[name].append(round(1e3 * timeit.timeit(call, number=count) / count, 4))
+            time.sleep(works[name].spin_seconds)
     return {
         name: {
             "compile_seconds": work.compile_seconds,

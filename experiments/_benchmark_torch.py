@@ -15,6 +15,7 @@ from lexjax import Taxonomy
 DEVICE = {"cpu": "cpu", "gpu": "cuda" if torch.cuda.is_available() else None}.get(
     jax.default_backend()
 )
+_OPENMP_SPIN_SECONDS = 0.25
 
 
 class DenseHeads(nn.Module):
@@ -84,7 +85,7 @@ def _tensor(array: Any) -> torch.Tensor:
 
 def _work(call: Callable[[], Any]) -> Work:
     if DEVICE == "cpu":  # PyTorch keeps no count of its memory there.
-        return Work(call)
+        return Work(call, spin_seconds=_OPENMP_SPIN_SECONDS)
     torch.cuda.reset_peak_memory_stats()
     call()
     return Work(lambda: (call(), torch.cuda.synchronize()), None, torch.cuda.max_memory_allocated())

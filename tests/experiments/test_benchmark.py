@@ -53,7 +53,7 @@ def test_methods_take_turns(monkeypatch):
     monkeypatch.setattr("experiments._benchmark_timing._TURN_SECONDS", 0)
     calls = []
     race({name: Work(lambda name=name: calls.append(name)) for name in "abc"}, rows=1, rounds=4)
-    assert [sorted(calls[i : i + 3]) for i in range(6, len(calls), 3)] == [list("abc")] * 4
+    assert [sorted(calls[i : i + 6]) for i in range(6, len(calls), 6)] == [list("aabbcc")] * 4
 
 
 def test_the_command_prints_a_table_and_writes_json(tmp_path, capsys):
