@@ -64,6 +64,7 @@ def test_integers_stay_integers_and_match_their_digits_in_any_format(fit, tmp_pa
 def test_arff_brings_its_labels_and_its_tree(write, fit, tmp_path):
     file = write(ARFF + "1,1,6@6/2@6/2/0\n5,2,6/3\n9,?,7\n", "a.arff")
     result = fit(file)
+    assert result.status == 0, result.err
     assert "shape  category" in result.err
     assert leaves(tmp_path / "m") == [["6", "2", "0"], ["6", "3"], ["7"], ["8"]] == leaves(file)
     as_csv = write("size,shape,class\n1,1,6@6/2@6/2/0\n5,2,6/3\n9,,7")
