@@ -61,7 +61,7 @@ def heads_work(method: str, tax: Taxonomy, width: int, rows: int) -> Work:
     arguments = heads, jnp.asarray(k), jnp.asarray(_labels(tax, rows))
     if method == "torch":
         return torch_baselines().heads_work(*arguments, tax)
-    options = {"activation": jax.nn.relu, "protect": PROTECT.get(method)}
+    options: Any = {"activation": jax.nn.relu, "protect": PROTECT.get(method)}
     logits: Any = (
         dense_heads if method == "dense" else functools.partial(lexjax.lex_heads, **options)
     )
