@@ -50,7 +50,7 @@ def calibrate(
     p, y = held_out_rows(p, y, tax, "calibrate")
     _check_complete(y)
     confidence, scores = path_scores(p, y, tax, rule)
-    return conformal_threshold(scores, confidence.max(), max_error, "Hold out more rows")
+    return conformal_threshold(scores, float(confidence.max()), max_error, "Hold out more rows")
 
 
 def conformal_threshold(

@@ -296,7 +296,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
 
     def _batches(self, table: Table) -> Iterator[tuple[slice, NDArray[np.float32]]]:
         """Some rows' places and probabilities at a time, so that memory stays bounded."""
-        start, problems = 0, {}
+        start, problems = 0, dict[int, str]()
         for features, unreadable in self._features.chunks(
             table, self._options, self._network.chunk_size
         ):

@@ -106,7 +106,7 @@ class FeatureEncoder:
         """All of `chunks` at once."""
         dense = np.empty((table.shape[0], self.size(is_sparse=False)), np.float32)
         blocks = [sparse.csr_matrix((0, self.size(is_sparse=True)), dtype=np.float32)]
-        problems, start = {}, 0
+        problems, start = dict[int, str](), 0
         for features, unreadable in self.chunks(table, options):
             dense[start : start + len(features.dense)] = features.dense
             start += len(features.dense)
@@ -115,7 +115,7 @@ class FeatureEncoder:
         return Features(dense, sparse.vstack(blocks, "csr")), problems
 
     def _encode(self, table: Table, options: EncoderOptions) -> tuple[Features, dict[int, str]]:
-        rows, problems = table.shape[0], {}
+        rows, problems = table.shape[0], dict[int, str]()
         dense = [np.empty((rows, 0), np.float32)]
         blocks = [sparse.csr_matrix((rows, 0), dtype=np.float32)]
         for part in self.parts:

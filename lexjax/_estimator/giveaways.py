@@ -17,7 +17,7 @@ _SHOWN = 5
 def warn_of_giveaways(frame: pd.DataFrame, kinds: Mapping[Column, Kind], y: NDArray) -> None:
     """Warn of each column whose values stand for the classes of a level, as names or codes do."""
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_SAMPLE])
-    found = {}
+    found: dict[Column, int] = {}
     for name, kind in kinds.items():
         if kind not in ("image", "ignore"):
             values = pd.factorize(frame[name].iloc[rows], use_na_sentinel=False)[0]
@@ -33,7 +33,7 @@ def warn_of_giveaways(frame: pd.DataFrame, kinds: Mapping[Column, Kind], y: NDAr
 
 def _stands_for(values: NDArray[np.intp], labels: NDArray[np.int32]) -> bool:
     values, labels = values[labels >= 0], labels[labels >= 0]
-    distinct, classes = np.count_nonzero(np.bincount(values)), np.count_nonzero(np.bincount(labels))
+    distinct, classes = len(pd.unique(values)), len(pd.unique(labels))
     # Values that seldom repeat go with one class by themselves.
     if (
         classes < 2

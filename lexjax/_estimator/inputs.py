@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy import sparse
 from lexjax._taxonomy.hints import nearest
 
 Column = str | int
-Table = pd.DataFrame | sparse.csr_matrix
+Table: TypeAlias = pd.DataFrame | sparse.csr_matrix
 
 
 def as_table(x: Any) -> Table:
@@ -90,7 +90,7 @@ def _as_frame(x: Any) -> pd.DataFrame:
             f"`X` must hold a row per example, but is {x!r:.60}. Put a single text or image in a "
             "list; read a file with pandas, or use the `lexjax` command."
         )
-    rows = np.asarray(x) if hasattr(x, "__array__") else list(x)
+    rows: Any = np.asarray(x) if hasattr(x, "__array__") else list(x)
     if not len(rows):
         return pd.DataFrame(rows) if np.ndim(rows) == 2 else pd.DataFrame({0: []})
     if any(map(is_picture, rows[:10])):

@@ -50,7 +50,7 @@ class Numbers:
     @property
     def size(self) -> int:
         """The number of features."""
-        return len(self.median) + int(self.has_gaps.sum()) + np.count_nonzero(np.diff(self.knots))
+        return int(len(self.median) + self.has_gaps.sum() + np.count_nonzero(np.diff(self.knots)))
 
     def __call__(self, table: Table) -> NDArray[np.float32]:
         values = self._values(pd.DataFrame(table.toarray()) if sparse.issparse(table) else table)

@@ -20,7 +20,7 @@ def check_settings(model: Any, groups: Any, validation: Any) -> None:
         if getattr(model, name) != "auto":
             check_count(name, getattr(model, name), meaning='"auto" or a whole number')
     share = model.validation_fraction
-    if share != "auto" and not (isinstance(share, numbers.Real) and 0 <= share < 1):
+    if share != "auto" and not (isinstance(share, numbers.Real) and 0 <= float(share) < 1):
         raise ValueError(
             f'`validation_fraction` must be "auto" or a share from 0 to below 1; got {share!r}.'
         )

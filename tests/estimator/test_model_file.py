@@ -10,6 +10,7 @@ from scipy import sparse
 
 from lexjax import LexClassifier, Taxonomy
 from lexjax._estimator import container
+from tests.cli.shop import lexjax
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
 from tests.pretrained import tiny
 
@@ -56,6 +57,11 @@ def test_files_of_format_1_predict_as_they_did(name):
     x = sparse.csr_array(then["rows"]) if name == "sparse" else pd.DataFrame(then["rows"])
     np.testing.assert_allclose(model.predict_proba(x), then["probabilities"], atol=1e-4)
     assert model.predict(x, max_error=0.2).tolist() == then["answers"]
+
+
+def test_the_commands_file_of_format_1_keeps_its_labels_units_and_baseline():
+    result = lexjax("evaluate", STORED / "command.safetensors", STORED / "command.csv")
+    assert (result.status, result.out) == (0, (STORED / "command.txt").read_text("utf-8"))
 
 
 def test_every_cut_is_called_a_cut(file):
