@@ -67,7 +67,7 @@ def warn_of_repeats(features: Features, training: NDArray[np.intp], held_out: Fe
     """Warn if many held-out rows have the very features of a training row."""
     repeats = np.isin(_hashes(held_out), _hashes(features)[training]).sum()
     rows = len(held_out.dense)
-    if repeats > _TOLERATED_REPEATS * rows:
+    if repeats > max(_TOLERATED_REPEATS * rows, 1):
         warn(
             f"{repeats:,} of the {rows:,} held-out rows repeat a training row. Unless new rows "
             "will repeat as often, the held-out figures and `max_error` are too optimistic. Drop "
