@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
 import lexjax
+from experiments._layers import BatchNorm, convolution, pool
 from lexjax.nnx import LexHeads
 
 Images = UInt8[Array, "rows height width channels"]
@@ -119,24 +120,12 @@ def flatten(x: Array) -> Array:
     return x.reshape(x.shape[0], -1)
 
 
-def pool(x: Array) -> Array:
-    """`nnx.max_pool` over 2×2 blocks, whose gradient is several times slower on a CPU."""
-    images, rows, columns, channels = x.shape
-    x = x[:, : rows // 2 * 2, : columns // 2 * 2].reshape(
-        images, rows // 2, 2, columns // 2, 2, channels
-    )
-    for axis in (4, 2):
-        first, second = jnp.unstack(x, axis=axis)
-        x = jnp.where(first >= second, first, second)
-    return x
-
-
 class _ConvLayer(nnx.Module):
     def __init__(
         self, inputs: int, outputs: int, use_bias: bool, dtype: DTypeLike, rngs: nnx.Rngs
     ) -> None:
         options = {"use_bias": use_bias, "dtype": dtype, **_torch_inits(9 * inputs)}
-        self.conv = nnx.Conv(inputs, outputs, (3, 3), rngs=rngs, **options)
+        self.conv = convolution(inputs, outputs, rngs=rngs, **options)
         self.norm = _batch_norm(outputs, dtype, rngs)
 
     def __call__(self, x: Array) -> Array:
@@ -144,7 +133,7 @@ class _ConvLayer(nnx.Module):
 
 
 def _batch_norm(features: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.BatchNorm:
-    return nnx.BatchNorm(features, momentum=0.9, epsilon=1e-5, dtype=dtype, rngs=rngs)
+    return BatchNorm(features, momentum=0.9, epsilon=1e-5, dtype=dtype, rngs=rngs)
 
 
 def _torch_inits(fan_in: int) -> dict[str, Any]:
