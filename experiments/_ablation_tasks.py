@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
 from experiments import _imageclef_data, cifar10
-from experiments._networks import flatten, pool, scaled
+from experiments._layers import pool
+from experiments._networks import flatten, scaled
 from lexjax import Taxonomy
 
 Labels = NDArray[np.int32]

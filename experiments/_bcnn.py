@@ -12,7 +12,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 from experiments._data import Dataset
-from experiments._networks import Images, block, dense, dropout_layers, flatten, pool, scaled
+from experiments._layers import pool
+from experiments._networks import Images, block, dense, dropout_layers, flatten, scaled
 from experiments._recipe import SgdRecipe, by_epoch
 
 _LOSS_WEIGHTS = ((0.98, 0.01, 0.01), (0.1, 0.8, 0.1), (0.1, 0.2, 0.7), (0.0, 0.0, 1.0))

@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 
 import lexjax
 from experiments._data import Dataset
-from experiments._networks import Images, pool, scaled
+from experiments._layers import pool
+from experiments._networks import Images, scaled
 from experiments._recipe import Recipe
 from lexjax.training import Model
 from lexjax.training._step import Augment, LossesFn

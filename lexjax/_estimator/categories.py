@@ -44,21 +44,24 @@ class Categories:
         return self.size > _FEW_CATEGORIES
 
     def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix | NDArray[np.float32]:
-        places = self._index.get_indexer(_folded(frame[self.column]))
+        places = np.array([self._places.get(cell, -1) for cell in _folded(frame[self.column])])
+        if len(places) >= _TELLING_ROWS and np.mean(places < 0) > (0.95 if self.is_sparse else 0.5):
+            warn(
+                f"Most values of column {self.column!r} were never seen in training, so they "
+                f"say nothing. Check their spelling: it had such as {self.values[-1]!r}."
+            )
         if not self.is_sparse:
-            if len(places) >= _TELLING_ROWS and np.mean(places < 0) > 0.5:
-                warn(
-                    f"Most values of column {self.column!r} were never seen in training, so they "
-                    f"say nothing. Check their spelling: it had such as {self.values[-1]!r}."
-                )
             return np.float32(2) * (places[:, None] == np.arange(self.size))
         rows = np.flatnonzero(places >= 0)
         ones = np.ones(len(rows), np.float32)
         return sparse.csr_matrix((ones, (rows, places[rows])), (len(frame), self.size))
 
     @functools.cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.values, dtype=object)
+    def _places(self) -> dict[str, int]:
+        places = {value: place for place, value in enumerate(self.values)}
+        # A spreadsheet or pandas turns the code 007 into 7.
+        bare = {value.lstrip("0") or "0": at for value, at in places.items() if value.isdecimal()}
+        return bare | places
 
 
 def _folded(column: pd.Series) -> list[str]:

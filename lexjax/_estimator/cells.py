@@ -13,7 +13,7 @@ DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
 
 def as_strings(column: pd.Series) -> list[str]:
     """The cells without the spaces around them, and "" where missing. 7.0 is "7"."""
-    cells = column.to_numpy(object, na_value="", copy=True)
+    cells = np.where(column.isna(), "", column.astype(object))
     try:
         return [cell.strip() if isinstance(cell, str) else _spelled(cell) for cell in cells]
     except TypeError:

@@ -21,6 +21,7 @@ from lexjax._estimator.calibration import Calibration
 from lexjax._estimator.embeddings import EncoderOptions, Source
 from lexjax._estimator.examples import (
     checked_weights,
+    labelled_rows,
     labelled_table,
     usable_rows,
     warn_of_unreadable,
@@ -208,7 +209,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         """The hierarchical F1. A label that the tree lacks is wrong from where it leaves it."""
         table, labels = labelled_table(X, y, self.sep)
         y = labels.encoded(self.taxonomy_, strict=False)
-        weights = checked_weights(sample_weight, len(y)).astype(float)
+        weights = checked_weights(sample_weight, len(y)).astype(float) * labelled_rows(labels, y)
         return weighted_f1(y, self._guesses(table, None), self.taxonomy_, weights)
 
     def calibrate(self, X: Any, y: Any) -> Self:

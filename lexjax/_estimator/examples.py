@@ -52,17 +52,22 @@ def usable_rows(
     """All rows, and the positions of those that have a label, a weight and readable images."""
     features, problems = encoder(table, options)
     warn_of_unreadable(problems, len(y), "are left out")
-    usable = y[:, 0] != UNKNOWN
-    if not usable.all():
-        warn(
-            f"{np.sum(~usable):,} of {len(y):,} rows have no label, first row "
-            f"{labels.numbers[np.argmin(usable)]}, and are left out."
-        )
-    usable &= weights > 0
+    usable = labelled_rows(labels, y) & (weights > 0)
     usable[list(problems)] = False
     if not usable.any():
         raise ValueError("No row has both a label and usable features. Pass some that do.")
     return Rows(features, y, weights), np.flatnonzero(usable)
+
+
+def labelled_rows(labels: Labels, y: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Which rows have a label, with a warning that counts the others."""
+    labelled = y[:, 0] != UNKNOWN
+    if not labelled.all():
+        warn(
+            f"{np.sum(~labelled):,} of {len(y):,} rows have no label, first row "
+            f"{labels.numbers[np.argmin(labelled)]}, and are left out."
+        )
+    return labelled
 
 
 def warn_of_unreadable(problems: dict[int, str], rows: int, outcome: str) -> None:

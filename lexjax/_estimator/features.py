@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._estimator.categories import Categories
 from lexjax._estimator.embeddings import Embeddings, EncoderOptions
-from lexjax._estimator.inputs import Column, Table, matched, take_rows
+from lexjax._estimator.inputs import Column, Table, is_sparse, matched, take_rows
 from lexjax._estimator.kinds import Kind, column_kinds
 from lexjax._estimator.matrices import SparseColumns
 from lexjax._estimator.ngrams import Ngrams
@@ -54,15 +55,22 @@ class FeatureEncoder:
         cls, table: Table, given: Mapping[Column, Kind] | None, options: EncoderOptions, width: int
     ) -> FeatureEncoder:
         """Tell the kinds that are not `given`, and fit an encoder to each column."""
-        kinds = {} if sparse.issparse(table) else column_kinds(table, given)
+        stays_sparse = is_sparse(table)
+        if stays_sparse and given:
+            raise ValueError("Sparse columns are all numbers. Leave `column_kinds` out.")
+        kinds: dict[Column, Kind] = (
+            dict.fromkeys(getattr(table, "columns", ()), "number")
+            if stays_sparse
+            else column_kinds(table, given)
+        )
         pretrained, room = options.named(), _TABLE_CELLS // max(width, 256)
         for kind in set(pretrained).difference(kinds.values()):
             raise ValueError(
                 f"The encoder {pretrained[kind]} takes {kind}s, but no column holds any. Leave "
                 f"`encoder` out, or say which column is {kind!r} in `column_kinds`."
             )
-        if sparse.issparse(table):
-            return cls({}, table.shape[1], [SparseColumns.fit(table, room)])
+        if stays_sparse:
+            return cls(kinds, table.shape[1], [SparseColumns.fit(table, room)])
 
         def named(kind: Kind) -> list[Column]:
             return [name for name in kinds if kinds[name] == kind]
@@ -115,6 +123,8 @@ class FeatureEncoder:
         return Features(dense, sparse.vstack(blocks, "csr")), problems
 
     def _encode(self, table: Table, options: EncoderOptions) -> tuple[Features, dict[int, str]]:
+        if sparse.issparse(table) and not isinstance(self.parts[0], SparseColumns):
+            table = pd.DataFrame(table.toarray(), columns=list(self.kinds))
         rows, problems = table.shape[0], dict[int, str]()
         dense = [np.empty((rows, 0), np.float32)]
         blocks = [sparse.csr_matrix((rows, 0), dtype=np.float32)]

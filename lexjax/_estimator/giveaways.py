@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._estimator.inputs import Column
+from lexjax._estimator.inputs import Column, Table, is_sparse
 from lexjax._estimator.kinds import Kind
 from lexjax._taxonomy.hints import warn
 
@@ -14,8 +14,10 @@ _SAMPLE = 50_000
 _SHOWN = 5
 
 
-def warn_of_giveaways(frame: pd.DataFrame, kinds: Mapping[Column, Kind], y: NDArray) -> None:
+def warn_of_giveaways(frame: Table, kinds: Mapping[Column, Kind], y: NDArray) -> None:
     """Warn of each column whose values stand for the classes of a level, as names or codes do."""
+    if is_sparse(frame):
+        return
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_SAMPLE])
     found: dict[Column, int] = {}
     for name, kind in kinds.items():

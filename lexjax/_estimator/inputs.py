@@ -19,8 +19,6 @@ def as_table(x: Any) -> Table:
     if sparse.issparse(x):
         return _as_csr(x)
     frame = _as_frame(x)
-    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
-        return _as_csr(frame.sparse.to_coo())
     names = [name if isinstance(name, str) else _plain_name(name) for name in frame.columns]
     if len(set(names)) < len(names):
         twice = pd.Index(names)[pd.Index(names).duplicated()][0]
@@ -28,6 +26,22 @@ def as_table(x: Any) -> Table:
     frame = frame.copy(deep=False)
     frame.columns, frame.index = pd.Index(names), row_numbers(frame, len(frame))
     return frame
+
+
+def is_sparse(table: Table) -> bool:
+    """Whether `table` stores only its non-zeros, as a matrix or as a frame."""
+    return sparse.issparse(table) or all(
+        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in set(table.dtypes)
+    )
+
+
+def as_matrix(table: Table) -> sparse.csr_matrix:
+    """A table of numbers as a sparse matrix."""
+    if sparse.issparse(table):
+        return table
+    if is_sparse(table):
+        return _as_csr(table.sparse.to_coo())
+    return sparse.csr_matrix(table.to_numpy(float, na_value=np.nan))
 
 
 def row_numbers(data: Any, rows: int) -> pd.Index:
@@ -59,7 +73,7 @@ def matched(table: Table, known: Sequence[Column], needed: Sequence[Column]) -> 
                 f"The model needs the column {missing[0]!r}, which is missing; the nearest one "
                 f"present is {nearest(missing[0], others)!r}. Add it, or rename that one.{more}"
             )
-        return table
+        return table[needed]
     if len(names) == len(known):
         return table if sparse.issparse(table) else table.set_axis(known, axis=1)
     if is_named(known) and len(names) == len(needed) and not sparse.issparse(table):

@@ -9,6 +9,7 @@ from lexjax._answers.predict import predict
 from lexjax._estimator.inputs import row_numbers
 from lexjax._estimator.network import padded
 from lexjax._taxonomy.encoding import UNKNOWN, encode
+from lexjax._taxonomy.hints import warn
 from lexjax._taxonomy.paths import Path, clean_paths
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -27,6 +28,11 @@ class Labels:
             )
         self.numbers = row_numbers(y, rows)
         self.paths = list(clean_paths(y, sep, self.numbers))
+        if sep is not None and all(list(map(type, path)) == [int] for path in self.paths):
+            warn(
+                f"`sep` is {sep!r}, but the labels are single numbers, so there is no tree. If "
+                "cross_val_predict numbered them, use its default method, or loop over the folds."
+            )
 
     def encoded(self, tax: Taxonomy, *, strict: bool) -> NDArray[np.int32]:
         """As `tax.encode`. Unless `strict`, a label off the tree is wrong from there on."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._estimator.inputs import Table
+from lexjax._estimator.inputs import Table, as_matrix
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,9 +21,9 @@ class SparseColumns:
     scale: NDArray[np.float64]
 
     @classmethod
-    def fit(cls, matrix: sparse.csr_matrix, most: int) -> SparseColumns:
+    def fit(cls, table: Table, most: int) -> SparseColumns:
         """Keep the `most` commonest columns."""
-        matrix = _finite(matrix)
+        matrix = _finite(as_matrix(table))
         columns, counts = np.unique(matrix.indices[matrix.data != 0], return_counts=True)
         if not len(columns):
             raise ValueError("There is nothing to learn from: `X` holds only zeros.")
@@ -41,9 +41,7 @@ class SparseColumns:
         return len(self.kept)
 
     def __call__(self, table: Table) -> sparse.csr_matrix:
-        if not sparse.issparse(table):
-            table = sparse.csr_matrix(table.to_numpy(float, na_value=np.nan))
-        entries = _selected(_finite(table), self.kept)
+        entries = _selected(_finite(as_matrix(table)), self.kept)
         entries.data = (entries.data * self.scale[entries.indices]).clip(-1e3, 1e3)
         return entries.astype(np.float32)
 

@@ -8,10 +8,9 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from lexjax._estimator.cells import as_numbers, as_seconds
-from lexjax._estimator.inputs import Column, Table
+from lexjax._estimator.inputs import Column
 
 _SAMPLED_CELLS = 4_000_000
 _FARTHEST = 5.0  # In standard deviations.
@@ -52,8 +51,8 @@ class Numbers:
         """The number of features."""
         return int(len(self.median) + self.has_gaps.sum() + np.count_nonzero(np.diff(self.knots)))
 
-    def __call__(self, table: Table) -> NDArray[np.float32]:
-        values = self._values(pd.DataFrame(table.toarray()) if sparse.issparse(table) else table)
+    def __call__(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+        values = self._values(frame)
         column, knot = np.nonzero(np.diff(self.knots))
         low, high = self.knots[column, knot], self.knots[column, knot + 1]
         with np.errstate(over="ignore", invalid="ignore"):

@@ -49,6 +49,11 @@ def test_formulas_stay_text_in_a_spreadsheet(model, new, tmp_path):
     assert (sheet["B2"].value, sheet["D2"].is_date) == (new["price"][0], True)
 
 
+def test_a_duration_is_its_seconds(model, new, clean, tmp_path):
+    file = save(new.assign(price=pd.to_timedelta(new["price"], "s")), tmp_path / "new.parquet")
+    assert lexjax("predict", model, file).answers == clean
+
+
 def test_parquet_keeps_its_types(model, new, tmp_path):
     new = new.assign(colour=new["colour"].astype("category"), tags=[["a", "b"]] * 12, big=2**60 + 1)
     lexjax("predict", model, save(new, tmp_path / "new.parquet"), "-o", tmp_path / "a.parquet")

@@ -1,4 +1,5 @@
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from lexjax._estimator.categories import Categories
+from lexjax._estimator.cells import as_strings
 from lexjax._estimator.inputs import as_table
 from lexjax._estimator.kinds import column_kinds
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
@@ -107,6 +109,28 @@ def test_a_category_is_the_same_however_a_program_writes_it():
     assert shelves(written).argmax(axis=1).tolist() == [2, 4, 3, 1, 0]
     with pytest.warns(UserWarning, match="Most values of column 0 were never seen"):
         assert not shelves(pd.DataFrame(["ten"] * 50)).any()
+
+
+def test_a_code_that_lost_its_zeros_is_known():
+    codes = Categories.fit(pd.Series(["007", "08", "8"], name=0), 9)
+    assert codes(pd.DataFrame([7, 8, "08"])).argmax(axis=1).tolist() == [0, 2, 1]
+
+
+def test_arrow_columns_with_gaps():
+    cells = {"stocked": [True, None, False], "price": [Decimal("1.5"), None, Decimal(2)]}
+    frame = pa.table(cells).to_pandas(types_mapper=pd.ArrowDtype)
+    assert column_kinds(frame, None) == {"stocked": "category", "price": "number"}
+    assert as_strings(frame["stocked"]) == ["True", "", "False"]
+
+
+@pytest.mark.parametrize("fill", [None, 0, np.nan])
+def test_sparse_frames_keep_their_names(fill):
+    x, y = blobs(LEAVES)
+    x = pd.DataFrame(x.clip(0), columns=[*"abcdefgh"])
+    model = quick().fit(x if fill is None else x.astype(pd.SparseDtype(float, fill)), y)
+    assert model._features.size(is_sparse=True) == (8 if fill == 0 else 0)
+    for same in (x.iloc[:, ::-1].astype(pd.SparseDtype(float, 0)), sparse.csr_array(x.to_numpy())):
+        np.testing.assert_allclose(model.predict_proba(same), model.predict_proba(x), atol=1e-6)
 
 
 def test_a_sharp_rule_on_a_skewed_number_and_a_category():

@@ -94,6 +94,8 @@ def test_score_is_the_hierarchical_f1():
     assert model.score(x, y, weights) == pytest.approx(f1(*repeated))
     with pytest.warns(UserWarning, match="1 of 1 labels leave the taxonomy"):
         assert model.score(blobs(LEAVES)[0][:1], [("bike", "horn")]) == 0.5
+    with pytest.warns(UserWarning, match="1 of 2 rows have no label"):
+        assert model.score(blobs(LEAVES)[0][:2], [LEAVES[0], None]) == 1
 
 
 def test_weights_decide_between_contradicting_rows():

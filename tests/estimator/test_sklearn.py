@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -63,6 +63,8 @@ def test_cross_validation_of_strings_and_of_level_columns():
     x, y = blobs(LEAVES)
     assert cross_val_score(quick(sep=">"), x, list(map(">".join, y)), cv=2).tolist() == [1, 1]
     assert cross_val_score(quick(), x, np.array(y), cv=FOLDS).tolist() == [1, 1]
+    with pytest.warns(UserWarning, match="there is no tree"):
+        cross_val_predict(quick(sep=">"), x, list(map(">".join, y)), cv=2, method="predict_proba")
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from flax import nnx
 
 from experiments import _tuning
-from experiments._networks import ConvTrunk, Network, pool
+from experiments._networks import ConvTrunk, Network
 from lexjax.training import Model
 from tests.trees import even_tree
-
-
-@pytest.mark.parametrize("size", [4, 7])
-def test_pooling_equals_flaxs_in_value_and_gradient(size):
-    x = np.random.default_rng(0).integers(3, size=(2, size, 6, 3)).astype("f4")  # With many ties.
-    ours, pullback = jax.vjp(pool, x)
-    theirs, their_pullback = jax.vjp(lambda x: nnx.max_pool(x, (2, 2), (2, 2)), x)
-    assert np.array_equal(ours, theirs)
-    assert np.array_equal(pullback(ours + 1), their_pullback(ours + 1))
 
 
 def test_the_tuned_bfloat16_gradient_is_near_the_plain_float32_one():

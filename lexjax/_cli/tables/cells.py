@@ -46,8 +46,9 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    """Whether it is a type of number."""
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    """Whether it is a type of number. A duration is one of seconds, as for the estimator."""
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration
+    return any(test(kind) for test in tests)
 
 
 def is_nested(cells: pa.Table, name: str) -> bool:
@@ -82,6 +83,9 @@ def text(cells: pa.Table, name: str) -> pa.Array:
 
 def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Numbers of any type as float64, with the digits that they would have in a CSV file."""
+    if pa.types.is_duration(column.type):
+        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit])
     if column.type == pa.float32():  # Or 0.1 would become 0.10000000149011612.
         column = column.cast(pa.string())
     return column.cast(pa.float64(), safe=False)
