@@ -68,6 +68,7 @@ def run(options: Namespace) -> None:
     if model.held_out_ is None:
         lacking = "figures or report" if options.report else "figures"
         say(f"With too few rows to hold any out, there are no {lacking}.")
+        say("The probabilities are not calibrated, and will be too sure.")
         say("For --max-error, first run `lexjax calibrate` on other labelled rows.")
         return
     scores = _scores(model, data, validation, options)

@@ -95,6 +95,10 @@ class Scores:
             f"Wrong answers{limit}: {percent(figures['error'])} of rows. "
             f"Hierarchical F1: {percent(figures['h_f1'])}."
         )
+        if partial := int((self.y == UNKNOWN).any(axis=1).sum()):
+            lines.append(
+                f"{partial:,} labels are partial. A deeper answer is not wrong, but lowers F1."
+            )
         if baseline.is_cut_short(self.model):
             lines.append(baseline.describe(self.model))
         return "\n".join(lines)

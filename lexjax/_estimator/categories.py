@@ -59,9 +59,14 @@ class Categories:
     @functools.cached_property
     def _places(self) -> dict[str, int]:
         places = {value: place for place, value in enumerate(self.values)}
-        # A spreadsheet or pandas turns the code 007 into 7.
+        # A spreadsheet or pandas turns the code 007 into 7, and True into 1.
         bare = {value.lstrip("0") or "0": at for value, at in places.items() if value.isdecimal()}
-        return bare | places
+        truths = {"0": "false", "1": "true"}
+        return (
+            {digit: places[word] for digit, word in truths.items() if word in places}
+            | bare
+            | places
+        )
 
 
 def _folded(column: pd.Series) -> list[str]:

@@ -1,5 +1,6 @@
 """A column's cells as numbers, dates or strings."""
 
+import datetime
 from typing import Any, NoReturn
 
 import numpy as np
@@ -7,8 +8,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 # What R, NumPy, pandas, Weka, Excel and databases write for a missing number.
-NO_NUMBER = ("", "NA", "NaN", "nan", "<NA>", "NaT", "None", "?", "#N/A", "NULL", "null", r"\N")
-DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
+NO_NUMBER = (
+    "",
+    *[
+        r"NA",
+        r"N/A",
+        r"n/a",
+        r"NaN",
+        r"nan",
+        r"<NA>",
+        r"NaT",
+        r"None",
+        r"?",
+        r"#N/A",
+        r"NULL",
+        r"null",
+        r"\N",
+    ],
+)
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
+DATE = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_TIME})?"
 
 
 def as_strings(column: pd.Series) -> list[str]:
@@ -50,13 +69,19 @@ def as_seconds(column: pd.Series) -> NDArray[np.float64]:
     else:
         cells = pd.Series(as_strings(column), dtype=object)
         dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
+        if (loose := dates.isna() & cells.str.fullmatch(DATE)).any():  # Such as "1:30 PM" or "UTC".
+            slowly = pd.to_datetime(cells[loose], errors="coerce", format="mixed", utc=True)
+            dates = dates.dt.as_unit("us").where(~loose, slowly.dt.as_unit("us"))
         if (bad := (dates.isna() & ~cells.isin(NO_NUMBER)).to_numpy()).any():
-            _refuse(column, bad, "a date such as 2024-12-31", "Correct it, or leave it empty")
+            fix = "Correct it or leave it empty; if the column is not dates, set `column_kinds`"
+            _refuse(column, bad, "a date such as 2024-12-31", fix)
     instants = dates.dt.tz_localize(None).to_numpy("datetime64[ms]")
     return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
 
 
 def _spelled(cell: Any) -> str:
+    if isinstance(cell, datetime.timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     if isinstance(cell, list | tuple | set | dict | np.ndarray):
@@ -66,10 +91,11 @@ def _spelled(cell: Any) -> str:
 
 def _refuse(column: pd.Series, bad: NDArray[np.bool_], expected: str, fix: str) -> NoReturn:
     first, others = int(np.argmax(bad)), int(bad.sum()) - 1
-    cell = column.iloc[first]
-    shown = cell.item() if isinstance(cell, np.generic) else cell
+    name, cell = (
+        x.item() if isinstance(x, np.generic) else x for x in (column.name, column.iloc[first])
+    )
     more = f", nor are at least {others:,} more" if others else ""
     raise ValueError(
-        f"Column {column.name!r} has {shown!r:.60} in row {column.index[first]}, which is not "
+        f"Column {name!r} has {cell!r:.60} in row {column.index[first]}, which is not "
         f"{expected}{more}. {fix}."
     )

@@ -49,7 +49,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
     Args:
         taxonomy: The tree, if it is not just that of the labels.
         sep: Makes a label a string such as "bike>bell", in `y`, `predict` and `classes_`.
-        short_labels: As in `Taxonomy.from_paths`, for the tree of the labels.
+        short_labels: Whether a label that stops at an inner node is partial, or a "final" answer.
         column_kinds: For columns that would be misunderstood, "number", "date", "category",
             "text", "image" or "ignore", by name.
         encoder: A pretrained encoder, by its name on Hugging Face or as a folder; or a list of one
@@ -135,7 +135,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         """
         check_settings(self, groups, validation)
         table, labels = labelled_table(X, y, self.sep)
-        tax = self.taxonomy or Taxonomy.from_paths(labels.paths, short_labels=self.short_labels)
+        tax = labels.tree(self.taxonomy, self.short_labels)
         y = labels.encoded(tax, strict=True)
         weights, groups = (
             checked_weights(sample_weight, len(y)),
@@ -198,7 +198,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         return as_answers(self._guesses(as_table(X), max_error), self.taxonomy_, self.sep)
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """Calibrated probabilities `[rows, leaves]`; NaN in a row whose image cannot be read."""
+        """Probabilities `[rows, leaves]`; NaN in a row whose image cannot be read."""
         table = as_table(X)
         p = np.empty((table.shape[0], len(self.taxonomy_.leaves)), np.float32)
         for place, batch in self._batches(table):
@@ -219,7 +219,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         """
         table, labels = labelled_table(X, y, self.sep)
         y = labels.encoded(self.taxonomy_, strict=False)
-        partial = (y == UNKNOWN).any(axis=1)
+        partial = (y == UNKNOWN).any(axis=1) & labelled_rows(labels, y)
         batches = ((p, y[place]) for place, p in self._batches(table))
         calibration = Calibration.fit(batches, self.taxonomy_, "calibrate")
         if not calibration.rows:

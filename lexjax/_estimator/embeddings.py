@@ -75,7 +75,7 @@ class Embeddings:
         vectors, problems = encoder.embed(sample, progress=options.verbose)
         vectors = np.delete(vectors, list(problems), axis=0)
         if not len(vectors):
-            reason = f"{sample[0]!s:.200}: {problems[0]}" if sample else "it is empty"
+            reason = f"{_name(sample[0], 'the first')}: {problems[0]}" if sample else "it is empty"
             raise ValueError(f"No {kind} in column {column.name!r} can be read; {reason}.")
         mean = vectors.mean(axis=0)
         return cls(
@@ -103,7 +103,7 @@ class Embeddings:
             problems = {}
         problems |= {filled[place]: reason for place, reason in reasons.items()}
         return features, {
-            place: f"{_name(items[place], frame.index[place])}: {reason}"
+            place: f"{_name(items[place], f'row {frame.index[place]}')}: {reason}"
             for place, reason in sorted(problems.items())
         }
 
@@ -116,5 +116,5 @@ def _is_blank(item: Any) -> bool:
     return not item.strip() if isinstance(item, str) else pd.isna(item) is True
 
 
-def _name(item: Any, row: int) -> str:
-    return str(item) if isinstance(item, str | os.PathLike) and item else f"row {row}"
+def _name(item: Any, otherwise: str) -> str:
+    return str(item) if isinstance(item, str | os.PathLike) and item else otherwise

@@ -24,7 +24,7 @@ def as_table(x: Any) -> Table:
         twice = pd.Index(names)[pd.Index(names).duplicated()][0]
         raise ValueError(f"`X` has two columns named {twice!r}. Rename or drop one.")
     frame = frame.copy(deep=False)
-    frame.columns, frame.index = pd.Index(names), row_numbers(frame, len(frame))
+    frame.columns, frame.index = pd.Index(names, object), row_numbers(frame, len(frame))
     return frame
 
 
@@ -74,6 +74,8 @@ def matched(table: Table, known: Sequence[Column], needed: Sequence[Column]) -> 
                 f"present is {nearest(missing[0], others)!r}. Add it, or rename that one.{more}"
             )
         return table[needed]
+    if is_named(names) and len(names) == len(known) and set(names) == set(known):
+        return table[list(known)]  # Numbered columns, in another order.
     if len(names) == len(known):
         return table if sparse.issparse(table) else table.set_axis(known, axis=1)
     if is_named(known) and len(names) == len(needed) and not sparse.issparse(table):
@@ -104,12 +106,17 @@ def _as_frame(x: Any) -> pd.DataFrame:
             f"`X` must hold a row per example, but is {x!r:.60}. Put a single text or image in a "
             "list; read a file with pandas, or use the `lexjax` command."
         )
+    if isinstance(x, np.ma.MaskedArray):
+        x = x.astype(object).filled(np.nan).tolist()
+    if isinstance(x, np.ndarray) and x.ndim == 3 and x.shape[2] in (3, 4):
+        raise ValueError(f"`X` has shape {list(x.shape)}, like one image. Put it in a list.")
     rows: Any = np.asarray(x) if hasattr(x, "__array__") else list(x)
     if not len(rows):
         return pd.DataFrame(rows) if np.ndim(rows) == 2 else pd.DataFrame({0: []})
     if any(map(is_picture, rows[:10])):
         return pd.DataFrame({0: np.fromiter(rows, object, len(rows))})
-    if isinstance(rows[0], int | float | np.number) and rows[0] == rows[0]:
+    is_flat = isinstance(rows[0], int | float | np.number)
+    if is_flat and not any(isinstance(row, str) for row in rows):
         raise ValueError(
             "`X` is a flat list of numbers. Reshape your data with X.reshape(-1, 1) if it is one "
             "feature, or X.reshape(1, -1) if it is one row."
@@ -129,6 +136,8 @@ def _check_equal_lengths(rows: list[Any]) -> None:
 
 
 def _as_csr(matrix: Any) -> sparse.csr_matrix:
+    if matrix.ndim != 2:
+        raise ValueError(f"A sparse `X` must be [rows, features], but is {list(matrix.shape)}.")
     matrix = sparse.csr_matrix(matrix)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

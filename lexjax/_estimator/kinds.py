@@ -73,7 +73,7 @@ def _nearly_all(values: pd.Series, fits: np.ndarray) -> bool:
         return False
     odd = values[~fits]
     are_rare = len(odd) <= max(len(values) // 20, 1) and len(odd) < fits.sum()
-    return are_rare or 10 * odd.nunique() <= values[fits].nunique()
+    return are_rare or 50 * odd.nunique() <= values[fits].nunique()
 
 
 def _are_image_paths(cells: pd.Series) -> bool:

@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 from lexjax._estimator.categories import Categories
-from lexjax._estimator.cells import as_strings
-from lexjax._estimator.inputs import as_table
+from lexjax._estimator.cells import as_seconds, as_strings
+from lexjax._estimator.inputs import as_table, matched
 from lexjax._estimator.kinds import column_kinds
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
 
@@ -46,6 +46,8 @@ def test_a_mixed_frame(model):
         ("title", ["自転車のベルです", "車のドアが壊れた"] * 5, "text"),
         ("word", ["bell", "tyre", "door", "seat"], "text"),
         ("day", ["2024-01-05", "2024-02-01T10:00:00+02:00", ""], "date"),
+        ("note", ["2024-01-01 00:00 printer is jammed", "2024-01-02 00:00 no ink"], "text"),
+        ("size", [*map(str, range(30, 50)), *["XL"] * 10] * 2, "category"),
         ("product_id", [1, 2, 3, 4], "ignore"),
         ("orderId", ["a1", "a2", "a3"], "ignore"),
         ("Unnamed: 0", [0, 1, 2], "ignore"),
@@ -114,6 +116,23 @@ def test_a_category_is_the_same_however_a_program_writes_it():
 def test_a_code_that_lost_its_zeros_is_known():
     codes = Categories.fit(pd.Series(["007", "08", "8"], name=0), 9)
     assert codes(pd.DataFrame([7, 8, "08"])).argmax(axis=1).tolist() == [0, 2, 1]
+
+
+def test_a_boolean_that_became_a_number_is_known():
+    stocked = Categories.fit(pd.Series([True, False], name=0), 9)
+    assert stocked(pd.DataFrame([1.0, 0.0])).argmax(axis=1).tolist() == [1, 0]
+
+
+def test_times_as_programs_write_them():
+    times = ["13:00:00 UTC", "1:00 PM", "13:00:00,5", "14:00+01:00"]
+    column = pd.Series([f"1970-01-01 {time}" for time in times], index=[7, 7, 3, 1])
+    assert (as_seconds(column) - 13 * 3600).tolist() == [0, 0, 0.5, 0]
+
+
+def test_a_mask_is_kept_and_numbered_columns_are_matched():
+    x = np.ma.masked_equal([[1, -999], [3, 4]], -999)
+    assert as_table(x).isna().to_numpy().tolist() == [[False, True], [False, False]]
+    assert matched(as_table(as_table(x)[[1, 0]]), [0, 1], [0, 1]).iloc[1].tolist() == [3, 4]
 
 
 def test_arrow_columns_with_gaps():
@@ -195,6 +214,8 @@ def test_a_column_that_gives_the_label_away(leak):
         ([[1, 2], [3]], ValueError, "Row 1 of `X` has 1 values"),
         ([[1], [2], [3]], ValueError, "3 rows, but `y` has 2"),
         ([[1j], [2j]], ValueError, "Complex data"),
+        (np.zeros((2, 8, 3), np.uint8), ValueError, "like one image"),
+        (np.array([[1], [np.inf]]), ValueError, "Column 0 has inf in row 1"),
         (["", None], ValueError, "nothing to learn from"),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), ValueError, "two columns named 'a'"),
         (pd.DataFrame({"tags": [["a"], ["b"]]}), ValueError, "'tags' has .* not one value"),

@@ -4,6 +4,7 @@ import pytest
 from hiclass.metrics import f1
 
 from lexjax import Taxonomy
+from lexjax._estimator.labels import Labels
 from tests.estimator.shop import LEAVES, blobs, quick
 
 
@@ -42,9 +43,30 @@ def test_partial_labels_teach_the_levels_that_they_have():
     assert model.predict(x)[:24, 1].tolist() == [path[1] for path in y[:24]]
 
 
-def test_a_short_label_can_be_final():
+@pytest.mark.parametrize("taxonomy", [None, Taxonomy.from_paths([("bike", "bell")])])
+def test_a_short_label_can_be_final(taxonomy):
     x, y = blobs([("bike", "bell"), ("bike",)])
-    assert quick(short_labels="final").fit(x, y).predict(x[-1:]).tolist() == [["bike", ""]]
+    model = quick(short_labels="final", taxonomy=taxonomy).fit(x, y)
+    assert model.predict(x[-1:]).tolist() == [["bike", ""]]
+
+
+def test_with_sep_its_own_answers_are_labels_even_for_integers():
+    x, y = blobs([(1, 10), (1, 11), (2, 20)])
+    model = quick(sep=">").fit(x, pd.DataFrame(y).to_dict("list"))
+    assert model.score(x, model.predict(x)) == 1
+
+
+@pytest.mark.parametrize(
+    ("y", "sep", "message"),
+    [
+        (["a>b", "a>c", "d"], None, "pass sep='>'"),
+        ([("a", "b/c"), ("a", "d"), ("e",)], "/", "ambiguous"),
+        (np.eye(3), None, "one-hot"),
+    ],
+)
+def test_labels_that_look_like_a_mistake(y, sep, message):
+    with pytest.warns(UserWarning, match=message):
+        Labels(y, sep, 3).tree(None, "unknown")
 
 
 def test_a_class_with_no_rows_and_one_with_a_single_row():
