@@ -8,24 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 # What R, NumPy, pandas, Weka, Excel and databases write for a missing number.
-NO_NUMBER = (
-    "",
-    *[
-        r"NA",
-        r"N/A",
-        r"n/a",
-        r"NaN",
-        r"nan",
-        r"<NA>",
-        r"NaT",
-        r"None",
-        r"?",
-        r"#N/A",
-        r"NULL",
-        r"null",
-        r"\N",
-    ],
-)
+NO_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT",
+             "None", "NULL", "null", r"\N", "?")  # fmt: skip
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
 DATE = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_TIME})?"
 

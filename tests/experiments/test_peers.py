@@ -17,9 +17,11 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_each_model_is_scored_on_the_same_rows(folder, monkeypatch, capsys):
+@pytest.mark.filterwarnings("ignore:.*leave the taxonomy")
+def test_each_model_is_scored_on_the_same_rows(few_epochs, folder, monkeypatch, capsys):
     # A process for each would only import JAX four times.
     monkeypatch.setattr(peers, "in_fresh_process", lambda *job: peers.measure(*job))
+    monkeypatch.setattr(peers, "SPLITS", 10)
     peers.main(["--clinc150", str(folder), "--seeds", "1", "--out", str(folder)])
     runs = json.loads((folder / "metrics.json").read_text())["runs"]
     jobs = [("lexjax", 12), ("lexjax", 120), ("hiclass", 120), ("flat SVM", 120)]

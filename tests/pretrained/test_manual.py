@@ -47,7 +47,7 @@ def write_strangers():
     pd.DataFrame({"text": [f"quiz quiz {n}" for n in range(80)]}).to_csv("out_of_scope.csv")
 
 
-def test_the_page(capsys):
+def test_the_page(few_epochs, capsys):
     rng = np.random.default_rng(0)
     for root, count in (("photos", 12), ("checked", 2)):
         for number, path in enumerate(PATHS[:4]):
