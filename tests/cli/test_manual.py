@@ -1,4 +1,4 @@
-"""The shell examples of docs/commands.md, run in order on small data."""
+"""The shell examples of docs/commands.md and the README, run in order on small data."""
 
 import re
 import shlex
@@ -11,6 +11,7 @@ from tests.cli.test_pictures import COLOURS, paint
 from tests.pretrained import tiny
 
 PAGE = (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
+README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
 
 
 def test_every_example_runs(tmp_path, monkeypatch):
@@ -32,6 +33,7 @@ def test_every_example_runs(tmp_path, monkeypatch):
 
     blocks = re.findall(r"^```sh\n(.*?)^```", PAGE, re.S | re.M)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
+    lines += re.findall(r"^lexjax (?:fit|evaluate|predict) .*", README, re.M)
     assert len(lines) > 10
     for line in lines:
         program, *arguments = shlex.split(line, comments=True)
