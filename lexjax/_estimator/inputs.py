@@ -107,7 +107,7 @@ def _as_frame(x: Any) -> pd.DataFrame:
             "list; read a file with pandas, or use the `lexjax` command."
         )
     if isinstance(x, np.ma.MaskedArray):
-        x = x.astype(object).filled(np.nan).tolist()
+        x = x.tolist()  # A masked cell becomes None.
     if isinstance(x, np.ndarray) and x.ndim == 3 and x.shape[2] in (3, 4):
         raise ValueError(f"`X` has shape {list(x.shape)}, like one image. Put it in a list.")
     rows: Any = np.asarray(x) if hasattr(x, "__array__") else list(x)
@@ -128,7 +128,7 @@ def _as_frame(x: Any) -> pd.DataFrame:
 
 def _check_equal_lengths(rows: list[Any]) -> None:
     for number, row in enumerate(rows):
-        if (length := len(row) if np.iterable(row) else 1) != len(rows[0]):
+        if (length := len(row) if hasattr(row, "__len__") else 1) != len(rows[0]):
             raise ValueError(
                 f"Row {number} of `X` has {length} values, but row 0 has {len(rows[0])}. Give "
                 "every row the same columns, with None or NaN where a value is missing."

@@ -45,7 +45,7 @@ class Labels:
         """As `tax.encode`. Unless `strict`, a label off the tree is wrong from there on."""
         paths = self.paths
         if self.sep is not None:  # In a string, an integer of the tree is its digits.
-            spelt = {tuple(map(str, node)): node for node in tax.nodes}
+            spelt: dict[Path, Path] = {tuple(map(str, node)): node for node in tax.nodes}
             paths = [spelt.get(path, path) for path in paths]
         fix = "Correct them, or add them to it."
         return encode(paths, tax._columns, strict=strict, fix=fix, numbers=self.numbers)
