@@ -13,6 +13,7 @@ import jax
 
 import lexjax
 from experiments._tuning import reuse_freed_memory
+from lexjax._estimator.files import atomic_path
 from lexjax.training._cache import enable_compilation_cache
 
 
@@ -61,12 +62,8 @@ def environment() -> dict[str, Any]:
 def write_file(path: Path, write: Callable[[Path], object]) -> None:
     """Have `write` make a file, and put it at `path` only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
-    try:
+    with atomic_path(path) as partial:
         write(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -24,6 +24,7 @@ from experiments._data import Dataset
 from experiments._layers import pool
 from experiments._networks import Images, scaled
 from experiments._recipe import Recipe
+from lexjax._core.losses import smoothed_losses
 from lexjax.training import Model
 from lexjax.training._step import Augment, LossesFn
 
@@ -128,14 +129,7 @@ class FastRecipe(Recipe):
         return network
 
     def losses_fn(self, tax: lexjax.Taxonomy) -> LossesFn:
-        plain = super().losses_fn(tax)
-
-        def smoothed(logits: Any, y: Array, weights: Array) -> Array:
-            uniform = jnp.stack([-jax.nn.log_softmax(level).mean(axis=-1) for level in logits])
-            uniform = uniform @ weights / weights.sum()
-            return (1 - self.smoothing) * plain(logits, y, weights) + self.smoothing * uniform
-
-        return smoothed
+        return functools.partial(smoothed_losses, tax=tax, smoothing=self.smoothing)
 
     @property
     def augment(self) -> Augment:

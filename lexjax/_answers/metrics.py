@@ -54,7 +54,7 @@ def evaluate(
     wrong_rows = wrong.any(axis=1)
     indices = node_indices(tax)
     true_nodes, guessed_nodes = _nodes_of(y, indices), _nodes_of(guess, indices)
-    is_true, is_guessed = _is_node(y, indices), _is_node(guess, indices)
+    is_true, is_guessed = _is_node(true_nodes, y), _is_node(guessed_nodes, guess)
     shared = right & is_true
 
     scores = {
@@ -81,7 +81,7 @@ def weighted_f1(
 ) -> float:
     """`evaluate`'s h_f1, where each row counts by its weight."""
     indices = node_indices(tax)
-    is_true, is_guessed = _is_node(y, indices), _is_node(guess, indices)
+    is_true, is_guessed = (_is_node(_nodes_of(each, indices), each) for each in (y, guess))
     shared, true, guessed = (
         nodes.sum(axis=1) @ weights for nodes in (is_true & (guess == y), is_true, is_guessed)
     )
@@ -111,8 +111,8 @@ def _nodes_of(columns: _Columns, indices: list[_Columns]) -> _Columns:
     return np.where(columns >= 0, np.stack(nodes, axis=1), -1)
 
 
-def _is_node(columns: _Columns, indices: list[_Columns]) -> NDArray[np.bool_]:
-    return (_nodes_of(columns, indices) >= 0) | (columns == OFF_TREE)
+def _is_node(nodes: _Columns, columns: _Columns) -> NDArray[np.bool_]:
+    return (nodes >= 0) | (columns == OFF_TREE)
 
 
 def _coherency(guess: _Columns, tax: Taxonomy) -> dict[str, float | None]:

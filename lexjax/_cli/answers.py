@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._answers.predict import chosen_paths
+from lexjax._estimator.network import padded
 from lexjax._taxonomy.encoding import UNKNOWN
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -24,9 +25,7 @@ class Answers(NamedTuple):
         """From leaf probabilities that come in pieces."""
         found = [(np.empty((0, tax.depth), np.int32), np.empty((0, tax.depth), np.float32))]
         for p in pieces:
-            # Each shape is compiled anew, so the rows are padded to a power of two.
-            padded = np.pad(p, [(0, (1 << (len(p) - 1).bit_length()) - len(p)), (0, 0)])
-            path, confidence = chosen_paths(padded, tax, "lexicographic")
+            path, confidence = chosen_paths(padded(p), tax, "lexicographic")
             found.append((np.asarray(path)[: len(p)], np.asarray(confidence)[: len(p)]))
         return cls(*map(np.concatenate, zip(*found, strict=True)))
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lexjax._cli.tables import cells
 from lexjax._cli.tables.table import Chunk, Table
+from lexjax._estimator.categories import one_spelling
 from lexjax._taxonomy.hints import warn
 from lexjax._taxonomy.paths import Name, Path, clean_path, path_ends, show_path, sort_paths
 
@@ -58,10 +59,7 @@ def respelt(labels: pd.Series, known: Iterable[Path]) -> pd.Series:
 
 
 def _key(name: Name) -> str:
-    text = _tidy(str(name))
-    return (
-        text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0$", r"\1", text)
-    )
+    return one_spelling(_tidy(str(name)))
 
 
 def _tidy(name: str) -> str:

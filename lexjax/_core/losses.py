@@ -61,6 +61,15 @@ def level_losses(
     return weighted.sum(axis=0) / jnp.where(total == 0, 1, total)
 
 
+def smoothed_losses(
+    logits: Sequence[Array], y: Array, weights: Array, *, tax: Taxonomy, smoothing: float
+) -> Float[Array, "depth"]:
+    """`level_losses`, with a share `smoothing` of each label spread evenly over its level."""
+    uniform = jnp.stack([-jax.nn.log_softmax(level).mean(1) @ weights for level in logits])
+    labelled = level_losses(logits, y, tax, weights=weights)
+    return (1 - smoothing) * labelled + smoothing * uniform / weights.sum()
+
+
 def agreeing_columns(y: Int[Array, "... depth"], tax: Taxonomy) -> list[Bool[Array, "... _"]]:
     """For each level, the columns that the label allows."""
     # Levels are sorted, so the descendants of a node are a range of columns.

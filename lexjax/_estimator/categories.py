@@ -71,11 +71,11 @@ class Categories:
 
 def _folded(column: pd.Series) -> list[str]:
     cells = as_strings(column)
-    spelling = {cell: _one_spelling(cell) for cell in set(cells)}
+    spelling = {cell: one_spelling(cell) for cell in set(cells)}
     return [spelling[cell] for cell in cells]
 
 
-def _one_spelling(cell: str) -> str:
+def one_spelling(cell: str) -> str:
     """Programs differ in how they write a boolean, a whole number and an accent."""
     if cell.lower() in ("true", "false"):
         return cell.lower()

@@ -42,15 +42,14 @@ def write(path: File, description: dict[str, Any], arrays: Arrays) -> None:
 def read(path: File) -> tuple[dict[str, Any], Arrays]:
     """What `write` was given. Nothing in the file is run."""
     path = Path(path).expanduser()
-    with path.open("rb") as file:
-        start = file.read(_LONGEST_HEADER)
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            _check_format(path, metadata)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError):
-        raise _unreadable(path, start) from None
+    with path.open("rb") as raw:
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+                _check_format(path, metadata)
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (safetensors.SafetensorError, TypeError):
+            raise _unreadable(path, raw.read(_LONGEST_HEADER)) from None
     if metadata.get("checksum") != _checksum(arrays):
         raise _altered(path)
     return json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays

@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from lexjax._core.losses import level_losses
+from lexjax._core.losses import smoothed_losses
 from lexjax._estimator.features import Features
 from lexjax._estimator.network import Params, logits_of
 from lexjax._estimator.recipe import StepSettings
@@ -35,7 +35,7 @@ class Batches:
     def __init__(
         self, features: Features, rows: NDArray[np.intp], hiding: NDArray[np.float32], size: int
     ) -> None:
-        self.features, self.rows, self.hiding, self.room = features, rows, hiding, 0
+        self.features, self.rows, self.hiding = features, rows, hiding
         # Room for the fullest of some batches and more, so that one compiled step serves them all.
         samples = np.random.default_rng(0).integers(len(rows), size=(8, size))
         self.room = _with_margin(max(len(self._entries(sample)[0]) for sample in samples))
@@ -93,11 +93,7 @@ def make_trainer(settings: StepSettings, tax: Taxonomy) -> Trainer:
             params, dense, looked_up, tax, protect=settings.protect, dropout=dropout
         ), noise
 
-    def losses(logits: Any, y: Array, weights: Array) -> Array:
-        uniform = jnp.stack([-jax.nn.log_softmax(level).mean(1) @ weights for level in logits])
-        labelled = level_losses(logits, y, tax, weights=weights)
-        return (1 - settings.smoothing) * labelled + settings.smoothing * uniform / weights.sum()
-
+    losses = functools.partial(smoothed_losses, tax=tax, smoothing=settings.smoothing)
     optimizer = optax.partition(
         {
             "table": row_adagrad(settings.table_rate),

@@ -6,7 +6,6 @@ changed bit, so each row has a checksum. A cache that fails costs time, never th
 
 import contextlib
 import json
-import os
 import sqlite3
 import warnings
 import zlib
@@ -15,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from lexjax.training._cache import cache_home
 
 _VERSION = 1  # Raise it when the same encoder would give other numbers.
 _WAIT_SECONDS = 30
@@ -85,6 +86,4 @@ class Cache:
 
 def cache_folder() -> Path:
     """Where the vectors are kept. It raises RuntimeError for a user who has no home."""
-    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    own = Path(os.environ.get("LEXJAX_CACHE_DIR") or shared / "lexjax")
-    return own.expanduser() / f"embeddings-{_VERSION}"
+    return cache_home() / f"embeddings-{_VERSION}"

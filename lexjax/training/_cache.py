@@ -18,7 +18,7 @@ def enable_compilation_cache() -> None:
     if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
         return
     try:
-        folder = _cache_home() / "compiled"
+        folder = cache_home() / "compiled"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # JAX runs what it finds there.
     except (OSError, RuntimeError):  # The latter is for a user with no home folder.
         return
@@ -29,7 +29,8 @@ def enable_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _MIN_COMPILE_SECONDS)
 
 
-def _cache_home() -> Path:
+def cache_home() -> Path:
+    """Where lexjax keeps its caches. It raises RuntimeError for a user who has no home."""
     if own := os.environ.get("LEXJAX_CACHE_DIR"):
         return Path(own).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lexjax"
