@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
 from experiments import _imageclef_data, cifar10
-from experiments._layers import pool
-from experiments._networks import flatten, scaled
+from experiments._convolution import convolution
+from experiments._layers import as_features, flatten, pool
+from experiments._networks import scaled
 from lexjax import Taxonomy
 
 Labels = NDArray[np.int32]
@@ -102,8 +103,8 @@ def _convolutions(shape: Any, first: int, second: int, width: int, rngs: nnx.Rng
     rows, columns, colours = shape
     return [
         scaled,
-        *(nnx.Conv(colours, first, (4, 4), strides=2, rngs=rngs), pool, nnx.relu),
-        *(nnx.Conv(first, second, (3, 3), rngs=rngs), pool, nnx.relu),
+        *(nnx.Conv(colours, first, (4, 4), strides=2, rngs=rngs), as_features, pool, nnx.relu),
+        *(convolution(first, second, rngs=rngs), pool, nnx.relu),
         flatten,
         nnx.Linear((rows // 8) * (columns // 8) * second, width, rngs=rngs),
     ]

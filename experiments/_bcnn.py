@@ -12,8 +12,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 from experiments._data import Dataset
-from experiments._layers import pool
-from experiments._networks import Images, block, dense, dropout_layers, flatten, scaled
+from experiments._layers import as_features, flatten, pool
+from experiments._networks import Images, block, dense, dropout_layers, scaled
 from experiments._recipe import SgdRecipe, by_epoch
 
 _LOSS_WEIGHTS = ((0.98, 0.01, 0.01), (0.1, 0.8, 0.1), (0.1, 0.2, 0.7), (0.0, 0.0, 1.0))
@@ -64,7 +64,7 @@ class BranchNetwork(nnx.Module):
         self.step = nnx.Variable(jnp.zeros((), jnp.int32))
 
     def __call__(self, images: Images, *, train: bool = False) -> tuple[Array, ...]:
-        x, logits = scaled(images), []
+        x, logits = as_features(scaled(images)), []
         for stage, branch in zip(self.stages, self.branches, strict=True):
             x = stage(x)
             logits.append(branch(x))

@@ -20,8 +20,9 @@ from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 import lexjax
+from experiments._convolution import convolution
 from experiments._data import Dataset
-from experiments._layers import pool
+from experiments._layers import BatchNorm, as_features, pool
 from experiments._networks import Images, scaled
 from experiments._recipe import Recipe
 from lexjax._core.losses import smoothed_losses
@@ -46,10 +47,8 @@ class FastTrunk(nnx.Module):
     ) -> None:
         inputs = 8 * image_shape[-1]
         self.whitening = nnx.Variable(jnp.zeros((2, 2, image_shape[-1], inputs)))
-        conv = functools.partial(
-            nnx.Conv, kernel_size=(3, 3), use_bias=False, kernel_init=_identity, dtype=dtype
-        )
-        norm = functools.partial(nnx.BatchNorm, momentum=0.8, use_scale=False, dtype=dtype)
+        conv = functools.partial(convolution, use_bias=False, kernel_init=_identity, dtype=dtype)
+        norm = functools.partial(BatchNorm, momentum=0.8, use_scale=False, dtype=dtype)
         layers: list[Any] = []
         for outputs in channels:
             layers += [nnx.gelu, conv(inputs, outputs, rngs=rngs), pool, norm(outputs, rngs=rngs)]
@@ -75,9 +74,9 @@ class FastTrunk(nnx.Module):
         )
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        x = self.layers(self.whiten(images)).reshape(images.shape[0], -1, self.width)
+        x = self.layers(as_features(self.whiten(images))).reshape(-1, images.shape[0], self.width)
         # The gradient of `max` looks for an equal value, and is NaN if XLA rounds a copy otherwise.
-        return jnp.take_along_axis(x, x.argmax(axis=1, keepdims=True), axis=1)[:, 0]
+        return jnp.take_along_axis(x, x.argmax(axis=0, keepdims=True), axis=0)[0]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
 import lexjax
-from experiments._layers import BatchNorm, convolution, pool
+from experiments._convolution import convolution
+from experiments._layers import BatchNorm, as_features, flatten, pool
 from lexjax.nnx import LexHeads
 
 Images = UInt8[Array, "rows height width channels"]
@@ -59,7 +60,7 @@ class ConvTrunk(nnx.Module):
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        return self.dense(self.blocks(scaled(images)))
+        return self.dense(self.blocks(as_features(scaled(images))))
 
 
 class Perceptron(nnx.Module):
@@ -83,7 +84,7 @@ class Perceptron(nnx.Module):
         self.width = width
 
     def __call__(self, images: Images) -> Float[Array, "rows width"]:
-        return self.layers(flatten(scaled(images)))
+        return self.layers(scaled(images).reshape(images.shape[0], -1))
 
 
 def block(
@@ -113,11 +114,6 @@ def dense(inputs: int, outputs: int, dtype: Any, rngs: nnx.Rngs, **options: Any)
 def scaled(images: Images) -> Array:
     """The pixels from −1 to 1."""
     return images.astype(jnp.float32) / 127.5 - 1
-
-
-def flatten(x: Array) -> Array:
-    """A vector per row."""
-    return x.reshape(x.shape[0], -1)
 
 
 class _ConvLayer(nnx.Module):
