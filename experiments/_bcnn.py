@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array
 
 from experiments._data import Dataset
-from experiments._layers import as_features, flatten, pool
+from experiments._layers import as_features, flatten
 from experiments._networks import Images, block, dense, dropout_layers, scaled
 from experiments._recipe import SgdRecipe, by_epoch
 
@@ -48,10 +48,10 @@ class BranchNetwork(nnx.Module):
         layers: list[Any] = []
         blocks = zip(channels, depths or [2] * len(channels), strict=True)
         for number, (outputs, depth) in enumerate(blocks, 1):
-            layers += block(inputs, outputs, depth, dtype, rngs, use_bias=True)
+            pooled = min(rows, columns) > 1  # Fashion-MNIST has one pixel left for the last block.
+            layers += block(inputs, outputs, depth, dtype, rngs, use_bias=True, pooled=pooled)
             inputs = outputs
-            if min(rows, columns) > 1:  # Fashion-MNIST has one pixel left for the last block.
-                layers.append(pool)
+            if pooled:
                 rows, columns = rows // 2, columns // 2
             if width := branches.get(number):
                 widths = rows * columns * outputs, width, width

@@ -22,7 +22,8 @@ def flatten(x: Features) -> Float[Array, "images entries"]:
 class BatchNorm(nnx.BatchNorm):
     """`nnx.BatchNorm` as one multiply-add per entry, which halves the sums in its gradient."""
 
-    def __call__(self, x: Array) -> Array:  # type: ignore[override]
+    def __call__(self, x: Array, *, pooled: bool = False) -> Array:  # type: ignore[override]
+        """With `pooled`, the `pool` of the result, which is cheaper to take before scaling."""
         assert self.bias is not None
         x, axes = x.astype(jnp.float32), tuple(range(x.ndim - 1))
         mean, variance = self.mean[...], self.var[...]
@@ -35,6 +36,9 @@ class BatchNorm(nnx.BatchNorm):
         scale = 1 if self.scale is None else self.scale[...]
         factor = scale * jax.lax.rsqrt(variance + self.epsilon)
         offset = self.bias[...] - mean * factor
+        if pooled:
+            sign = jnp.where(factor < 0, -1.0, 1.0)  # A negative factor reverses the order.
+            x, factor = pool(x * jnp.expand_dims(sign, axes)), factor * sign
         y = x * jnp.expand_dims(factor, axes) + jnp.expand_dims(offset, axes)
         return y.astype(self.dtype or y.dtype)
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, UInt8
 
 import lexjax
 from experiments._convolution import convolution
-from experiments._layers import BatchNorm, as_features, flatten, pool
+from experiments._layers import BatchNorm, as_features, flatten
 from lexjax.nnx import LexHeads
 
 Images = UInt8[Array, "rows height width channels"]
@@ -51,7 +51,7 @@ class ConvTrunk(nnx.Module):
         rows, columns, inputs = image_shape
         layers: list[Any] = []
         for outputs, depth in zip(channels, depths or [2] * len(channels), strict=True):
-            layers += [*block(inputs, outputs, depth, dtype, rngs, use_bias=False), pool]
+            layers += block(inputs, outputs, depth, dtype, rngs, use_bias=False, pooled=True)
             rows, columns, inputs = rows // 2, columns // 2, outputs
         sizes = rows * columns * inputs, *hidden
         layers += [flatten, *dropout_layers(sizes, dtype, rngs, use_bias=False)]
@@ -88,11 +88,18 @@ class Perceptron(nnx.Module):
 
 
 def block(
-    inputs: int, outputs: int, depth: int, dtype: DTypeLike, rngs: nnx.Rngs, *, use_bias: bool
+    inputs: int,
+    outputs: int,
+    depth: int,
+    dtype: DTypeLike,
+    rngs: nnx.Rngs,
+    *,
+    use_bias: bool,
+    pooled: bool,
 ) -> list[nnx.Module]:
-    """`depth` times a 3×3 convolution, ReLU and batch norm."""
-    sizes = [inputs] + [outputs] * (depth - 1)
-    return [_ConvLayer(size, outputs, use_bias, dtype, rngs) for size in sizes]
+    """`depth` times a 3×3 convolution, ReLU and batch norm; then a max pool, if `pooled`."""
+    sizes = enumerate([inputs] + [outputs] * (depth - 1), 1)
+    return [_ConvLayer(n, outputs, use_bias, pooled and i == depth, dtype, rngs) for i, n in sizes]
 
 
 def dropout_layers(
@@ -118,17 +125,18 @@ def scaled(images: Images) -> Array:
 
 class _ConvLayer(nnx.Module):
     def __init__(
-        self, inputs: int, outputs: int, use_bias: bool, dtype: DTypeLike, rngs: nnx.Rngs
+        self, inputs: int, outputs: int, use_bias: bool, pooled: bool, dtype: Any, rngs: nnx.Rngs
     ) -> None:
         options = {"use_bias": use_bias, "dtype": dtype, **_torch_inits(9 * inputs)}
         self.conv = convolution(inputs, outputs, rngs=rngs, **options)
         self.norm = _batch_norm(outputs, dtype, rngs)
+        self.pooled = pooled
 
     def __call__(self, x: Array) -> Array:
-        return self.norm(nnx.relu(self.conv(x)))
+        return self.norm(nnx.relu(self.conv(x)), pooled=self.pooled)
 
 
-def _batch_norm(features: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.BatchNorm:
+def _batch_norm(features: int, dtype: DTypeLike, rngs: nnx.Rngs) -> BatchNorm:
     return BatchNorm(features, momentum=0.9, epsilon=1e-5, dtype=dtype, rngs=rngs)
 
 

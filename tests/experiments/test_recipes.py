@@ -11,7 +11,7 @@ import pytest
 from flax import nnx
 
 import lexjax
-from experiments import digits
+from experiments import _convolution, digits
 from experiments._bcnn import BranchNetwork
 from experiments._catalogue import BENCHMARKS
 from experiments._data import Dataset, Split
@@ -50,7 +50,9 @@ def forward_operations(benchmark, recipe):
 @pytest.mark.parametrize(
     ("dataset", "rival"), [("cifar10", "small"), ("cifar100", "small"), ("fashion_mnist", "quick")]
 )
-def test_fast_costs_less_than_the_papers_cheapest_recipe(dataset, rival):
+def test_fast_costs_less_than_the_papers_cheapest_recipe(dataset, rival, monkeypatch):
+    # For a single image, Winograd's count would be mostly that of the kernels' transforms.
+    monkeypatch.setattr(_convolution, "by_winograd", _convolution.directly)
     benchmark = BENCHMARKS[dataset]
     recipes = benchmark.recipes["fast"], benchmark.recipes[rival]
     fast, papers = (recipe.epochs * forward_operations(benchmark, recipe) for recipe in recipes)
