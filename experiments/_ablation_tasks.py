@@ -103,7 +103,7 @@ def _convolutions(shape: Any, first: int, second: int, width: int, rngs: nnx.Rng
     rows, columns, colours = shape
     return [
         scaled,
-        *(nnx.Conv(colours, first, (4, 4), strides=2, rngs=rngs), as_features, pool, nnx.relu),
+        *(nnx.Conv(colours, first, (4, 4), strides=4, rngs=rngs), as_features, nnx.relu),
         *(convolution(first, second, rngs=rngs), pool, nnx.relu),
         flatten,
         nnx.Linear((rows // 8) * (columns // 8) * second, width, rngs=rngs),
