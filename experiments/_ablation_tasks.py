@@ -130,7 +130,7 @@ TASKS = {
         narrow=(8, 8, 12),
         train_size=10_000,
         held_out=5_000,
-        epochs=5,
+        epochs=6,
         rate=5e-3,
     ),
 }

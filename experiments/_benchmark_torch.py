@@ -86,6 +86,11 @@ def _tensor(array: Any) -> torch.Tensor:
 def _work(call: Callable[[], Any]) -> Work:
     if DEVICE == "cpu":  # PyTorch keeps no count of its memory there.
         return Work(call, spin_seconds=_OPENMP_SPIN_SECONDS)
+
+    def call_and_wait() -> None:
+        call()
+        torch.cuda.synchronize()
+
     torch.cuda.reset_peak_memory_stats()
-    call()
-    return Work(lambda: (call(), torch.cuda.synchronize()), None, torch.cuda.max_memory_allocated())
+    call_and_wait()
+    return Work(call_and_wait, None, torch.cuda.max_memory_allocated())

@@ -63,15 +63,15 @@ def by_winograd(x: Features, kernel: Kernel) -> Features:
     out_of_columns = out_of_columns.swapaxes(0, 1).reshape(-1, columns).T
 
     # To the axes: row of tiles, row point, column point; column of tiles, image; channel.
-    x = np.tile(into_columns, (rows, 1, 1)) @ x.reshape(rows, columns, -1)
-    x = into_rows.reshape(-1, rows) @ x.reshape(rows, -1)
-    kernels = np.kron(kernel_rows, kernel_columns) @ kernel.reshape(9, -1)
+    x = jnp.matmul(np.tile(into_columns, (rows, 1, 1)), x.reshape(rows, columns, -1))
+    x = jnp.matmul(into_rows.reshape(-1, rows), x.reshape(rows, -1))
+    kernels = jnp.matmul(np.kron(kernel_rows, kernel_columns), kernel.reshape(9, -1))
     kernels = jnp.tile(kernels.reshape(-1, *kernel.shape[2:]), (len(into_rows), 1, 1))
 
     y = x.reshape(len(kernels), -1, inputs) @ kernels
 
-    y = out_of_rows.reshape(-1, rows).T @ y.reshape(len(x), -1)
-    y = np.tile(out_of_columns, (rows, 1, 1)) @ y.reshape(rows, len(into_columns), -1)
+    y = jnp.matmul(out_of_rows.reshape(-1, rows).T, y.reshape(len(x), -1))
+    y = jnp.matmul(np.tile(out_of_columns, (rows, 1, 1)), y.reshape(rows, len(into_columns), -1))
     return y.reshape(rows, columns, images, -1)
 
 

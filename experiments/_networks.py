@@ -96,10 +96,14 @@ def block(
     *,
     use_bias: bool,
     pooled: bool,
-) -> list[nnx.Module]:
+) -> list[Any]:
     """`depth` times a 3×3 convolution, ReLU and batch norm; then a max pool, if `pooled`."""
-    sizes = enumerate([inputs] + [outputs] * (depth - 1), 1)
-    return [_ConvLayer(n, outputs, use_bias, pooled and i == depth, dtype, rngs) for i, n in sizes]
+    layers = [
+        _ConvLayer(size, outputs, use_bias, pooled and number == depth, dtype, rngs)
+        for number, size in enumerate([inputs] + [outputs] * (depth - 1), 1)
+    ]
+    # The last layer pools. Checkpoints name layers by their places, of which the pool has one.
+    return [*layers, nnx.identity] if pooled else layers
 
 
 def dropout_layers(

@@ -29,7 +29,7 @@ def compiler_options(dtype: str) -> dict[str, Any]:
 
 
 def reuse_freed_memory() -> None:
-    """Have glibc keep freed blocks. Otherwise every step faults its 400 MB of scratch in anew."""
+    """Have glibc keep freed blocks. Otherwise every step faults its scratch space in anew."""
     if platform.libc_ver()[0] == "glibc":
         for setting in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(*setting)

@@ -46,10 +46,12 @@ def test_the_layer_equals_flaxs_in_value_and_gradient(inputs):
     assert max(errors) < 2e-4
 
 
-def test_an_accelerator_gets_its_own_convolution(monkeypatch):
+@pytest.mark.parametrize(("setting", "value"), [("default_backend", "gpu"), ("device_count", 2)])
+def test_only_a_single_cpu_does_without_xlas_convolution(setting, value, monkeypatch):
     x = np.random.default_rng(0).normal(size=(4, 5, 2, 8)).astype("f4")
     layer = _convolution.convolution(8, 4, rngs=nnx.Rngs(0))
     on_a_cpu = layer(x)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert "conv_general_dilated" not in str(jax.make_jaxpr(lambda x: layer(x))(x))
+    monkeypatch.setattr(jax, setting, lambda: value)
     assert "conv_general_dilated" in str(jax.make_jaxpr(lambda x: layer(x))(x))
     chex.assert_trees_all_close(layer(x), on_a_cpu, atol=1e-4)

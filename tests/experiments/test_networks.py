@@ -9,6 +9,25 @@ from lexjax.training import Model
 from tests.trees import even_tree
 
 
+def test_a_trunk_equals_flaxs_layers_and_keeps_the_places_that_checkpoints_name():
+    images = np.random.default_rng(0).integers(256, size=(4, 8, 12, 3), dtype=np.uint8)
+    trunk = ConvTrunk((8, 12, 3), channels=[8, 4], width=5, rngs=nnx.Rngs(0))
+
+    def by_flax(trunk, images):
+        x = images / 127.5 - 1
+        for places in ((0, 1), (3, 4)):
+            for place in places:
+                kernel = trunk.blocks.layers[place].conv.kernel[...]
+                layout = "NHWC", "HWIO", "NHWC"
+                x = jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, layout)
+                x = nnx.standardize(nnx.relu(x), axis=(0, 1, 2), epsilon=1e-5)
+            x = nnx.max_pool(x, (2, 2), (2, 2))
+        return trunk.dense(x.reshape(4, -1))
+
+    ours = nnx.jit(ConvTrunk.__call__)(trunk, images)
+    np.testing.assert_allclose(ours, nnx.jit(by_flax)(trunk, images), atol=1e-3)
+
+
 def test_the_tuned_bfloat16_gradient_is_near_the_plain_float32_one():
     images = np.random.default_rng(0).integers(256, size=(16, 8, 8, 3), dtype=np.uint8)
 
