@@ -106,7 +106,7 @@ def prediction(flags: argparse.Namespace) -> Results:
 
 
 def epochs(flags: argparse.Namespace) -> Results:
-    """20 epochs of `small` on 50,000 images, which take hours on a CPU."""
+    """20 epochs of `small` on 50,000 images, which take about an hour on a CPU."""
     seconds = work.training_seconds("small", epochs=20, rows=50_000)
     yield Goal("20 epochs of small: seconds after compiling", [seconds] * 3, 25)
 
