@@ -6,7 +6,7 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array
 
-from lexjax._core import heads as core
+from lexjax import _core as core
 from lexjax._taxonomy.tree import Taxonomy
 
 __all__ = ["LexHeads"]

@@ -1,1 +1,67 @@
 """The projection, heads, losses and Alpha numbers. Pure JAX."""
+
+from lexjax._core.alpha import Alpha
+from lexjax._core.audit import audit
+from lexjax._core.checks import check_count, check_number
+from lexjax._core.heads import (
+    Heads,
+    Logits,
+    Protect,
+    as_features,
+    cast_floats,
+    check_heads,
+    check_options,
+    default_bias_init,
+    default_kernel_init,
+    init_heads,
+    lex_heads,
+)
+from lexjax._core.levelwise import plain_logits
+from lexjax._core.losses import (
+    agreeing_columns,
+    agreement_loss,
+    checked_logits,
+    level_losses,
+    smoothed_losses,
+)
+from lexjax._core.numerics import is_traced, working_dtype
+from lexjax._core.priority import lex_split, lex_value_and_grad
+from lexjax._core.projection import project
+from lexjax._core.protection import Activation, slopes_at
+from lexjax._core.tables import format_table
+from lexjax._core.transfer import transfer_heads
+from lexjax._core.verify import verify
+
+__all__ = [
+    "Activation",
+    "Alpha",
+    "Heads",
+    "Logits",
+    "Protect",
+    "agreeing_columns",
+    "agreement_loss",
+    "as_features",
+    "audit",
+    "cast_floats",
+    "check_count",
+    "check_heads",
+    "check_number",
+    "check_options",
+    "checked_logits",
+    "default_bias_init",
+    "default_kernel_init",
+    "format_table",
+    "init_heads",
+    "is_traced",
+    "level_losses",
+    "lex_heads",
+    "lex_split",
+    "lex_value_and_grad",
+    "plain_logits",
+    "project",
+    "slopes_at",
+    "smoothed_losses",
+    "transfer_heads",
+    "verify",
+    "working_dtype",
+]
