@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from lexjax._answers.metrics import check_same_rows, contradictions
+from lexjax._answers.metrics import as_tables, contradictions
 from lexjax._answers.predict import Rule, chosen_paths
 from lexjax._answers.probabilities import checked_probabilities
 from lexjax._core.numerics import is_traced
@@ -34,7 +34,7 @@ def calibrate(
     Stopping at the root is not wrong, so look at the coverage too.
 
     Args:
-        p: Leaf probabilities `[rows, leaves]`, for rows that were not used for training, early
+        p: Leaf probabilities `[..., leaves]`, for rows that were not used for training, early
             stopping or the temperature.
         y: Their complete labels, from `tax.encode`.
         tax: The tree.
@@ -83,8 +83,8 @@ def held_out_rows(
     """Probabilities and labels on the host, after checking that they fit each other."""
     if is_traced(p, y):
         raise TypeError(f"`{caller}` works on the host. Call it outside jit.")
-    rows, labels = np.asarray(checked_probabilities(p, tax)), checked_labels(y, tax, "y")
-    check_same_rows(labels, rows, "p")
+    rows = np.asarray(checked_probabilities(p, tax))
+    labels, rows = as_tables(checked_labels(y, tax, "y"), rows, "p")
     if not len(labels):
         raise ValueError(f"`{caller}` needs held-out rows, but there are none.")
     return rows, labels

@@ -58,7 +58,7 @@ def coverage_curve(
     It describes these rows. For a threshold with a promise about new ones, use `calibrate`.
 
     Args:
-        p: Leaf probabilities `[rows, leaves]`.
+        p: Leaf probabilities `[..., leaves]`.
         y: Labels, from `tax.encode`. A partial one hides the errors below it.
         tax: The tree.
         rule: As in `predict`.

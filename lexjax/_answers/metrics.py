@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lexjax._taxonomy.encoding import OFF_TREE, UNKNOWN, checked_labels
+from lexjax._taxonomy.encoding import OFF_TREE, UNKNOWN, checked_columns, checked_labels
 from lexjax._taxonomy.layout import node_indices
 from lexjax._taxonomy.tree import Taxonomy
 
@@ -22,8 +22,8 @@ def evaluate(
     and `coherency` a shallow leaf stands for itself at the deeper levels; elsewhere it counts once.
 
     Args:
-        y: Labels `[rows, depth]`, from `tax.encode`.
-        guess: Answers `[rows, depth]`, from `predict` or from an argmax per level.
+        y: Labels `[..., depth]`, from `tax.encode`.
+        guess: Answers `[..., depth]`, from `predict` or from an argmax per level.
         tax: The tree.
         per_node: Whether to include the table of nodes, which is as long as `tax.nodes`.
         confusions: How many of the commonest confusions to list.
@@ -45,8 +45,7 @@ def evaluate(
     >>> scores["accuracy"], scores["h_f1"]
     ([1.0, 0.5], 0.75)
     """
-    y, guess = checked_labels(y, tax, "y"), checked_labels(guess, tax, "guess")
-    check_same_rows(y, guess, "guess")
+    y, guess = as_tables(checked_labels(y, tax, "y"), checked_columns(guess, tax, "guess"), "guess")
     if confusions < 0:
         raise ValueError(f"`confusions` must be a number to list, at least 0; got {confusions}.")
 
@@ -93,13 +92,14 @@ def contradictions(y: _Columns, guess: _Columns) -> NDArray[np.bool_]:
     return (y != UNKNOWN) & (guess != UNKNOWN) & ((guess != y) | (y == OFF_TREE))
 
 
-def check_same_rows(y: _Columns, other: Any, name: str) -> None:
-    """Check that `other` is a table with a row per label."""
-    if other.ndim != 2 or len(other) != len(y):
+def as_tables(y: _Columns, other: Any, name: str) -> tuple[_Columns, Any]:
+    """Both with one leading axis, after checking that `other` has a row per label."""
+    if other.shape[:-1] != y.shape[:-1]:
         raise ValueError(
-            f"`y` has {len(y)} rows, but `{name}` has shape {list(other.shape)}. "
-            "Pass the same rows in the same order."
+            f"`y` has {' × '.join(map(str, y.shape[:-1])) or 'no axis of'} rows, but `{name}` has "
+            f"shape {list(other.shape)}. Pass the same rows in the same order."
         )
+    return y.reshape(-1, y.shape[-1]), other.reshape(-1, other.shape[-1])
 
 
 def _share(count: Any, total: Any) -> float | None:

@@ -24,7 +24,7 @@ def fit_temperature(p: ArrayLike, y: ArrayLike, tax: Taxonomy) -> float:
     A partial label counts by the probability of its deepest node. Use other rows for `calibrate`.
 
     Args:
-        p: Leaf probabilities `[rows, leaves]`, for rows that were not used for training.
+        p: Leaf probabilities `[..., leaves]`, for rows that were not used for training.
         y: Their labels, from `tax.encode`.
         tax: The tree.
 

@@ -1,6 +1,7 @@
 """Each level's loss, for full and partial labels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -125,14 +126,14 @@ def checked_logits(logits: Sequence[ArrayLike], tax: Taxonomy) -> list[Array]:
 
 def checked_batch_labels(y: ArrayLike, tax: Taxonomy, rows: tuple[int, ...]) -> Array:
     """`y` as an array, after checking that it has these leading axes and fits the tree."""
-    traced = is_traced(y)
-    labels = jnp.asarray(y) if traced else np.asarray(y)
-    check_label_layout(labels, tax, "y")
+    if is_traced(y):
+        labels: Any = jnp.asarray(y)
+        check_label_layout(labels, tax, "y")
+    else:
+        labels = checked_labels(y, tax, "y")
     if labels.shape[:-1] != rows:
         raise ValueError(
             f"`y` has rows {list(labels.shape[:-1])}, but the logits have {list(rows)}. "
             "Pass one label per row."
         )
-    if not traced:
-        checked_labels(labels.reshape(-1, tax.depth), tax, "y")
     return jnp.asarray(labels, jnp.int32)

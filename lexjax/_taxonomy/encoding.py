@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 UNKNOWN = -1
 OFF_TREE = -2
+IGNORED = -100  # How PyTorch and Hugging Face mark padding. It is read as UNKNOWN.
 
 _Columns = Sequence[dict[Path, int]]
 
@@ -61,36 +62,33 @@ def encode(
     return codes[rows]
 
 
-def decode(y: Any, tax: Taxonomy) -> list[Path]:
-    """The deepest known node of each row."""
-    y = checked_labels(y, tax, "y")
+def decode(y: Any, tax: Taxonomy) -> Any:
+    """The deepest known node of each row, in lists that are nested like the leading axes."""
+    y = checked_columns(y, tax, "y")
     known = y >= 0
-    for level in range(1, tax.depth):
-        parent = tax.parents[level][np.maximum(y[:, level], 0)]
-        broken = np.flatnonzero(known[:, level] & (parent != y[:, level - 1]))
-        if broken.size:
-            raise ValueError(
-                f"Row {broken[0]} of `y`, {y[broken[0]].tolist()}, is not a path: level "
-                f"{level + 1} does not lie under level {level}. Use lexjax.predict for answers "
-                "on the tree, or look each level up in tax.levels."
-            )
-    return [
-        tax.levels[depth - 1][row[depth - 1]] if depth else ()
-        for row, depth in zip(y.tolist(), known.sum(axis=1).tolist(), strict=True)
-    ]
+    broken = _contradicts_tree(y, tax) | (known[..., 1:] > known[..., :-1]).any(axis=-1)
+    if broken.any():
+        raise ValueError(
+            f"{_first_row(broken, y, 'y')} is not a path: one of its nodes does not lie under the "
+            "one before. Use lexjax.predict for answers on the tree, or look each level up in "
+            "tax.levels."
+        )
+    rows = zip(y.reshape(-1, tax.depth).tolist(), known.sum(axis=-1).ravel().tolist(), strict=True)
+    paths = (tax.levels[depth - 1][row[depth - 1]] if depth else () for row, depth in rows)
+    return np.fromiter(paths, object).reshape(y.shape[:-1]).tolist()
 
 
 def check_label_layout(y: Any, tax: Taxonomy, name: str) -> None:
     """Check the type and the last axis of encoded labels, which a tracer has too."""
     if not np.issubdtype(y.dtype, np.integer) or y.shape[-1:] != (tax.depth,):
         raise ValueError(
-            f"`{name}` must be integers of shape [rows, {tax.depth}], a column per level, but is "
+            f"`{name}` must be integers of shape [..., {tax.depth}], a column per level, but is "
             f"{y.dtype} of shape {list(y.shape)}. Make it with tax.encode(paths)."
         )
 
 
-def checked_labels(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
-    """`y` as a `[rows, depth]` array, after checking that every entry is a column of `tax`."""
+def checked_columns(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
+    """`y` as a `[..., depth]` array, after checking that every entry is a column of its level."""
     try:
         y = np.asarray(y)
     except ValueError:
@@ -98,19 +96,52 @@ def checked_labels(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
     if y.shape == (0,):
         return np.empty((0, tax.depth), np.int32)
     check_label_layout(y, tax, name)
-    if y.ndim != 2:
-        raise ValueError(
-            f"`{name}` must have shape [rows, {tax.depth}], but has {list(y.shape)}. "
-            f"Reshape it with .reshape(-1, {tax.depth})."
-        )
-    outside = np.argwhere((y < OFF_TREE) | (y >= np.array(tax.sizes)))
+    ignored = y == IGNORED
+    outside = np.argwhere(((y < OFF_TREE) & ~ignored) | (y >= np.array(tax.sizes)))
     if outside.size:
-        row, level = outside[0]
+        *row, level = outside[0].tolist()
         raise ValueError(
-            f"Row {row} of `{name}` has {y[row, level]} at level {level + 1}, which has "
-            f"{tax.sizes[level]} columns. Encode the labels with this same taxonomy."
+            f"{_row_name(row, name)} has {y[*row, level]} at level {level + 1}, which has "
+            f"{tax.sizes[level]} columns. Encode the labels with this same taxonomy, and write -1 "
+            "or -100 where there is no label."
         )
-    return y.astype(np.int32, copy=False)
+    y = y.astype(np.int32, copy=False)
+    return np.where(ignored, UNKNOWN, y) if ignored.any() else y
+
+
+def checked_labels(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
+    """`checked_columns` for true labels, whose known nodes must also lie on one path."""
+    y = checked_columns(y, tax, name)
+    broken = _contradicts_tree(y, tax)
+    if broken.any():
+        nodes = [tax.levels[i][column] for i, column in enumerate(y[broken][0]) if column >= 0]
+        raise ValueError(
+            f"{_first_row(broken, y, name)} contradicts the tree: no path holds "
+            f"{' and '.join(map(show_path, nodes))}. In all, {broken.sum():,} of {broken.size:,} "
+            "labels do. Make them with tax.encode(paths), or from the leaves' numbers with "
+            "tax.encode(tax.leaves)[numbers]."
+        )
+    return y
+
+
+def _contradicts_tree(y: NDArray[np.int32], tax: Taxonomy) -> NDArray[np.bool_]:
+    """The rows in which a known node is not an ancestor of the next known one."""
+    broken, implied = np.zeros(y.shape[:-1], bool), np.asarray(UNKNOWN)
+    for level in reversed(range(tax.depth)):
+        column = y[..., level]
+        broken |= (column >= 0) & (implied >= 0) & (column != implied)
+        column = np.where(column >= 0, column, implied)
+        implied = np.where(column >= 0, tax.parents[level][column], UNKNOWN)
+    return broken
+
+
+def _first_row(broken: NDArray[np.bool_], y: NDArray[np.int32], name: str) -> str:
+    row = np.argwhere(broken)[0].tolist()
+    return f"{_row_name(row, name)}, {y[*row].tolist()},"
+
+
+def _row_name(row: list[int], name: str) -> str:
+    return f"Row {row[0] if len(row) == 1 else row} of `{name}`" if row else f"`{name}`"
 
 
 def _follow(path: Path, columns: _Columns) -> list[int]:

@@ -161,8 +161,11 @@ class Taxonomy:
             raise ValueError(f"`unseen` must be 'error' or 'wrong'; got {unseen!r}.")
         return encoding.encode(clean_paths(paths, sep), self._columns, strict=unseen == "error")
 
-    def decode(self, y: ArrayLike) -> list[Path]:
-        """Turn labels or answers `[rows, depth]` back into paths; `()` is the root."""
+    def decode(self, y: ArrayLike) -> Any:
+        """Turn labels or answers `[..., depth]` back into paths; `()` is the root.
+
+        `[rows, depth]` gives a list of paths, and each further leading axis nests the lists.
+        """
         return encoding.decode(y, self)
 
     @cached_property

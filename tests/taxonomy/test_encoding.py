@@ -26,6 +26,13 @@ def test_stopping_at_a_node_and_ending_there_decode_alike():
     assert tax.decode([[0, 0], [0, -1]]) == [("bike",), ("bike",)]
 
 
+def test_decode_nests_lists_like_the_leading_axes(tax):
+    y = [[[1, 2], [0, -100]], [[-100, -100], [0, 1]]]
+    assert tax.decode(y) == [[("car", "door"), ("bike",)], [(), ("bike", "tyre")]]
+    assert tax.decode(y[0][0]) == ("car", "door")
+    assert tax.decode(np.zeros((2, 0, 2), int)) == [[], []]
+
+
 def test_no_rows(tax):
     assert tax.encode([]).shape == (0, 2)
     assert tax.decode([]) == tax.decode(tax.encode([])) == []
@@ -70,8 +77,8 @@ def test_unseen_is_checked(tax):
         ([[0, 4]], "Row 0 .* has 4 at level 2"),
         ([[-3, -1]], "Row 0 .* has -3 at level 1"),
         ([[0.0, 1.0]], "must be integers"),
-        ([[0, 1, 2]], r"shape \[rows, 2\]"),
-        ([0, 1], "reshape"),
+        ([[0, 1, 2]], r"shape \[..., 2\]"),
+        ([[[0, 0], [0, 2]]], r"Row \[0, 1\] .* is not a path"),
         ([("bike", "bell"), ("car",)], "tax.encode"),
     ],
 )
