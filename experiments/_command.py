@@ -13,7 +13,7 @@ import jax
 
 import lexjax
 from experiments._tuning import reuse_freed_memory
-from lexjax._estimator.files import atomic_path
+from lexjax._base import atomic_path
 from lexjax.training._cache import enable_compilation_cache
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from lexjax._core.transfer import transfer_heads
     from lexjax._core.verify import verify
     from lexjax._estimator.classifier import LexClassifier
-    from lexjax._taxonomy.tree import Taxonomy
+    from lexjax._taxonomy import Taxonomy
 
 __version__ = "0.1.0"
 

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from lexjax._answers.metrics import as_tables, contradictions
 from lexjax._answers.predict import Rule, chosen_paths
 from lexjax._answers.probabilities import checked_probabilities
+from lexjax._base import warn
 from lexjax._core.numerics import is_traced
-from lexjax._taxonomy.encoding import UNKNOWN, checked_labels
-from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import UNKNOWN, Taxonomy, checked_labels
 
 
 def calibrate(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lexjax._answers.calibration import held_out_rows, just_above, path_scores
 from lexjax._answers.predict import Rule
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

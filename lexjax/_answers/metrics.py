@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lexjax._taxonomy.encoding import OFF_TREE, UNKNOWN, checked_columns, checked_labels
-from lexjax._taxonomy.layout import node_indices
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import (
+    OFF_TREE,
+    UNKNOWN,
+    Taxonomy,
+    checked_columns,
+    checked_labels,
+    node_indices,
+)
 
 _Columns = NDArray[np.int32]
 

@@ -9,9 +9,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from lexjax._answers.probabilities import checked_probabilities, sum_upward
-from lexjax._core.checks import check_count, check_number
-from lexjax._taxonomy.encoding import UNKNOWN
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._base import check_count, check_number
+from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 Rule = Literal["lexicographic", "leaf"]
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from lexjax._core.losses import checked_logits
 from lexjax._core.numerics import is_traced, working_dtype
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 _BLOCK = 1024  # Added one by one in float32, 100,000 children would be off by 1e-3.
 _SUM_TOLERANCE = 0.05  # Lets probabilities through that were rounded or kept in bfloat16.

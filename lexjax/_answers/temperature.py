@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 
 from lexjax._answers.calibration import held_out_rows
 from lexjax._answers.probabilities import as_floats, check_distributions
-from lexjax._core.checks import check_number
+from lexjax._base import check_number
 from lexjax._core.losses import agreeing_columns
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 _RANGE = 50.0  # Temperatures are sought from 1 / _RANGE to _RANGE.
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from lexjax._answers.predict import chosen_paths
 from lexjax._estimator.network import padded
-from lexjax._taxonomy.encoding import UNKNOWN
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 
 class Answers(NamedTuple):

@@ -14,8 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lexjax._base import count
 from lexjax._cli import linear
-from lexjax._cli.messages import count
 
 if TYPE_CHECKING:
     from lexjax._estimator.classifier import LexClassifier

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from lexjax._base import count, say
 from lexjax._cli.inputs import Layout, load_model, read_labelled
-from lexjax._cli.messages import count, say
 from lexjax._cli.outputs import check_names, check_outputs
 
 

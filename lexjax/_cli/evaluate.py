@@ -4,11 +4,11 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
+from lexjax._base import count, say
 from lexjax._cli.answers import Answers
 from lexjax._cli.inputs import Layout, load_model, probabilities, read_labelled
-from lexjax._cli.messages import count, say
 from lexjax._cli.outputs import check_names, check_outputs
-from lexjax._cli.scores import Scores
+from lexjax._report.scores import Scores
 
 
 def run(options: Namespace) -> None:

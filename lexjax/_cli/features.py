@@ -8,13 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lexjax._cli import dates, numbers
-from lexjax._cli.conventions import Convention, Readings
-from lexjax._cli.tables import cells
-from lexjax._cli.tables.table import Chunk, Table
-from lexjax._estimator.cells import NO_NUMBER
 from lexjax._estimator.kinds import column_kinds
-from lexjax.pretrained._images import IMAGE_SUFFIXES
+from lexjax._io import (
+    IMAGE_SUFFIXES,
+    NO_NUMBER,
+    Chunk,
+    Convention,
+    Readings,
+    Table,
+    cells,
+    dates,
+    numbers,
+)
 
 _SAMPLE = 2000
 

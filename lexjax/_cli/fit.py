@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from lexjax._base import count, say
 from lexjax._cli import baseline
 from lexjax._cli.answers import Answers
 from lexjax._cli.inputs import Labelled, probabilities, read_labelled
-from lexjax._cli.messages import count, say
 from lexjax._cli.outputs import check_names, check_outputs
-from lexjax._cli.scores import Scores
 from lexjax._cli.training_set import TrainingSet, read_training_set
 from lexjax._estimator.classifier import LexClassifier
+from lexjax._report.scores import Scores
 from lexjax.training._cache import enable_compilation_cache
 
 _LISTED = 6

@@ -11,15 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lexjax._base import Tally, count, listing, warn
 from lexjax._cli.features import FeatureReader
 from lexjax._cli.labels import FORMAT_SEP, read_labels, respelt
-from lexjax._cli.messages import Tally, count, listing
-from lexjax._cli.tables.opening import hints_of, open_table
-from lexjax._cli.tables.table import Chunk, Table, folded
 from lexjax._estimator.inputs import Column, is_named
 from lexjax._estimator.kinds import Kind
-from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.paths import Path
+from lexjax._io import Chunk, Hints, Table, folded, open_table
+from lexjax._taxonomy import Path
 
 if TYPE_CHECKING:
     from lexjax._estimator.classifier import LexClassifier
@@ -169,3 +167,9 @@ def _sources(table: Table, layout: Layout, options: Namespace) -> list[str]:
             "Name the right ones with --features, in the order of training."
         )
     return sources
+
+
+def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -> Hints:
+    """What the flags say about a file. A short row may lack all `labels` but the first."""
+    flags = options.format, options.encoding, options.delimiter, options.sheet, options.columns
+    return Hints(*flags, not options.no_quotes, options.pad_rows, wanted, labels[1:])

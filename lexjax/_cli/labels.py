@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from lexjax._cli.tables import cells
-from lexjax._cli.tables.table import Chunk, Table
+from lexjax._base import warn
 from lexjax._estimator.categories import one_spelling
-from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.paths import Name, Path, clean_path, path_ends, show_path, sort_paths
+from lexjax._io import Chunk, Table, cells
+from lexjax._taxonomy import Name, Path, clean_path, path_ends, show_path, sort_paths
 
 FORMAT_SEP = "/"  # In the labels that a folder or an ARFF file gives.
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")

@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from lexjax._base import say
 from lexjax._cli.arguments import parser
-from lexjax._cli.messages import say
 
 # The library's messages speak of its arguments.
 _FLAGS: dict[str, Any] = {

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from lexjax._estimator.files import atomic_path
+from lexjax._base import atomic_path
 
 _DATA = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".arff", ".gz")
 

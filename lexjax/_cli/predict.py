@@ -13,15 +13,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from lexjax._base import atomic_path, count, say
 from lexjax._cli.answers import Answers, level_names
-from lexjax._cli.inputs import Layout, Rows, load_model, probabilities, wanted_columns
-from lexjax._cli.messages import count, say
+from lexjax._cli.inputs import Layout, Rows, hints_of, load_model, probabilities, wanted_columns
 from lexjax._cli.outputs import check_outputs, check_standard_output
-from lexjax._cli.tables import writers
-from lexjax._cli.tables.opening import hints_of, open_table
-from lexjax._cli.tables.table import Table
-from lexjax._estimator.files import atomic_path
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._io import Table, open_table, writers
+from lexjax._taxonomy import Taxonomy
 
 _DIGITS = 6
 

@@ -10,14 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lexjax._cli.features import FeatureReader
-from lexjax._cli.inputs import Layout, label_columns
+from lexjax._cli.inputs import Layout, hints_of, label_columns
 from lexjax._cli.labels import read_labels, respelt
-from lexjax._cli.tables import cells
-from lexjax._cli.tables.opening import hints_of, open_table
-from lexjax._cli.tables.table import Chunk, Table
 from lexjax._cli.tree import read_taxonomy
 from lexjax._estimator.kinds import column_kinds
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._io import Chunk, Table, cells, open_table
+from lexjax._taxonomy import Taxonomy
 
 
 class TrainingSet(NamedTuple):

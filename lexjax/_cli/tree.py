@@ -6,9 +6,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from lexjax._taxonomy.paths import show_path
-from lexjax._taxonomy.text import File
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._io import File
+from lexjax._taxonomy import Taxonomy, show_path
 
 
 def run(options: Namespace) -> None:
@@ -55,9 +54,7 @@ def _of_text(source: File, options: Namespace) -> Taxonomy:
 
 def _of_sheet(file: str, options: Namespace) -> Taxonomy:
     """A taxonomy in a workbook or a Parquet file is read as the same table in CSV would be."""
-    from lexjax._cli.tables import cells
-    from lexjax._cli.tables.opening import open_table
-    from lexjax._cli.tables.table import Hints
+    from lexjax._io import Hints, cells, open_table
 
     text = io.StringIO()
     with open_table(file, Hints(sheet=options.sheet)) as table:
@@ -70,9 +67,9 @@ def _of_sheet(file: str, options: Namespace) -> Taxonomy:
 
 
 def _of_labels(options: Namespace) -> Taxonomy:
-    from lexjax._cli.inputs import label_columns
+    from lexjax._cli.inputs import hints_of, label_columns
     from lexjax._cli.labels import read_labels
-    from lexjax._cli.tables.opening import hints_of, open_table
+    from lexjax._io import open_table
 
     given = options.labels or ()
     with open_table(options.file, hints_of(options, given, given)) as table:

@@ -1,8 +1,8 @@
 """The projection, heads, losses and Alpha numbers. Pure JAX."""
 
+from lexjax._base import check_count, check_number
 from lexjax._core.alpha import Alpha
 from lexjax._core.audit import audit
-from lexjax._core.checks import check_count, check_number
 from lexjax._core.heads import (
     Heads,
     Logits,

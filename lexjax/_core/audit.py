@@ -17,7 +17,7 @@ from lexjax._core.levelwise import checked_batch, contributions, plain_logits
 from lexjax._core.losses import level_losses
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 _NEGLIGIBLE = 1e-5  # A slope or a singular value, as a share of the largest.
 

@@ -9,10 +9,10 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float
 
-from lexjax._core.checks import check_count
+from lexjax._base import check_count
 from lexjax._core.priority import lex_split
 from lexjax._core.protection import Activation, protect_logits
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 Heads = Sequence[Mapping[str, Any]]
 Logits = tuple[Float[Array, "... _"], ...]

@@ -10,9 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from lexjax._core.numerics import is_traced, working_dtype
-from lexjax._taxonomy.encoding import check_label_layout, checked_labels
-from lexjax._taxonomy.layout import child_offsets
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy, check_label_layout, checked_labels, child_offsets
 
 
 def level_losses(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from lexjax._core.checks import check_count
+from lexjax._base import check_count
 from lexjax._core.numerics import rank_tolerance, working_dtype
 
 # Orthogonal vectors `[n, ..., d]`, and one over their squared lengths, or 0 for a dropped one.

@@ -10,8 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from lexjax._core.heads import Heads, check_heads
-from lexjax._taxonomy.paths import Path, clean_paths
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Path, Taxonomy, clean_paths
 
 _ZERO = -1  # The column of zeros that follows the old heads' columns.
 

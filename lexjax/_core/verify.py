@@ -16,7 +16,7 @@ from lexjax._core.levelwise import checked_batch, contributions, plain_logits, s
 from lexjax._core.losses import level_losses
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 _TOLERANCES = {8: 1e-8, 4: 1e-3, 2: 5e-2}  # By the bytes of the narrowest type.
 # Bounds on the singular values of rows of about unit length. Between the two, rounding decides

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from lexjax._answers.calibration import conformal_threshold, path_scores
 from lexjax._estimator.network import padded
-from lexjax._taxonomy.encoding import UNKNOWN
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 Source = Literal["held-out", "validation", "calibrate"]
 

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lexjax._base import warn
 from lexjax._estimator.cells import as_strings
 from lexjax._estimator.inputs import Column
-from lexjax._taxonomy.hints import warn
 
 _FEW_CATEGORIES = 32
 _TELLING_ROWS = 50

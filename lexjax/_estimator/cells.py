@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-# What R, NumPy, pandas, Weka, Excel and databases write for a missing number.
-NO_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT",
-             "None", "NULL", "null", r"\N", "?")  # fmt: skip
+from lexjax._io import NO_NUMBER
+
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
 DATE = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_TIME})?"
 

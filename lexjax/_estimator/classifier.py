@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from lexjax._answers.metrics import evaluate, weighted_f1
+from lexjax._base import warn
 from lexjax._core.heads import Protect, check_options
 from lexjax._estimator import holdout, model_file, recipe
 from lexjax._estimator.calibration import Calibration
@@ -34,9 +35,7 @@ from lexjax._estimator.kinds import Kind
 from lexjax._estimator.labels import as_answers, as_classes, guesses
 from lexjax._estimator.network import Network
 from lexjax._estimator.settings import check_settings
-from lexjax._taxonomy.encoding import UNKNOWN
-from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.tree import ShortLabels, Taxonomy
+from lexjax._taxonomy import UNKNOWN, ShortLabels, Taxonomy
 
 
 class LexClassifier(ClassifierMixin, BaseEstimator):

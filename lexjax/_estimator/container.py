@@ -12,7 +12,7 @@ import safetensors
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
-from lexjax._estimator.files import atomic_path
+from lexjax._base import atomic_path
 
 FORMAT, VERSION = "lexjax-classifier", 1
 

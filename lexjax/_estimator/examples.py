@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lexjax._base import warn
 from lexjax._estimator.embeddings import EncoderOptions
 from lexjax._estimator.features import FeatureEncoder
 from lexjax._estimator.fitting import Rows
 from lexjax._estimator.inputs import Table, as_table
 from lexjax._estimator.labels import Labels
-from lexjax._taxonomy.encoding import UNKNOWN
-from lexjax._taxonomy.hints import warn
+from lexjax._taxonomy import UNKNOWN
 
 _SHOWN = 5
 

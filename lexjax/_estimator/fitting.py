@@ -16,7 +16,7 @@ from lexjax._estimator.features import Features
 from lexjax._estimator.network import Network, Params, init_params
 from lexjax._estimator.recipe import Recipe
 from lexjax._estimator.step import Batches, make_trainer
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 from lexjax.training._checkpoints import Progress
 from lexjax.training._loop import History, Loop, is_watched
 from lexjax.training._model import Model

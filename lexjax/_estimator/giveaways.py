@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lexjax._base import warn
 from lexjax._estimator.inputs import Column, Table, is_sparse
 from lexjax._estimator.kinds import Kind
-from lexjax._taxonomy.hints import warn
 
 _SAMPLE = 50_000
 _SHOWN = 5

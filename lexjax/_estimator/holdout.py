@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lexjax._base import warn
 from lexjax._estimator.features import Features
-from lexjax._taxonomy.hints import warn
 
 _FEWEST, _MOST = 10, 10_000
 _TOLERATED_REPEATS = 0.01

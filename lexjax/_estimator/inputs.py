@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lexjax._taxonomy.hints import nearest
+from lexjax._base import nearest
 
 Column = str | int
 Table: TypeAlias = pd.DataFrame | sparse.csr_matrix

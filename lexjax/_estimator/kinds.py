@@ -8,9 +8,10 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from lexjax._estimator.cells import DATE, NO_NUMBER, as_strings, parsed_numbers
+from lexjax._base import nearest, warn
+from lexjax._estimator.cells import DATE, as_strings, parsed_numbers
 from lexjax._estimator.inputs import Column, is_named, is_picture
-from lexjax._taxonomy.hints import nearest, warn
+from lexjax._io import NO_NUMBER
 
 Kind = Literal["number", "date", "category", "text", "image", "ignore"]
 
@@ -77,7 +78,7 @@ def _nearly_all(values: pd.Series, fits: np.ndarray) -> bool:
 
 
 def _are_image_paths(cells: pd.Series) -> bool:
-    from lexjax.pretrained._images import IMAGE_SUFFIXES
+    from lexjax._io import IMAGE_SUFFIXES
 
     return bool(cells.str.lower().str.endswith(tuple(IMAGE_SUFFIXES)).mean() > 0.5)
 

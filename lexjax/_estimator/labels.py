@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._answers.predict import predict
+from lexjax._base import warn
 from lexjax._estimator.inputs import row_numbers
 from lexjax._estimator.network import padded
-from lexjax._taxonomy.encoding import UNKNOWN, encode
-from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.paths import Path, clean_paths
-from lexjax._taxonomy.tree import ShortLabels, Taxonomy
+from lexjax._taxonomy import UNKNOWN, Path, ShortLabels, Taxonomy, clean_paths, encode
 
 
 class Labels:

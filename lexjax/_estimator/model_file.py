@@ -20,7 +20,7 @@ from lexjax._estimator.matrices import SparseColumns
 from lexjax._estimator.network import Network
 from lexjax._estimator.ngrams import Ngrams
 from lexjax._estimator.numeric import Numbers
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 if TYPE_CHECKING:
     from lexjax._estimator.classifier import LexClassifier

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from lexjax._core.heads import Logits, Protect, lex_heads
 from lexjax._estimator.features import Features
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 Params = dict[str, Any]
 

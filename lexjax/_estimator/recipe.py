@@ -11,7 +11,7 @@ from lexjax._estimator.categories import Categories
 from lexjax._estimator.embeddings import Embeddings
 from lexjax._estimator.features import FeatureEncoder, Features, Part
 from lexjax._estimator.numeric import Numbers
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 
 NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}

@@ -3,9 +3,8 @@
 import numbers
 from typing import Any
 
-from lexjax._core.checks import check_count
-from lexjax._taxonomy.paths import check_sep
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._base import check_count
+from lexjax._taxonomy import Taxonomy, check_sep
 
 
 def check_settings(model: Any, groups: Any, validation: Any) -> None:

@@ -15,7 +15,7 @@ from lexjax._core.losses import smoothed_losses
 from lexjax._estimator.features import Features
 from lexjax._estimator.network import Params, logits_of
 from lexjax._estimator.recipe import StepSettings
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 from lexjax.training._model import Model
 from lexjax.training._rows import Batch
 from lexjax.training._step import TrainState, make_step

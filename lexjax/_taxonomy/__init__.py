@@ -1,1 +1,23 @@
-"""The tree, its label encoding and its file readers. NumPy only."""
+"""The tree of labels, on the host: building it, reading it from files, and encoding labels."""
+
+from lexjax._taxonomy.encoding import (
+    IGNORED,
+    OFF_TREE,
+    UNKNOWN,
+    check_label_layout,
+    checked_columns,
+    checked_labels,
+    encode,
+)
+from lexjax._taxonomy.layout import child_offsets, node_indices
+from lexjax._taxonomy.paths import (
+    Name,
+    Path,
+    check_sep,
+    clean_path,
+    clean_paths,
+    path_ends,
+    show_path,
+    sort_paths,
+)
+from lexjax._taxonomy.tree import ShortLabels, Taxonomy

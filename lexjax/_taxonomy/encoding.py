@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._taxonomy.hints import nearest, warn
+from lexjax._base import nearest, warn
 from lexjax._taxonomy.paths import Path, show_path
 
 if TYPE_CHECKING:

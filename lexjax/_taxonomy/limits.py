@@ -1,17 +1,7 @@
 """The largest tree that lexjax accepts."""
 
-MAX_DEPTH = 64
 MAX_NODES = 2_000_000
 MAX_LOGITS = 10_000_000
-
-
-def check_depth(depth: int, where: str) -> None:
-    """Refuse a path of `depth` names if that is too many."""
-    if depth > MAX_DEPTH:
-        raise ValueError(
-            f"{where} is more than {MAX_DEPTH} levels deep, which is the limit. "
-            "Check the separator, or merge levels."
-        )
 
 
 def check_nodes(count: int) -> None:

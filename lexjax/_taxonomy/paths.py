@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lexjax._taxonomy.limits import MAX_DEPTH, check_depth
+from lexjax._base import MAX_DEPTH, check_depth
 
 Name = str | int
 Path = tuple[Name, ...]

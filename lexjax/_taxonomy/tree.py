@@ -10,11 +10,11 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lexjax._io import File, name_of, read_text
 from lexjax._taxonomy import display, encoding, json_form, limits
+from lexjax._taxonomy.forms.reading import Format, Options, read_paths
 from lexjax._taxonomy.hints import warn_of_lookalikes
 from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
-from lexjax._taxonomy.reading import Format, Options, read_paths
-from lexjax._taxonomy.text import File, name_of, read_text
 
 ShortLabels = Literal["unknown", "final"]
 

@@ -6,8 +6,7 @@ import jax
 import numpy as np
 
 from lexjax._core.numerics import is_traced
-from lexjax._taxonomy.paths import show_path
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy, show_path
 from lexjax.abstention._edges import parent_indices
 
 _MAKE_VECTORS = "Make it from paths with lexjax.abstention.node_vectors(labels, tax)."

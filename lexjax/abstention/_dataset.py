@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._taxonomy import arff
-from lexjax._taxonomy.hints import warn
-from lexjax._taxonomy.text import File, name_of, read_text
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._base import warn
+from lexjax._io import File, arff, name_of, read_text
+from lexjax._taxonomy import Taxonomy
 from lexjax.abstention._vectors import node_vectors
 
 

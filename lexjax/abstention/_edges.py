@@ -5,8 +5,7 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._taxonomy.layout import node_indices
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy, node_indices
 
 ROOT = -1
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, check_scalar, gen_even_slices
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 from lexjax.abstention import _kernel_ridge
 from lexjax.abstention._checks import checked_costs, checked_targets
 from lexjax.abstention._decode import decode

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from lexjax._core.numerics import is_traced
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 from lexjax.abstention import _checks
 from lexjax.abstention._edges import parent_indices
 

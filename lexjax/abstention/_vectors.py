@@ -10,10 +10,17 @@ from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from lexjax._answers.probabilities import checked_probabilities, sum_upward
-from lexjax._taxonomy.hints import nearest
-from lexjax._taxonomy.layout import node_indices
-from lexjax._taxonomy.paths import Path, clean_path, clean_paths, path_ends, show_path, sort_paths
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._base import nearest
+from lexjax._taxonomy import (
+    Path,
+    Taxonomy,
+    clean_path,
+    clean_paths,
+    node_indices,
+    path_ends,
+    show_path,
+    sort_paths,
+)
 from lexjax.abstention._checks import checked_bits
 
 

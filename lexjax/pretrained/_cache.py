@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from lexjax.training._cache import cache_home
+from lexjax._base import cache_home
 
 _VERSION = 1  # Raise it when the same encoder would give other numbers.
 _WAIT_SECONDS = 30

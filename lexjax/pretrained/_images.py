@@ -16,10 +16,6 @@ from lexjax.pretrained._extra import require
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Pillow reads these only with a plug-in. They count as images so that they are reported.
-_HEIF_SUFFIXES = (".heic", ".heif")
-_NAMES = "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
-IMAGE_SUFFIXES = frozenset([*(f".{name}" for name in _NAMES.split()), *_HEIF_SUFFIXES])
 # Pillow hands these to other programs to draw, whatever the file is called.
 _PROGRAM_FORMATS = ("EPS", "WMF")
 
@@ -58,7 +54,7 @@ def read_image(item: Any, *, at_least: int | None = None) -> Image:
     except pil.DecompressionBombError:
         reason = f"it has more than {2 * pil.MAX_IMAGE_PIXELS:,} pixels; make it smaller"
     except pil.UnidentifiedImageError:
-        is_heif = path is not None and path.suffix.lower() in _HEIF_SUFFIXES
+        is_heif = path is not None and path.suffix.lower() in (".heic", ".heif")
         reason = "HEIC is not read; convert it to JPEG" if is_heif else "it is not an image"
     except Exception as error:  # Each of Pillow's decoders fails in its own way.
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"

@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, UInt8
 
-from lexjax._core.checks import check_count
+from lexjax._base import check_count
 from lexjax.pretrained._images import read_image
 from lexjax.pretrained._source import Source
 

@@ -1,9 +1,10 @@
 """Compiled programs kept on disk, so that a command's second run starts sooner."""
 
 import os
-from pathlib import Path
 
 import jax
+
+from lexjax._base import cache_home
 
 _MIN_COMPILE_SECONDS = 0.1  # JAX's own 1 s would leave out most programs of a small model.
 
@@ -27,10 +28,3 @@ def enable_compilation_cache() -> None:
     jax.config.update("jax_compilation_cache_dir", str(folder))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _MIN_COMPILE_SECONDS)
-
-
-def cache_home() -> Path:
-    """Where lexjax keeps its caches. It raises RuntimeError for a user who has no home."""
-    if own := os.environ.get("LEXJAX_CACHE_DIR"):
-        return Path(own).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lexjax"

@@ -10,9 +10,9 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from lexjax._core.checks import check_count
+from lexjax._base import check_count
 from lexjax._core.losses import level_losses
-from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy import Taxonomy
 from lexjax.training._arrays import filled, named_arrays
 from lexjax.training._checkpoints import Checkpoints, Progress
 from lexjax.training._loop import History, Loop

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from lexjax._core.checks import check_count
+from lexjax._base import check_count
 from lexjax.training._feed import ahead
 from lexjax.training._rows import as_rows, take
 

@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from lexjax._taxonomy import arff
+from lexjax._io import arff
 from lexjax.abstention import node_paths, read_arff
 
 CLEAN = """@relation parts

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import lexjax as library
-from lexjax._cli.tables import table
+from lexjax._io import table
 from tests.cli.shop import lexjax, products, save
 
 TEST = products(200, seed=2)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from lexjax import LexClassifier
-from lexjax._cli.tables import table
+from lexjax._io import table
 from tests.cli.shop import lexjax, products, save
 
 

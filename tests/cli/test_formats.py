@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from lexjax._cli.tables import table
+from lexjax._io import table
 from tests.cli.shop import lexjax, save
 
 FORMATS = ["csv", "tsv", "csv.gz", "parquet", "jsonl", "json", "xlsx"]

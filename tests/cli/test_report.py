@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 import lexjax as library
 from lexjax._cli import baseline, linear
 from lexjax._cli.answers import Answers
-from lexjax._cli.report import charts, nodes
+from lexjax._report import charts, nodes
 from tests.cli.shop import lexjax, products, save
 
 ATTACK = '<script>alert("x")</script><img src=x>'

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lexjax._cli.tables import limits, table
-from lexjax._taxonomy import delimited, text
+from lexjax._io import limits, table, text
+from lexjax._io import rows as delimited
 from tests.cli.shop import lexjax, products
 
 NEW = products(12, seed=1)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from lexjax._io.folders import scan_folder
 from lexjax.pretrained import read_folder
-from lexjax.pretrained._folders import scan_folder
 
 
 def make(root, *names):

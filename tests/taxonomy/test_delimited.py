@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lexjax._taxonomy.delimited import find_header, make_table, read_rows, sniff_delimiter
+from lexjax._io.rows import find_header, make_table, read_rows, sniff_delimiter
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,44 @@
+"""Files that appear whole or not at all, and the folder for caches."""
+
+import contextlib
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A new file to write, which replaces `path` only if the block ends without an error."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file in it.")
+    if target.exists() and not target.is_file():
+        yield target  # A pipe or a device, such as /dev/null, must not be replaced.
+        return
+    target = target.resolve()  # A link keeps pointing to the file.
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist. Make it first.")
+    partial = target.with_name(f".partial-{secrets.token_hex(4)}{target.suffix}")
+    try:
+        partial.touch(exist_ok=False)
+    except OSError as error:
+        raise type(error)(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    try:
+        # Some writers make a private file, whatever the umask and the old file allow.
+        mode = stat.S_IMODE((target if target.exists() else partial).stat().st_mode)
+        yield partial
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.chmod(mode)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def cache_home() -> Path:
+    """Where lexjax keeps its caches. It raises RuntimeError for a user who has no home."""
+    if own := os.environ.get("LEXJAX_CACHE_DIR"):
+        return Path(own).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lexjax"

@@ -1,1 +1,0 @@
-"""Tables in files: read in chunks as people save them, and written back."""

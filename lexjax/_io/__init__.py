@@ -1,0 +1,9 @@
+"""Bytes to text, text to rows, rows to Arrow tables, and tables back to files.
+
+`__init__.pyi` lists the names. Each loads on first use, so that reading a taxonomy waits for
+neither Arrow nor pandas.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

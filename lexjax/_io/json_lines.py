@@ -1,0 +1,69 @@
+"""JSON Lines, or one JSON array of objects."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from lexjax._io import limits
+from lexjax._io.source import lines
+from lexjax._io.table import Chunk, Table, unique
+from lexjax._io.typed import Record, tabulate
+
+
+def read(name: str, blocks: Iterable[str], stack: ExitStack, *, array: bool) -> Table:
+    """A column for every key of any row."""
+    names, rows, chunks = tabulate(_objects(_items(blocks) if array else _lines(blocks)), (), stack)
+    if not names:
+        raise ValueError("It is empty.")
+    named = (Chunk(cells.rename_columns(unique(names)), at) for cells, at in chunks)
+    return Table(name, names, named if "" in names else chunks, rows)
+
+
+def _lines(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines(blocks), 1):
+        if (line := line.strip()) and not line.startswith(("#", "//", "```")):  # Comments.
+            yield number, _parse(line, number)
+
+
+def _items(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    parts, size = [], 0
+    for block in blocks:
+        parts.append(block)
+        if (size := size + len(block)) > limits.MAX_JSON_ARRAY:
+            raise ValueError(
+                f"It is one JSON array of more than {limits.MAX_JSON_ARRAY:,} characters, which "
+                "is the limit. Write an object on each line."
+            )
+    return enumerate(_parse("".join(parts), 1), 1)
+
+
+def _objects(items: Iterable[tuple[int, Any]]) -> Iterator[Record]:
+    for number, item in items:
+        if not isinstance(item, dict):
+            raise ValueError(
+                f'Row {number} is {item!r:.40}, not an object such as {{"text": "hi"}}.'
+            )
+        yield number, item
+
+
+def _parse(text: str, line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        problem, line = f"{error.msg}, at character {error.colno}", line + error.lineno - 1
+    except (ValueError, RecursionError) as error:
+        problem = str(error)
+    raise ValueError(f"Line {line} is not valid JSON ({problem}). Write one object on each line.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(
+            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} repeats"
+        )
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -1,0 +1,144 @@
+"""What every reader gives, and is given."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lexjax._base import listing, nearest
+from lexjax._io import limits
+
+# A chunk ends at whichever comes first.
+CHUNK_ROWS = 16_384
+CHUNK_CELLS = 1_000_000
+CHUNK_CHARACTERS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said about a file, and the columns that the command looks for."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    columns: Sequence[str] | None = None
+    quotes: bool = True
+    pad_rows: bool = False
+    wanted: Sequence[str] = ()  # They tell the header from a title, and the right sheet.
+    may_lack: Sequence[str] = ()  # Finer labels, which a short row may leave out.
+
+
+class Chunk(NamedTuple):
+    """Cells, and each row's number as a spreadsheet or an editor shows it."""
+
+    cells: pa.Table
+    rows: NDArray[np.int64]
+
+
+@dataclass
+class Table:
+    """A file's columns, and its rows, which can be read once.
+
+    Attributes:
+        name: What messages call the file.
+        header: The columns' names as typed, perhaps blank or repeated.
+        chunks: At least one, all with the same types and with `unique(header)` as names.
+        rows: How many rows there are, if that is known before they are read.
+        folder: Where relative image paths start.
+        delimiter: What separated the cells, in delimited text.
+        label: The column that the format itself marks as the label. It holds paths such as a/b.
+        hierarchy: The tree that the file declares.
+        kinds: The kinds of column that the file declares.
+        fewest_rows: Finds a lower bound on the rows, much faster than reading them.
+        files: For a picture's path as a cell can spell it, the path itself.
+        wanted: The names that the command looks for.
+    """
+
+    name: str
+    header: list[str]
+    chunks: Iterator[Chunk]
+    rows: int | None = None
+    folder: Path = Path()
+    delimiter: str | None = None
+    label: str | None = None
+    hierarchy: Sequence[Any] = ()
+    kinds: dict[str, str] = field(default_factory=dict)
+    fewest_rows: Callable[[], int] = int
+    files: dict[str, str] = field(default_factory=dict)
+    wanted: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        limits.check_columns(len(self.header))
+        self.names = unique(self.header)
+        self._typed = dict(zip(self.names, self.header, strict=True))
+        self._alike: dict[str, list[str]] = {}
+        for name, typed in self._typed.items():
+            self._alike.setdefault(folded(typed or name), []).append(name)
+
+    def has(self, wanted: str) -> bool:
+        """Whether some column goes by that name."""
+        return wanted in self._typed or folded(wanted) in self._alike
+
+    def find(self, wanted: str) -> str:
+        """The column of that name, or the only one that differs just in case and spacing."""
+        alike = self._alike.get(folded(wanted), [])
+        found = [name for name in alike if self._typed[name] == wanted] or alike
+        if len(found) > 1:
+            raise ValueError(
+                f"{self.name} has {len(found)} columns called {wanted!r}. Rename all but one."
+            )
+        if not found and wanted not in self._typed:
+            # A column that is wanted itself is hardly this one, misspelt.
+            spare = [name for name in self.names if name not in self.wanted] or self.names
+            raise ValueError(
+                f"{self.name} has no column {wanted!r}; the nearest is "
+                f"{nearest(wanted, spare)!r:.60}. Its columns are {listing(self.names)}. "
+                "If it has no header, name them with --columns."
+            )
+        return found[0] if found else wanted
+
+    def find_all(self, wanted: str) -> list[str]:
+        """As `find`, but every column of a name that repeats."""
+        alike = self._alike.get(folded(wanted), [])
+        return [name for name in alike if self._typed[name] == wanted] or [self.find(wanted)]
+
+    def whole(self) -> Chunk:
+        """Every row at once."""
+        limits.check_held(self.name, self.rows or self.fewest_rows(), len(self.names))
+        chunks, rows = [], 0
+        for chunk in self.chunks:
+            chunks.append(chunk)
+            limits.check_held(self.name, rows := rows + len(chunk.rows), len(self.names))
+        if not rows:
+            raise ValueError(f"{self.name} has a header but no rows.")
+        cells, numbers = zip(*chunks, strict=True)
+        return Chunk(pa.concat_tables(cells), np.concatenate(numbers))
+
+
+def folded(name: str) -> str:
+    """A column's name without its case, spaces and underscores."""
+    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def unique(header: Sequence[str]) -> list[str]:
+    """A name for every column: a blank one is "column 3", and a second "x" is "x (2)"."""
+    typed, copies, names = set(header), dict[str, int](), dict[str, None]()
+    for position, given in enumerate(header, 1):
+        name = base = given or f"column {position}"
+        while name in names or (name != given and name in typed):
+            copies[base] = copies.get(base, 1) + 1
+            name = f"{base} ({copies[base]})"
+        names[name] = None
+    return list(names)
+
+
+def rows_per_chunk(columns: int) -> int:
+    """How many rows of that width to hold at once."""
+    return min(CHUNK_ROWS, max(CHUNK_CELLS // max(columns, 1), 64))

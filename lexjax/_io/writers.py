@@ -1,0 +1,182 @@
+"""Tables to files, a chunk at a time."""
+
+import datetime
+import gzip
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lexjax._io import formulas
+from lexjax._io.cells import spell, text, values
+
+_SUFFIXES = {
+    ".csv": "csv",
+    ".txt": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+    ".arff": "arff",
+}
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
+# What XML cannot hold, and text that looks like the escape for it.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def format_of(file: str) -> str:
+    """The format that a file's name asks for."""
+    name = Path(file).name.lower()
+    format = _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix or ".csv")
+    if format is None or (format in ("parquet", "xlsx") and name.endswith(".gz")):
+        raise ValueError(
+            f"The name {file} does not tell a format to write. End it in .csv, .tsv, .jsonl, "
+            ".json, .arff (each perhaps with .gz), .parquet or .xlsx."
+        )
+    return format
+
+
+def write(
+    file: IO[bytes], format: str, header: list[str], chunks: Iterable[pa.Table], *, zipped: bool
+) -> None:
+    """Write one or more chunks. Where the format allows, `header` may have blanks and repeats."""
+    chunks = iter(chunks)
+    first = next(chunks)  # So that a fault in the first rows leaves no lone header.
+    chunks = chain([first], chunks)
+    if format == "parquet":
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for chunk in filter(len, chunks):
+                writer.write_table(chunk)
+    elif format == "xlsx":
+        _write_sheet(file, header, chunks)
+    else:
+        if format in ("json", "jsonl"):
+            blocks = _json(chunks, array=format == "json")
+        elif format == "arff":
+            blocks = _arff(first.schema, chunks)
+        else:
+            blocks = _delimited(header, chunks, "\t" if format == "tsv" else ",")
+        if zipped:
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                packed.writelines(map(str.encode, blocks))
+        else:
+            file.writelines(map(str.encode, blocks))
+
+
+def _delimited(header: list[str], chunks: Iterator[pa.Table], delimiter: str) -> Iterator[str]:
+    def lines(columns: list[pa.Array]) -> str:
+        # All columns are treated as one array, since each call to Arrow has its price.
+        cells, rows = formulas.guard(pa.concat_arrays(columns)), len(columns[0])
+        # Other delimiters too: Excel may split at them, and find a formula behind.
+        special = pc.match_substring_regex(cells, '[,;\t"\n\r]')
+        if pc.any(special).as_py():
+            doubled = pc.replace_substring(cells, '"', '""')
+            cells = pc.if_else(special, _joined(['"', doubled, '"'], ""), cells)
+        joined = _joined([cells.slice(i * rows, rows) for i in range(len(columns))], delimiter)
+        return "\n".join([*joined.to_pylist(), ""])
+
+    yield lines([pa.array([name], pa.large_string()) for name in header])
+    for chunk in chunks:
+        yield lines([text(chunk, name) for name in chunk.column_names])
+
+
+def _joined(parts: list[Any], mark: str) -> pa.Array:
+    parts = [pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in [*parts, mark]]
+    return pc.binary_join_element_wise(*parts)
+
+
+def _rows(chunks: Iterator[pa.Table]) -> Iterator[tuple[list[str], tuple[Any, ...]]]:
+    for chunk in chunks:
+        names = chunk.column_names
+        for row in zip(*(values(chunk, name) for name in names), strict=True):
+            yield names, row
+
+
+def _json(chunks: Iterator[pa.Table], *, array: bool) -> Iterator[str]:
+    encoder, before = json.JSONEncoder(ensure_ascii=False, default=spell), "[\n"
+    for names, row in _rows(chunks):
+        cells = (_finite(cell) for cell in row)
+        line = encoder.encode(dict(zip(names, cells, strict=True)))
+        yield before + line if array else line + "\n"
+        before = ",\n"
+    if array:
+        yield "\n]\n" if before == ",\n" else "[]\n"
+
+
+def _arff(schema: pa.Schema, chunks: Iterator[pa.Table]) -> Iterator[str]:
+    def quoted(cell: str) -> str:
+        return (
+            "'" + re.sub(r"['\\]", r"\\\g<0>", cell).replace("\n", r"\n").replace("\r", r"\r") + "'"
+        )
+
+    numeric = [pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in schema.types]
+    yield "@relation answers\n"
+    for name, number in zip(schema.names, numeric, strict=True):
+        yield f"@attribute {quoted(name)} {'numeric' if number else 'string'}\n"
+    yield "@data\n"
+    for _, row in _rows(chunks):
+        pairs = zip(map(spell, row), numeric, strict=True)
+        yield ",".join(
+            (cell if number or not cell else quoted(cell)) or "?" for cell, number in pairs
+        )
+        yield "\n"
+
+
+def _write_sheet(file: IO[bytes], header: list[str], chunks: Iterator[pa.Table]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def stored(value: Any) -> Any:
+        value = _finite(value)
+        if value is None or value == "":
+            return None
+        # A sheet keeps 15 digits, and knows no time zones.
+        if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e15):
+            return value
+        if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
+            return value
+        value = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", spell(value))
+        if len(value) > _SHEET_CELL:
+            raise _beyond_sheet(f"{_SHEET_CELL:,} characters in a cell")
+        cell = WriteOnlyCell(sheet, value)
+        cell.data_type = "s"  # Or "=1+1" would be a formula, and "#N/A" an error.
+        return cell
+
+    if len(header) > _SHEET_COLUMNS:
+        raise _beyond_sheet(f"{_SHEET_COLUMNS:,} columns")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("answers")
+    sheet.freeze_panes = "A2"
+    try:
+        for number, row in enumerate(chain([header], (row for _, row in _rows(chunks))), 1):
+            check_sheet_rows(number - 1)
+            sheet.append(list(map(stored, row)))
+    finally:
+        sheet.close()
+    book.save(file)
+
+
+def check_sheet_rows(rows: int) -> None:
+    """Refuse more rows than a sheet holds below its header."""
+    if rows >= _SHEET_ROWS:
+        raise _beyond_sheet(f"{_SHEET_ROWS:,} rows")
+
+
+def _beyond_sheet(limit: str) -> ValueError:
+    return ValueError(f"A sheet holds at most {limit}. Write .csv or .parquet instead.")
+
+
+def _finite(value: Any) -> Any:
+    """Neither JSON nor a sheet has NaN or infinity."""
+    return spell(value) or None if isinstance(value, float) and not math.isfinite(value) else value

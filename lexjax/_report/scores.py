@@ -1,0 +1,110 @@
+"""A model's figures on labelled rows, beside those of two simple baselines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lexjax._answers.metrics import evaluate
+from lexjax._base import atomic_path, say
+from lexjax._cli import baseline
+from lexjax._cli.answers import Answers, level_names
+from lexjax._estimator.labels import Labels
+from lexjax._taxonomy import UNKNOWN
+
+if TYPE_CHECKING:
+    from lexjax._estimator.classifier import LexClassifier
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Labelled rows and their answers. `source` is such as "rows of test.csv"."""
+
+    model: LexClassifier
+    x: pd.DataFrame
+    paths: pd.Series
+    answers: Answers
+    source: str
+    max_error: float | None = None
+
+    @cached_property
+    def y(self) -> NDArray[np.int32]:
+        """The encoded labels."""
+        return Labels(self.paths, None, len(self.paths)).encoded(self.model.taxonomy_, strict=False)
+
+    @cached_property
+    def guess(self) -> NDArray[np.int32]:
+        """The answers, which stop early if there is a `max_error`."""
+        return self.answers.guess(self.model._threshold(self.max_error))
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        """What `lexjax.evaluate` gives."""
+        return evaluate(self.y, self.guess, self.model.taxonomy_)
+
+    @cached_property
+    def accuracies(self) -> dict[str, list[float | None]]:
+        """Per level, for the model and each baseline. None of them stops early here."""
+        tax = self.model.taxonomy_
+        leaves = tax.encode(tax.leaves)
+        guesses = {"lexjax": self.answers.guess()}
+        if (flat := baseline.predict(self.model, self.x)) is not None:
+            guesses["flat linear"] = leaves[flat]
+        guesses["majority class"] = leaves[np.full(len(self.y), self.model._majority)]
+        unreadable = self.answers.unreadable[:, None]
+        return {
+            name: evaluate(self.y, np.where(unreadable, UNKNOWN, guess), tax, per_node=False)[
+                "accuracy"
+            ]
+            for name, guess in guesses.items()
+        }
+
+    @property
+    def levels(self) -> list[str]:
+        """What each level is called."""
+        names = level_names(self.model._notes.get("labels", []), self.model.taxonomy_.depth)
+        return [name.replace("level_", "level ") for name in names]
+
+    def write_report(self, file: str, model_file: str) -> None:
+        """Write the HTML page."""
+        from lexjax._report.page import render
+
+        page = render(self, model_file)
+        with atomic_path(file) as partial:
+            partial.write_text(page, "utf-8", "replace")
+        say(f"Wrote {file}.")
+
+    def __str__(self) -> str:
+        figures, (ours, *others) = self.figures, self.accuracies.items()
+        columns = {"accuracy": ours[1], **dict(others)}
+        if self.max_error:
+            columns |= {"answered": figures["coverage"], "answered right": figures["accuracy"]}
+        width = max(map(len, self.levels))
+        lines = [f"On {figures['rows']:,} {self.source}:", "  ".join([" " * (2 + width), *columns])]
+        for i, level in enumerate(self.levels):
+            cells = [percent(shares[i]).rjust(len(name)) for name, shares in columns.items()]
+            lines.append("  ".join(["", level.ljust(width), *cells]))
+        limit = f" at --max-error {self.max_error:g}" if self.max_error else ""
+        lines.append(
+            f"Wrong answers{limit}: {percent(figures['error'])} of rows. "
+            f"Hierarchical F1: {percent(figures['h_f1'])}."
+        )
+        if partial := int((self.y == UNKNOWN).any(axis=1).sum()):
+            lines.append(
+                f"{partial:,} labels are partial. A deeper answer is not wrong, but lowers F1."
+            )
+        if baseline.is_cut_short(self.model):
+            lines.append(baseline.describe(self.model))
+        return "\n".join(lines)
+
+
+def percent(share: float | None) -> str:
+    """Such as "97.5%". Only a perfect score shows as 100.0%."""
+    if share is None:
+        return "–"
+    return f"{min(share, 0.999) if share < 1 else share:.1%}"
