@@ -10,10 +10,9 @@ import jax
 import numpy as np
 
 import lexjax
-from lexjax._estimator import container
+from lexjax._base import MODEL_FILE, Arrays, File
 from lexjax._estimator.calibration import Calibration
 from lexjax._estimator.categories import Categories
-from lexjax._estimator.container import Arrays, File
 from lexjax._estimator.embeddings import Embeddings
 from lexjax._estimator.features import FeatureEncoder
 from lexjax._estimator.matrices import SparseColumns
@@ -59,12 +58,12 @@ def save(model: LexClassifier, path: File) -> None:
         "held_out": model.held_out_,
         "notes": model._notes,
     }
-    container.write(path, description, arrays)
+    MODEL_FILE.write(path, description, arrays)
 
 
 def load(cls: type[LexClassifier], path: File) -> LexClassifier:
     """The model that `save` wrote."""
-    description, arrays = container.read(path)
+    description, arrays = MODEL_FILE.read(path)
     tax, settings = Taxonomy.from_json(description["taxonomy"]), description["settings"]
     settings["taxonomy"] = tax if settings["taxonomy"] else None
     settings["column_kinds"] = settings["column_kinds"] and dict(settings["column_kinds"])

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
-from lexjax.training._arrays import filled, named_arrays
+from lexjax.training._arrays import differences, filled, named_arrays, named_types
 from lexjax.training._step import TrainState
 
 FORMAT = "lexjax.checkpoint"
@@ -52,7 +51,7 @@ class Checkpoints:
         run = _restore(latest, "run", ocp.JsonCheckpointHandler(), ocp.args.JsonRestore())
         self._check_same_run(run, latest)
         expected = named_arrays(fresh)
-        self._check_same_arrays(run["arrays"], _describe(expected))
+        self._check_same_arrays(run["arrays"], named_types(fresh))
         handler = ocp.StandardCheckpointHandler(multiprocessing_options=_alone())
         stored = _restore(latest, "arrays", handler, ocp.args.StandardRestore(expected))
         return Progress(filled(fresh, stored), run["history"], run["seconds"])
@@ -66,7 +65,7 @@ class Checkpoints:
             "format": FORMAT,
             "version": VERSION,
             "settings": self.settings,
-            "arrays": _describe(arrays),
+            "arrays": named_types(progress.state),
             "history": progress.history,
             "seconds": progress.seconds,
         }
@@ -90,7 +89,7 @@ class Checkpoints:
                 f"{latest} has the newer format version {run['version']}, and this lexjax reads "
                 f"up to {VERSION}. Upgrade lexjax."
             )
-        changes = _differences(run["settings"], self.settings)
+        changes = differences(run["settings"], self.settings)
         # Digests say nothing to a reader, and often differ only because another setting does.
         digests = [name for name in ("data", "taxonomy") if changes.pop(name, None)]
         if changes or digests:
@@ -101,7 +100,7 @@ class Checkpoints:
             )
 
     def _check_same_arrays(self, stored: dict[str, str], expected: dict[str, str]) -> None:
-        if changes := _differences(stored, expected):
+        if changes := differences(stored, expected):
             raise ValueError(
                 f"The run in {self.folder} had another model or optimiser: "
                 f"{next(iter(changes.values()))}. Resume with the same ones, or start a new run "
@@ -146,15 +145,3 @@ def _restore(checkpoint: Path, item: str, handler: Any, args: Any) -> Any:
             f"The checkpoint {checkpoint} is damaged, or is not from lexjax ({error!s:.100}). "
             "Move it away to resume from the one before, or choose another folder."
         ) from error
-
-
-def _differences(was: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
-    return {
-        name: f"{name} was {was.get(name)!r} and is now {now.get(name)!r}"
-        for name in {**was, **now}
-        if was.get(name) != now.get(name)
-    }
-
-
-def _describe(arrays: dict[str, np.ndarray]) -> dict[str, str]:
-    return {name: f"{array.dtype}{list(array.shape)}" for name, array in arrays.items()}

@@ -11,7 +11,7 @@ import optax
 from jax.typing import ArrayLike
 
 from lexjax._base import check_count
-from lexjax._core.losses import level_losses
+from lexjax._core import level_losses
 from lexjax._taxonomy import Taxonomy
 from lexjax.training._arrays import filled, named_arrays
 from lexjax.training._checkpoints import Checkpoints, Progress

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from lexjax._base import check_count
+from lexjax._base import WEIGHTS_FILE, check_count
+from lexjax.training._arrays import filled, named_arrays, named_types
 from lexjax.training._feed import ahead
 from lexjax.training._rows import as_rows, take
 
@@ -110,6 +112,35 @@ class Model:
         )
         batches = [jax.device_get(batch) for batch in ahead(outputs)]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *batches)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `params` and `state` to one safetensors file with a checksum, for `load`.
+
+        An earlier file at `path` is replaced only once the new one is whole.
+        """
+        arrays = {
+            # safetensors cannot read float8 or int4 into NumPy, so those are stored as bytes.
+            name: array.view(np.uint8) if array.itemsize == 1 < array.dtype.isbuiltin else array
+            for name, array in named_arrays(self).items()
+        }
+        WEIGHTS_FILE.write(path, {"arrays": named_types(self)}, arrays)
+
+    def load(self, path: str | os.PathLike[str]) -> Model:
+        """This network with the weights that `save` wrote. This model is left as it is.
+
+        Raises:
+            ValueError: The file is damaged, or holds the weights of another network.
+        """
+        description, arrays = WEIGHTS_FILE.read(path)
+        stored, own = description["arrays"], named_types(self)
+        if names := [name for name in {**own, **stored} if stored.get(name) != own.get(name)]:
+            there, here = (types.get(names[0], "missing") for types in (stored, own))
+            raise ValueError(
+                f"{path} holds the weights of another network: {names[0]} is {there} in the "
+                f"file, and {here} in this model (arrays that differ: {len(names)}). Build the "
+                "model as it was built for training, with the same layers, sizes and taxonomy."
+            )
+        return filled(self, arrays)
 
     def export(
         self,

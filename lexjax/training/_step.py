@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from lexjax._core.priority import lex_value_and_grad
+from lexjax._core import lex_value_and_grad
 from lexjax.training._arrays import copied
 from lexjax.training._model import Model
 from lexjax.training._rows import Batch

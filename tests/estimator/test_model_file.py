@@ -9,7 +9,7 @@ import safetensors.numpy
 from scipy import sparse
 
 from lexjax import LexClassifier, Taxonomy
-from lexjax._estimator import container
+from lexjax._base import MODEL_FILE
 from tests.cli.shop import lexjax
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
 from tests.pretrained import tiny
@@ -74,7 +74,7 @@ def test_every_cut_is_called_a_cut(file):
 
 def test_every_flipped_bit_is_noticed(tmp_path):
     file = tmp_path / "small"
-    container.write(file, {"a": 1}, {"b": np.ones((2, 1), np.float32), "c": np.ones(1, bool)})
+    MODEL_FILE.write(file, {"a": 1}, {"b": np.ones((2, 1), np.float32), "c": np.ones(1, bool)})
     whole = file.read_bytes()
     version = whole.index(b'"format_version":"1"') + 18
     for bit in range(8 * len(whole)):
@@ -82,12 +82,12 @@ def test_every_flipped_bit_is_noticed(tmp_path):
         altered[bit // 8] ^= 1 << bit % 8
         file.write_bytes(altered)
         with pytest.raises(ValueError, match="altered|newer" if bit // 8 == version else "altered"):
-            container.read(file)
+            MODEL_FILE.read(file)
 
 
 def test_newer_and_foreign_files(file):
     arrays = safetensors.numpy.load(file.read_bytes())
-    safetensors.numpy.save_file(arrays, file, {"format": container.FORMAT, "format_version": "2"})
+    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "2"})
     with pytest.raises(ValueError, match=r"newer lexjax.* version 2"):
         LexClassifier.load(file)
     for content in (
@@ -101,12 +101,11 @@ def test_newer_and_foreign_files(file):
 
 
 def test_an_interrupted_save_leaves_the_old_file(model, file, monkeypatch):
-    def interrupted(arrays, path, metadata):
-        path.write_bytes(b"half")
+    def interrupted(file):
         raise KeyboardInterrupt
 
     before = file.read_bytes()
-    monkeypatch.setattr(container, "save_file", interrupted)
+    monkeypatch.setattr("os.fsync", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.save(file)
     assert file.read_bytes() == before
