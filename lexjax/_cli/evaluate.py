@@ -8,7 +8,7 @@ from lexjax._base import count, say
 from lexjax._cli.answers import Answers
 from lexjax._cli.inputs import Layout, load_model, probabilities, read_labelled
 from lexjax._cli.outputs import check_names, check_outputs
-from lexjax._report.scores import Scores
+from lexjax._report import Scores, write_report
 
 
 def run(options: Namespace) -> None:
@@ -24,5 +24,6 @@ def run(options: Namespace) -> None:
     if unreadable := int(answers.unreadable.sum()):
         say(f"No readable picture in {count(unreadable, 'row')}: counted as not answered.")
     if options.report:
-        scores.write_report(options.report, options.model)
+        write_report(scores, options.report, options.model)
+        say(f"Wrote {options.report}.")
     print(json.dumps(scores.figures) if options.json else scores)

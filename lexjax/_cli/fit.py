@@ -17,7 +17,7 @@ from lexjax._cli.inputs import Labelled, probabilities, read_labelled
 from lexjax._cli.outputs import check_names, check_outputs
 from lexjax._cli.training_set import TrainingSet, read_training_set
 from lexjax._estimator.classifier import LexClassifier
-from lexjax._report.scores import Scores
+from lexjax._report import Scores, write_report
 from lexjax.training._cache import enable_compilation_cache
 
 _LISTED = 6
@@ -73,7 +73,8 @@ def run(options: Namespace) -> None:
         return
     scores = _scores(model, data, validation, options)
     if options.report:
-        scores.write_report(options.report, options.output)
+        write_report(scores, options.report, options.output)
+        say(f"Wrote {options.report}.")
     print(scores, flush=True)
     say(
         f"\n--max-error rests on these {'validation' if validation else 'held-out training'} rows, "

@@ -1,25 +1,49 @@
-"""The error against coverage, and the calibration, as inline SVG."""
+"""The error against coverage, and the calibration, as SVG that the page's style sheet colours."""
 
-from collections.abc import Sequence
+import io
 from typing import Any
 
+import matplotlib.style
 import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from lexjax._answers.metrics import contradictions
-from lexjax._cli.answers import Answers
-from lexjax._report.markup import Html, join, tag
+from lexjax._answers import contradictions
+from lexjax._report.scores import Scores
 from lexjax._taxonomy import UNKNOWN
 
-_LEFT, _TOP, _WIDTH, _HEIGHT = 58, 10, 396, 220
-_COLOURS = 8
 _POINTS, _BINS, _FEWEST_IN_BIN = 150, 10, 20
+_COLOURS = 8  # The style sheet has the classes c0 to c7.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "lexjax", "font.size": 12}
 
-Points = NDArray[np.float64]  # [points, 2]
+
+@matplotlib.style.context(["default", _STYLE])
+def coverage(scores: Scores) -> Markup:
+    """For each level, the share of rows that are wrong against the share that are answered."""
+    lines = coverage_lines(scores.answers, scores.y)
+    top = max(0.01, *(line[:, 1].max() for line in lines))
+    axes = _axes(lines, "rows answered at the level", "rows with a wrong answer", top)
+    return _svg(axes, {})
 
 
-def coverage_lines(answers: Answers, y: NDArray[np.int32]) -> list[Points]:
+@matplotlib.style.context(["default", _STYLE])
+def calibration(scores: Scores) -> Markup:
+    """For each level, how often answers are right against how sure they are."""
+    lines, hints = calibration_bins(scores.answers, scores.y), {}
+    axes = _axes(lines, "probability given to the answer", "answers that are right", 1)
+    axes.plot([0, 1], [0, 1], "--", linewidth=1, zorder=1, gid="ideal")
+    for level, line in enumerate(lines):
+        for number, (sure, right, rows) in enumerate(line):
+            point = f"point c{level % _COLOURS} at-{level}-{number}"
+            axes.plot(sure, right, "o", clip_on=False, gid=point)
+            hints[point] = f"{rows:,.0f} rows: {sure:.1%} sure, {right:.1%} right"
+    return _svg(axes, hints)
+
+
+def coverage_lines(answers: Any, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
     """Per level, the shares answered and wrong: some of the points of `coverage_curve`."""
     confidence = np.nan_to_num(answers.confidence, nan=-1)
     first_wrong = np.max(confidence, axis=1, where=contradictions(y, answers.path), initial=-1)
@@ -32,7 +56,7 @@ def coverage_lines(answers: Answers, y: NDArray[np.int32]) -> list[Points]:
     return [np.column_stack([reaching(level), reaching(first_wrong)]) for level in confidence.T]
 
 
-def calibration_bins(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
+def calibration_bins(answers: Any, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
     """Per level and bin of confidence: the mean confidence, the share right, and the rows."""
     levels = []
     for said, confidence, truth in zip(answers.path.T, answers.confidence.T, y.T, strict=True):
@@ -52,38 +76,26 @@ def calibration_bins(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.
     return levels
 
 
-def chart(
-    lines: Sequence[Points], names: Sequence[str], x_title: str, y_title: str, *, diagonal: bool
-) -> Html:
-    """A line for each level, on axes of shares. With `diagonal`, each point is marked as well."""
-    top = 1 if diagonal else max(0.01, *(line[:, 1].max() for line in lines))
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, top)
-
-    def at(x: float, y: float) -> tuple[float, float]:
-        return round(_LEFT + x * _WIDTH, 1), round(_TOP + (1 - y / ticks[-1]) * _HEIGHT, 1)
-
-    def path(kind: str, points: Any) -> Html:
-        return tag(
-            f"polyline.{kind}", points=" ".join("{},{}".format(*at(*xy[:2])) for xy in points)
-        )
-
-    marks = []
-    for y in ticks:
-        marks.append(path("grid", [(0, y), (1, y)]))
-        marks.append(tag("text.end", f"{100 * y:.3g}%", x=_LEFT - 8, y=at(0, y)[1] + 4))
-    marks += [
-        tag("text", f"{x:.0%}", x=at(x, 0)[0], y=_TOP + _HEIGHT + 18) for x in np.linspace(0, 1, 6)
-    ]
-    marks.append(tag("text", x_title, x=_LEFT + _WIDTH / 2, y=_TOP + _HEIGHT + 38))
-    marks.append(tag("text", y_title, transform=f"translate(12 {_TOP + _HEIGHT / 2}) rotate(-90)"))
-    marks += [path("ideal", [(0, 0), (1, 1)])] if diagonal else []
+def _axes(lines: list[NDArray[np.float64]], x_title: str, y_title: str, top: float) -> Axes:
+    """A line for each level, on axes of shares."""
+    axes = Figure(figsize=(6.6, 3.85)).add_axes((0.125, 0.16, 0.835, 0.8), frameon=False)
     for level, line in enumerate(lines):
-        colour = f"c{level % _COLOURS}"
-        marks.append(path(f"line.{colour}", line))
-        for x, y, rows in line if diagonal else ():
-            hint = tag("title", f"{rows:,.0f} rows: {x:.1%} sure, {y:.1%} right")
-            marks.append(tag(f"circle.{colour}", hint, cx=at(x, y)[0], cy=at(x, y)[1], r=3.5))
-    legend = (tag("span", tag(f"i.c{level % _COLOURS}"), name) for level, name in enumerate(names))
-    box = f"0 0 {_LEFT + _WIDTH + 18} {_TOP + _HEIGHT + 44}"
-    picture = tag("svg", marks, viewBox=box, role="img", aria_label=f"{y_title} against {x_title}")
-    return join(tag("div.legend", legend), picture)
+        axes.plot(*line.T[:2], linewidth=2, clip_on=False, gid=f"line c{level % _COLOURS}")
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, top)
+    axes.hlines(ticks, 0, 1, linewidth=1, zorder=0, clip_on=False, gid="grid")
+    axes.set(xlim=(0, 1), ylim=(0, ticks[-1]), yticks=ticks, xlabel=x_title, ylabel=y_title)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    axes.tick_params(length=0, pad=7)
+    return axes
+
+
+def _svg(axes: Axes, hints: dict[str, str]) -> Markup:
+    """The chart as an element of a page, in which each `gid` is classes and may have a hint."""
+    file, no_metadata = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    axes.figure.canvas.print_figure(file, format="svg", facecolor="none", metadata=no_metadata)
+    svg = file.getvalue().replace("<g id=", "<g class=")
+    for gid, hint in hints.items():
+        svg = svg.replace(f'"{gid}">', f'"{gid}"><title>{hint}</title>')
+    label = f"{axes.get_ylabel()} against {axes.get_xlabel()}"
+    return Markup(f'<svg role="img" aria-label="{label}"{svg.partition("<svg")[2]}')

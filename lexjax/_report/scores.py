@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,14 +13,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lexjax._answers.metrics import evaluate
-from lexjax._base import atomic_path, say
 from lexjax._cli import baseline
 from lexjax._cli.answers import Answers, level_names
 from lexjax._estimator.labels import Labels
-from lexjax._taxonomy import UNKNOWN
+from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 if TYPE_CHECKING:
     from lexjax._estimator.classifier import LexClassifier
+
+_MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)
+_CALIBRATED_ON = {
+    "held-out": "held-out training rows",
+    "validation": "validation rows",
+    "calibrate": "rows given to lexjax calibrate",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +78,36 @@ class Scores:
         names = level_names(self.model._notes.get("labels", []), self.model.taxonomy_.depth)
         return [name.replace("level_", "level ") for name in names]
 
-    def write_report(self, file: str, model_file: str) -> None:
-        """Write the HTML page."""
-        from lexjax._report.page import render
+    @property
+    def tax(self) -> Taxonomy:
+        """The model's tree."""
+        return self.model.taxonomy_
 
-        page = render(self, model_file)
-        with atomic_path(file) as partial:
-            partial.write_text(page, "utf-8", "replace")
-        say(f"Wrote {file}.")
+    @property
+    def kinds(self) -> Mapping[Any, str]:
+        """The kind of each column of `x`, unless the model was fitted on an array."""
+        return self.model.column_kinds_
+
+    @property
+    def baseline_note(self) -> str:
+        """A sentence on what the flat baseline is, or why there is none."""
+        return baseline.describe(self.model)
+
+    @property
+    def calibrated_on(self) -> str:
+        """The rows that the thresholds rest on."""
+        calibration = self.model._calibration
+        return f"{calibration.rows:,} {_CALIBRATED_ON[calibration.source]}"
+
+    @cached_property
+    def promises(self) -> dict[float, dict[str, Any]]:
+        """The figures under each of some usual values of `max_error`."""
+        found = {}
+        for limit in sorted({*_MAX_ERRORS, self.max_error or _MAX_ERRORS[0]}):
+            with suppress(ValueError):  # Too few rows were held out to promise that little.
+                guess = self.answers.guess(self.model._threshold(limit))
+                found[limit] = evaluate(self.y, guess, self.tax, per_node=False, confusions=0)
+        return found
 
     def __str__(self) -> str:
         figures, (ours, *others) = self.figures, self.accuracies.items()

@@ -1,6 +1,5 @@
 """One trainer for any Flax model and Optax optimiser, with checkpoints that resume exactly."""
 
-
 from lexjax.training._cache import enable_compilation_cache
 from lexjax.training._checkpoints import Progress, saved_steps
 from lexjax.training._fit import fit

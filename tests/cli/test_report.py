@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 import lexjax as library
 from lexjax._cli import baseline, linear
 from lexjax._cli.answers import Answers
-from lexjax._report import charts, nodes
+from lexjax._report import charts
 from tests.cli.shop import lexjax, products, save
 
 ATTACK = '<script>alert("x")</script><img src=x>'
@@ -60,19 +60,6 @@ def test_the_page_stands_alone_and_a_users_text_stays_text(model, new, tmp_path)
     assert not {"src", "href"} & page.attributes
     assert any(text.startswith(f"text: {ATTACK}") for text in page.texts)
     assert f"row 2, bike > {ATTACK}" in page.texts
-
-
-def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(monkeypatch):
-    tax = library.Taxonomy.from_paths([(f"{ATTACK}{a}", b) for a in range(50) for b in range(60)])
-    y = tax.encode([*tax.leaves, *tax.leaves[-60:]])
-    table = library.evaluate(y, y, tax)["per_node"]
-    page = Page(nodes.tree(table))
-    assert (page.tags.count("details"), page.tags.count("b")) == (50, 1 + 3050)
-    assert "open" not in page.attributes
-    assert "script" not in page.tags
-    monkeypatch.setattr(nodes, "_MOST", 110)
-    page = Page(nodes.tree(table))
-    assert (page.tags.count("details"), page.tags.count("b")) == (1, 1 + 110)
 
 
 def test_the_curve_lies_on_the_librarys(random_answers):
