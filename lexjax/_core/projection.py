@@ -1,6 +1,6 @@
 """Projections away from a span: of given rows, and of the coarser heads, row by row."""
 
-from collections.abc import Callable
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,8 @@ from jaxtyping import Array, Float
 
 from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working_dtype
 
-# A pass with a Cholesky factor leaves about eps × condition of a vector in the span, so up to
-# here two passes leave under 1e-5 in float32.
-_MAX_CONDITION = 1e4
+_LONGEST_STEP = 1e3  # In plain passes. Unbounded, the step would blow up a row's rounding.
+_MOST_UNROLLED = 32
 _CHUNK_FLOATS = 2**24
 
 
@@ -56,75 +55,87 @@ def nested_projections(
     For a row with D = diag(slopes), entry i is `project(A, k)` with A = (D [W₀ … Wᵢ])ᵀ. Here that
     takes one basis for the batch and one small triangular factor per row, which serves every
     entry because each Gram matrix is a leading block of the next. `slopes=None` means D = I.
+    The work is the same whatever the values are.
     """
     dtype = working_dtype(k, *kernels)
+    slopes = jnp.ones((1, k.shape[1]), dtype) if slopes is None else slopes.astype(dtype)
+    slopes, _ = rescale(slopes)
+    projections = []
     with jax.default_matmul_precision("highest"):
         basis = _orthonormalise(jnp.concatenate([w.T.astype(dtype) for w in kernels]))
-        if slopes is not None:
-            slopes, _ = rescale(slopes.astype(dtype))
-            whiteners = _whiteners(basis, slopes)
-
-        def part_in_span(v: Array, m: int) -> Array:
-            if slopes is None:
-                return v @ basis[:m].T @ basis[:m]
-            whitener = whiteners[:, :m, :m]
-            whitened = jnp.matvec(whitener, (slopes * v) @ basis[:m].T)
-            return slopes * (jnp.vecmat(whitened, whitener) @ basis[:m])
-
-        projections, m = [], 0
-        for kernel in kernels:
-            m += kernel.shape[1]
-            once = k.astype(dtype) - part_in_span(k.astype(dtype), m)
-            projections.append((once - part_in_span(once, m)).astype(k.dtype))
+        whiteners, ridges = _whiteners(basis, slopes)
+        for m in np.cumsum([kernel.shape[1] for kernel in kernels]):
+            solve = functools.partial(_remove_span, basis[:m], slopes, whiteners[:, :m, :m], ridges)
+            # A line search is not linear, but the projection that it finds is, and symmetric.
+            free = jax.lax.custom_linear_solve(
+                lambda v: v, k.astype(dtype), lambda _, v, solve=solve: solve(v), symmetric=True
+            )
+            projections.append(free.astype(k.dtype))
     return projections
 
 
+def _remove_span(
+    basis: Float[Array, "m width"],
+    slopes: Float[Array, "#rows width"],
+    whiteners: Float[Array, "#rows m m"],
+    ridges: Float[Array, "#rows 1"],
+    v: Float[Array, "rows width"],
+) -> Float[Array, "rows width"]:
+    """Three passes that each subtract an estimate of a row's part in the span of basis · D.
+
+    The ridge makes a pass fall short along directions that the row barely spans, as when about m
+    of its units are active. The first pass leaves only those, the second is lengthened to remove
+    them, and the third removes the rounding that the second has magnified.
+    """
+
+    def estimate(v: Array) -> tuple[Array, Array, Array]:
+        whitened = jnp.sum(whiteners * ((slopes * v) @ basis.T)[:, None], axis=2)
+        weights = jnp.sum(whiteners * whitened[..., None], axis=1)
+        return slopes * (weights @ basis), whitened, weights
+
+    v, scale = rescale(v)
+    v = v - estimate(v)[0]
+    part, whitened, weights = estimate(v)
+    curvature = _squared(part) + ridges / _LONGEST_STEP * _squared(weights)
+    v = v - _squared(whitened) / jnp.where(curvature == 0, 1, curvature) * part
+    return scale * (v - estimate(v)[0])
+
+
 def _orthonormalise(vectors: Float[Array, "m width"]) -> Float[Array, "m width"]:
-    """Gram–Schmidt in order, with zero in place of a vector that adds no direction.
+    """Modified Gram–Schmidt in order, with zero in place of a vector that adds no direction.
 
     Heads lose rank in ordinary training: a softmax head's columns drift toward a zero sum.
-    A QR factorisation would fill such a gap with an arbitrary direction.
+    A QR factorisation would fill such a gap with an arbitrary direction. One pass gets the span
+    right, and the whiteners make up for the angles that it leaves.
     """
+    places, shortest = jnp.arange(len(vectors))[:, None], rank_tolerance(vectors.dtype)
+
+    def remove(i: Array, vectors: Array) -> Array:
+        pivot = vectors[i][None]
+        overlaps = jnp.sum(vectors * pivot, axis=1, keepdims=True)
+        squared = overlaps[i][None]
+        negligible = squared <= shortest**2
+        shares = jnp.where((places > i) & ~negligible, overlaps, 0)
+        return vectors - shares / jnp.where(negligible, 1, squared) * pivot
+
+    # An accelerator pays for each turn of a loop, and a CPU for compiling each copy of its body.
+    unroll = jax.default_backend() != "cpu" and len(vectors) <= _MOST_UNROLLED
     vectors = unit_or_zero(rescale(vectors)[0])
-
-    def add(i: Array, basis: Array) -> Array:
-        residual = vectors[i]
-        for _ in range(2):
-            residual = residual - (basis @ residual) @ basis
-        return basis.at[i].set(unit_or_zero(residual, rank_tolerance(vectors.dtype)))
-
-    return jax.lax.fori_loop(0, len(vectors), add, jnp.zeros_like(vectors))
+    vectors = jax.lax.fori_loop(0, len(vectors) - 1, remove, vectors, unroll=unroll)
+    return unit_or_zero(vectors, shortest)
 
 
 def _whiteners(
     basis: Float[Array, "m width"], slopes: Float[Array, "rows width"]
-) -> Float[Array, "rows m m"]:
-    """For each row, the lower triangular L⁻¹ with L Lᵀ = basis D² basisᵀ."""
-    grams = _grams(basis, slopes)
-    diagonals = jnp.diagonal(grams, axis1=1, axis2=2)
-    largest = jnp.max(diagonals, axis=1, keepdims=True)
-    largest = jnp.where(largest == 0, 1, largest)
-    # A zero vector takes no part in the projection, so any pivot will do for it.
-    filler = jnp.where(diagonals == 0, largest, 0)
-
-    quick = _invert_lower(
-        jnp.linalg.cholesky(grams + jax.vmap(jnp.diag)(filler), symmetrize_input=False)
-    )
-    conditions = largest[:, 0] * jnp.sum(quick * quick, axis=(1, 2))
-
-    # A row with about m active units or fewer has a nearly singular Gram matrix. A ridge large
-    # enough for Cholesky would let 1e-4 of the interference through; QR does not square the
-    # condition number, and so gets by with a ridge hundreds of times smaller.
-    def careful() -> Array:
-        def factor(row: Array, row_filler: Array) -> Array:
-            masked = (basis * row[None]).T
-            ridge = jnp.finfo(basis.dtype).eps ** (4 / 3) * jnp.sum(masked * masked)
-            stacked = jnp.concatenate([masked, jnp.diag(jnp.sqrt(ridge + row_filler))])
-            return jnp.linalg.qr(stacked, mode="r").T
-
-        return _invert_lower(_map_rows(factor, basis.size, slopes, filler))
-
-    return jax.lax.cond(jnp.all(conditions < _MAX_CONDITION), lambda: quick, careful)
+) -> tuple[Float[Array, "rows m m"], Float[Array, "rows 1"]]:
+    """For each row, the lower triangular L⁻¹ with L Lᵀ = basis D² basisᵀ + λI, and that ridge λ."""
+    m, width = basis.shape
+    grams, identity = _grams(basis, slopes), jnp.eye(m, dtype=basis.dtype)[None]
+    # Several times the Gram matrix's rounding, so that a singular one can be factorised too.
+    sizes = jnp.sqrt(width * _squared(jnp.sum(grams * identity, axis=2)))
+    ridges = jnp.where(sizes == 0, 1, jnp.finfo(basis.dtype).eps / 2 * sizes)
+    factors = jnp.linalg.cholesky(grams + ridges[..., None] * identity, symmetrize_input=False)
+    return solve_triangular(factors, jnp.broadcast_to(identity, grams.shape), lower=True), ridges
 
 
 def _grams(
@@ -132,7 +143,8 @@ def _grams(
 ) -> Float[Array, "rows m m"]:
     m, width = basis.shape
     if m * m * width > _CHUNK_FLOATS:
-        return _map_rows(lambda row: (basis * row[None] ** 2) @ basis.T, basis.size, slopes)
+        chunk = max(1, _CHUNK_FLOATS // basis.size)
+        return jax.lax.map(lambda row: basis * row[None] ** 2 @ basis.T, slopes, batch_size=chunk)
     # One product for the batch, and by symmetry only for the pairs i ≥ j.
     i, j = np.tril_indices(m)
     pair_at = np.empty((m, m), np.int32)
@@ -140,14 +152,5 @@ def _grams(
     return ((basis[i] * basis[j]) @ (slopes**2).T)[pair_at].transpose(2, 0, 1)
 
 
-def _invert_lower(factors: Float[Array, "rows m m"]) -> Float[Array, "rows m m"]:
-    identity = jnp.broadcast_to(jnp.eye(factors.shape[-1], dtype=factors.dtype), factors.shape)
-    return solve_triangular(factors, identity, lower=True)
-
-
-def _map_rows(fn: Callable[..., Array], floats_per_row: int, *arrays: Array) -> Array:
-    """`vmap`, in chunks of bounded memory."""
-    chunk = max(1, _CHUNK_FLOATS // floats_per_row)
-    if len(arrays[0]) <= chunk:
-        return jax.vmap(fn)(*arrays)
-    return jax.lax.map(lambda row: fn(*row), arrays, batch_size=chunk)
+def _squared(x: Float[Array, "rows d"]) -> Float[Array, "rows 1"]:
+    return jnp.sum(x * x, axis=1, keepdims=True)
