@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments import _command
-from experiments._ablation_tables import effects_table, score_tables
-from experiments._ablation_tasks import SETTINGS, TASKS, Task, labels_for
-from experiments._ablation_training import VARIANTS, make_trainer
-from lexjax.training._rows import fingerprint, training_rows
+from experiments._runs import command
+from experiments._runs.ablation_tables import effects_table, score_tables
+from experiments._runs.ablation_tasks import SETTINGS, TASKS, Task, labels_for
+from experiments._runs.ablation_training import VARIANTS, make_trainer
+from lexjax.training import fingerprint, training_rows
 
 
 def run(task: Task, flags: argparse.Namespace, file: Path) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def run(task: Task, flags: argparse.Namespace, file: Path) -> dict[str, Any]:
     settings = {name: getattr(task, name) for name in names}
     settings["data"] = fingerprint(training_rows(train.x, train.y, train.tax, None))
     record = _resumed(file, json.loads(json.dumps(settings)))
-    record = {"task": flags.task, "title": task.title, **_command.environment(), **record}
+    record = {"task": flags.task, "title": task.title, **command.environment(), **record}
     for name in flags.variants:
         trainers = {}
         for setting in flags.settings:
@@ -35,7 +35,7 @@ def run(task: Task, flags: argparse.Namespace, file: Path) -> dict[str, Any]:
             for seed in range(len(record["runs"].get(setting, {}).get(name, [])), flags.seeds):
                 scores = trainers[sizes](labels_for(setting, train.y, train.tax, seed), seed)
                 record["runs"].setdefault(setting, {}).setdefault(name, []).append(scores)
-                _command.write_json(file, record)
+                command.write_json(file, record)
             print(f"{name}, {setting}: done", file=sys.stderr)
     return record
 
@@ -59,7 +59,7 @@ def _resumed(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the ablation."""
     parser = argparse.ArgumentParser(prog="python -m experiments.ablation", description=__doc__)
-    add, count, path = parser.add_argument, _command.positive_int, _command.user_path
+    add, count, path = parser.add_argument, command.positive_int, command.user_path
     add("task", nargs="?", choices=TASKS, default="imageclef", help="default: %(default)s")
     add("--data-dir", type=path, metavar="DIR", help="as for the data set's own command")
     add("--out", type=path, default="runs/ablation", metavar="DIR", help="default: %(default)s")
@@ -75,9 +75,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     record = run(task, flags, flags.out / f"{flags.task}.ablation.json")
     report = f"# {task.title}\n\n{effects_table(record)}\n\n{score_tables(record)}\n"
-    _command.write_file(flags.out / f"{flags.task}.md", lambda f: f.write_text(report, "utf-8"))
+    command.write_file(flags.out / f"{flags.task}.md", lambda f: f.write_text(report, "utf-8"))
     print(f"{report}\nResults are in {flags.out}")
 
 
 if __name__ == "__main__":
-    _command.run_training_command(main)
+    command.run_training_command(main)

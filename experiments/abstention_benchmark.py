@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
-from experiments import _command
-from experiments._abstention_program import IntegerProgram
-from experiments._imageclef_data import SOURCE, TASKS, load
+from experiments._bench.abstention_program import IntegerProgram
+from experiments._data.imageclef_files import SOURCE, TASKS, load
+from experiments._runs import command
 from lexjax import Taxonomy, abstention
 from lexjax.abstention import Dataset
 
@@ -96,13 +96,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     add = parser.add_subparsers(dest="benchmark", required=True).add_parser
     add("speed", help="decode against the integer program, on ImageCLEF").add_argument(
-        "--data-dir", type=_command.user_path, required=True, help=f"the ARFF files of {SOURCE}"
+        "--data-dir", type=command.user_path, required=True, help=f"the ARFF files of {SOURCE}"
     )
     add("compile", help="compile time as the tree grows").add_argument(
-        "--branching", type=_command.positive_int, nargs="+", default=(3, 10, 50), metavar="N"
+        "--branching", type=command.positive_int, nargs="+", default=(3, 10, 50), metavar="N"
     )
     add("memory", help="peak memory of a fit on many rows").add_argument(
-        "--rows", type=_command.positive_int, default=100_000
+        "--rows", type=command.positive_int, default=100_000
     )
     args = parser.parse_args(argv)
 
@@ -113,8 +113,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         results = list(map(compile_time, args.branching))
     else:
         results = memory(args.rows)
-    print(json.dumps({args.benchmark: results, **_command.environment()}, indent=1))
+    print(json.dumps({args.benchmark: results, **command.environment()}, indent=1))
 
 
 if __name__ == "__main__":
-    _command.run_command(main)
+    command.run_command(main)

@@ -8,12 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from experiments._benchmark_suites import SUITES, Goal, Timing
-from experiments._benchmark_timing import ratio
-from experiments._benchmark_work import torch_baselines
-from experiments._command import environment, positive_int, run_command, user_path, write_json
+from experiments._bench.suites import SUITES, Goal, Timing
+from experiments._bench.timing import ratio
+from experiments._bench.work import torch_baselines
+from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
 from lexjax import Taxonomy
-from lexjax._core.tables import format_table
+from lexjax._core import format_table
 
 _DEFAULT = [name for name in SUITES if name != "epochs"]
 

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 
 import lexjax
 from experiments import digits
-from experiments._command import positive_int, run_command, user_path, write_file
-from experiments._networks import Network
-from lexjax._core.tables import format_table
+from experiments._networks.paper import Network
+from experiments._runs.command import positive_int, run_command, user_path, write_file
+from lexjax._core import format_table
 from lexjax.training import Model, fit
 
 TARGETS = (0.01, 0.05, 0.1)
@@ -25,7 +25,7 @@ TRAINING_ROWS = 60
 
 def held_out_predictions() -> tuple[np.ndarray, np.ndarray, lexjax.Taxonomy]:
     """Leaf probabilities and labels for the digits that the model was not trained on."""
-    dataset, recipe, rngs = digits.load(), digits.RECIPES["mlp"], nnx.Rngs(0)
+    dataset, recipe, rngs = digits.load_data(), digits.RECIPES["mlp"], nnx.Rngs(0)
     splits, tax = (dataset.train, dataset.test), dataset.tax
     x = np.concatenate([split.images for split in splits])
     y = np.concatenate([dataset.labels(split) for split in splits])

@@ -1,19 +1,23 @@
 """Train a network on CIFAR-10, and print the paper's row of the table beside this run's."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from experiments import _tfds
-from experiments._bcnn import BranchNetwork, BranchRecipe
-from experiments._cifar_files import read_cifar10
-from experiments._command import run_training_command
-from experiments._data import Dataset
-from experiments._fast import FastRecipe, FastTrunk
-from experiments._flags import image_parser
-from experiments._networks import ConvTrunk
-from experiments._recipe import Published, Recipe, SgdRecipe
-from experiments._run import run
+from experiments._data import tfds
+from experiments._data.cifar_files import read_cifar10
+from experiments._data.dataset import Dataset
+from experiments._networks.bcnn import BranchNetwork, BranchRecipe
+from experiments._networks.fast import FastRecipe, FastTrunk
+from experiments._networks.paper import ConvTrunk
+from experiments._networks.recipe import Published, Recipe, SgdRecipe
+from experiments._runs.command import run_training_command
+from experiments._runs.flags import image_parser
+from experiments._runs.run import run
+from experiments._runs.weights import load_run
+from lexjax import Taxonomy
+from lexjax.training import Model
 
 # By class number. The tree is Zhu and Bain's, from B-CNN.
 PATHS = (
@@ -53,11 +57,17 @@ RECIPES: dict[str, Recipe] = {
     ),
     "fast": FastRecipe(trunk=partial(FastTrunk, channels=(64, 128, 256)), epochs=8, shift=2),
 }
+BLANK = Dataset.blank("cifar10", PATHS, 32, 32, 3)
 
 
-def load(data_dir: Path | None) -> Dataset:
+def load(folder: str | os.PathLike[str]) -> tuple[Model, Taxonomy]:
+    """The trained network of a finished run, and its tree. It takes images of bytes."""
+    return load_run(folder, BLANK, RECIPES)
+
+
+def load_data(data_dir: Path | None) -> Dataset:
     """The data set from the official files, or else through TensorFlow Datasets."""
-    splits = read_cifar10(data_dir) if data_dir else _tfds.load("cifar10")
+    splits = read_cifar10(data_dir) if data_dir else tfds.load("cifar10")
     return Dataset("cifar10", PATHS, *splits)
 
 
@@ -65,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the experiment."""
     files = "cifar-10-binary.tar.gz, its unpacked folder, or the folder above either"
     flags = image_parser("cifar10", __doc__, RECIPES, files).parse_args(arguments)
-    run(load(flags.data_dir), RECIPES[flags.model], flags)
+    run(load_data(flags.data_dir), RECIPES[flags.model], flags)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,23 @@
 """Train a network on CIFAR-100, and print the paper's row of the table beside this run's."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from experiments import _tfds, cifar10
-from experiments._bcnn import BranchRecipe
-from experiments._cifar_files import read_cifar100
-from experiments._command import run_training_command
-from experiments._data import Dataset
-from experiments._fast import FastRecipe, FastTrunk
-from experiments._flags import image_parser
-from experiments._recipe import Published, Recipe, SgdRecipe
-from experiments._run import run
+from experiments import cifar10
+from experiments._data import tfds
+from experiments._data.cifar_files import read_cifar100
+from experiments._data.dataset import Dataset
+from experiments._networks.bcnn import BranchRecipe
+from experiments._networks.fast import FastRecipe, FastTrunk
+from experiments._networks.recipe import Published, Recipe, SgdRecipe
+from experiments._runs.command import run_training_command
+from experiments._runs.flags import image_parser
+from experiments._runs.run import run
+from experiments._runs.weights import load_run
+from lexjax import Taxonomy
+from lexjax.training import Model
 
 # The top level is Zhu and Bain's, from B-CNN.
 _CLASSES = {
@@ -65,11 +70,17 @@ RECIPES: dict[str, Recipe] = {
     ),
     "fast": FastRecipe(trunk=partial(FastTrunk, channels=(64, 256, 256)), epochs=12, shift=2),
 }
+BLANK = Dataset.blank("cifar100", PATHS, 32, 32, 3)
 
 
-def load(data_dir: Path | None) -> Dataset:
+def load(folder: str | os.PathLike[str]) -> tuple[Model, Taxonomy]:
+    """The trained network of a finished run, and its tree. It takes images of bytes."""
+    return load_run(folder, BLANK, RECIPES)
+
+
+def load_data(data_dir: Path | None) -> Dataset:
     """The data set from the official files, or else through TensorFlow Datasets."""
-    splits = read_cifar100(data_dir) if data_dir else _tfds.load("cifar100")
+    splits = read_cifar100(data_dir) if data_dir else tfds.load("cifar100")
     return Dataset("cifar100", PATHS, *splits)
 
 
@@ -77,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the experiment."""
     files = "cifar-100-binary.tar.gz, its unpacked folder, or the folder above either"
     flags = image_parser("cifar100", __doc__, RECIPES, files).parse_args(arguments)
-    run(load(flags.data_dir), RECIPES[flags.model], flags)
+    run(load_data(flags.data_dir), RECIPES[flags.model], flags)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Train a small LH-DNN on scikit-learn's handwritten digits, under a tree of their shapes."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -7,12 +8,15 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from experiments._command import run_training_command
-from experiments._data import Dataset, Split
-from experiments._flags import training_parser
-from experiments._networks import Perceptron
-from experiments._recipe import SgdRecipe
-from experiments._run import run
+from experiments._data.dataset import Dataset, Split
+from experiments._networks.paper import Perceptron
+from experiments._networks.recipe import SgdRecipe
+from experiments._runs.command import run_training_command
+from experiments._runs.flags import training_parser
+from experiments._runs.run import run
+from experiments._runs.weights import load_run
+from lexjax import Taxonomy
+from lexjax.training import Model
 
 # By digit.
 PATHS = (
@@ -33,9 +37,15 @@ RECIPES = {
         trunk=partial(Perceptron, width=128), epochs=15, rates={1: 2e-2, 11: 4e-3}, batch_size=64
     )
 }
+BLANK = Dataset.blank("digits", PATHS, 8, 8, 1)
 
 
-def load() -> Dataset:
+def load(folder: str | os.PathLike[str]) -> tuple[Model, Taxonomy]:
+    """The trained network of a finished run, and its tree. It takes images of bytes."""
+    return load_run(folder, BLANK, RECIPES)
+
+
+def load_data() -> Dataset:
     """The 1,797 images of 8 × 8 pixels, with a fixed quarter of them kept for testing."""
     digits = load_digits()
     images = np.round(digits.images[..., None] * 255 / 16).astype(np.uint8)
@@ -49,7 +59,7 @@ def load() -> Dataset:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the experiment."""
     flags = training_parser("digits", __doc__, RECIPES).parse_args(arguments)
-    run(load(), RECIPES[flags.model], flags)
+    run(load_data(), RECIPES[flags.model], flags)
 
 
 if __name__ == "__main__":

@@ -13,14 +13,12 @@ import jax
 import numpy as np
 from flax import nnx
 
-from experiments import _command
-from experiments._catalogue import BENCHMARKS
-from experiments._data import Dataset
-from experiments._recipe import Recipe
-from experiments._tuning import compiler_options
-from lexjax.training import Model
-from lexjax.training._rows import take, training_rows
-from lexjax.training._step import Tally, initial_state, make_step
+from experiments._data.dataset import Dataset
+from experiments._networks.cpu import compiler_options
+from experiments._networks.recipe import Recipe
+from experiments._runs import command
+from experiments._runs.catalogue import BENCHMARKS
+from lexjax.training import Model, Tally, initial_state, make_step, take, training_rows
 
 
 def step_losses(dataset: Dataset, recipe: Recipe, steps: int, batch_size: int) -> list[list[float]]:
@@ -57,7 +55,7 @@ def summary(losses: Sequence[Sequence[float]]) -> dict[str, Any]:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the check. It ends with status 1 if a loss did not fall."""
     parser = argparse.ArgumentParser(prog="python -m experiments.first_steps", description=__doc__)
-    add, count, path = parser.add_argument, _command.positive_int, _command.user_path
+    add, count, path = parser.add_argument, command.positive_int, command.user_path
     add("dataset", choices=BENCHMARKS)
     add("--model", nargs="+", help="default: all of the data set's")
     add("--data-dir", type=path, metavar="DIR", help="as for the data set's own command")
@@ -71,12 +69,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             f"{flags.dataset} has no model {min(unknown)}; choose from {', '.join(recipes)}"
         )
 
-    dataset, all_fall = BENCHMARKS[flags.dataset].load(flags.data_dir), True
+    dataset, all_fall = BENCHMARKS[flags.dataset].load_data(flags.data_dir), True
     for name in flags.model or recipes:
         result = summary(step_losses(dataset, recipes[name], flags.steps, flags.batch_size))
         record = {"dataset": flags.dataset, "model": name, "steps": flags.steps}
-        record |= {"batch_size": flags.batch_size, **result, **_command.environment()}
-        _command.write_json(flags.out / f"{flags.dataset}-{name}.first-steps.json", record)
+        record |= {"batch_size": flags.batch_size, **result, **command.environment()}
+        command.write_json(flags.out / f"{flags.dataset}-{name}.first-steps.json", record)
         verdict = "falls" if result["falls"] else "DOES NOT FALL"
         first, last = sum(result["first"]), sum(result["last"])
         print(f"{flags.dataset} {name}: the loss {verdict}, {first:.2f} to {last:.2f}", flush=True)
@@ -86,4 +84,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    _command.run_training_command(main)
+    command.run_training_command(main)

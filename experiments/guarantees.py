@@ -17,11 +17,8 @@ import numpy as np
 from jax.lax import stop_gradient
 
 import lexjax
-from experiments._command import positive_int, run_command
-from lexjax._core.heads import Protect
-from lexjax._core.levelwise import plain_logits
-from lexjax._core.protection import slopes_at
-from lexjax._core.tables import format_table
+from experiments._runs.command import positive_int, run_command
+from lexjax._core import Protect, format_table, plain_logits, slopes_at
 
 TAX = lexjax.Taxonomy.from_paths(itertools.product(range(4), range(2), range(2)))
 WIDTH = 64

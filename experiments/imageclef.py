@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.preprocessing import StandardScaler
 
-from experiments import _command, _imageclef_svc
-from experiments._imageclef_data import SOURCE, TASKS, load
-from experiments._imageclef_plot import plot_trade_off
+from experiments._bench import imageclef_svc
+from experiments._bench.imageclef_plot import plot_trade_off
+from experiments._data.imageclef_files import SOURCE, TASKS, load
+from experiments._runs import command
 from lexjax import abstention
 from lexjax.abstention import Dataset
 
@@ -55,7 +56,7 @@ def run_task(train: Dataset, test: Dataset, *, svc: bool, seed: int) -> dict[str
     }
     if svc:
         start = time.perf_counter()
-        answers["binary SVC"], settings = _imageclef_svc.tuned_answers(
+        answers["binary SVC"], settings = imageclef_svc.tuned_answers(
             X, train.targets, X_test, tax, gammas=gammas, seed=seed
         )
         result["svc"] = {**settings, "seconds": time.perf_counter() - start}
@@ -89,7 +90,7 @@ def table(task: str, hamming: dict[str, float]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m experiments.imageclef", description=__doc__)
-    add, path = parser.add_argument, _command.user_path
+    add, path = parser.add_argument, command.user_path
     add("--data-dir", type=path, required=True, help=f"holds the ARFF files of {SOURCE}")
     add("--out", type=path, default="runs/imageclef", help="default: %(default)s")
     add("--task", choices=TASKS, help="run only this task")
@@ -106,10 +107,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         tasks[task] = {"published": PUBLISHED[task], **result}
         print(table(task, result["hamming"]), end="\n\n", flush=True)
         record = {"dataset": "imageclef", "seed": args.seed, "tasks": tasks}
-        _command.write_json(args.out / "metrics.json", record | _command.environment())
+        command.write_json(args.out / "metrics.json", record | command.environment())
     plot_trade_off(tasks, args.out / "abstention.png")
     print(f"Wrote metrics.json and abstention.png to {args.out}", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    _command.run_command(main)
+    command.run_command(main)

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from experiments import _peers_data
-from experiments._command import environment, positive_int, run_command, user_path, write_json
-from experiments._peers_models import NAMES, make_model
-from lexjax._core.tables import format_table
+from experiments._bench import peers_data
+from experiments._bench.peers_models import NAMES, make_model
+from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
+from lexjax._core import format_table
 
 KINDS = {"clinc150": "text", "imageclef": "table", "fashion_mnist": "pixels"}
 MAX_ERROR, SPLITS = 0.05, 30
@@ -26,7 +26,7 @@ Record = dict[str, Any]
 
 def measure(name: str, data: str, folder: Path, seed: int, every: int) -> Record:
     """Fit one model on one in `every` training rows, and score it on the test rows."""
-    task = _peers_data.load(KINDS[data], folder)
+    task = peers_data.load(KINDS[data], folder)
     rows = np.sort(np.random.default_rng(0).permutation(len(task.y))[::every])
     model = make_model(name, KINDS[data], seed)
     began = time.perf_counter()
@@ -53,7 +53,7 @@ def in_fresh_process(*job: Any) -> Record:
         return pool.submit(measure, *job).result()
 
 
-def _errors(model: Any, task: _peers_data.Task) -> Record:
+def _errors(model: Any, task: peers_data.Task) -> Record:
     """The share of wrong rows under `max_error`: as fitted, and calibrated on half of the test."""
 
     def error(rows: Any) -> float:
@@ -109,7 +109,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not folders:
         parser.error("name the folder of at least one data set; BUILD.md says where to get them")
     for data, folder in folders.items():  # What is missing shows now, and not minutes later.
-        _peers_data.load(KINDS[data], folder)
+        peers_data.load(KINDS[data], folder)
         make_model("hiclass", KINDS[data], 0)
 
     # A tenth of the rows shows how the time grows. The peers draw nothing at random that matters.

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments import _pretrained_images as images
-from experiments import _pretrained_texts as texts
-from experiments._command import environment, positive_int, run_command, user_path, write_json
-from lexjax._core.tables import format_table
+from experiments._bench import pretrained_images as images
+from experiments._bench import pretrained_texts as texts
+from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
+from lexjax._core import format_table
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

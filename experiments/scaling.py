@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 import lexjax
-from experiments._command import environment, positive_int, run_command
-from lexjax._core.tables import format_table
+from experiments._runs.command import environment, positive_int, run_command
+from lexjax._core import format_table
 
 ROWS, WIDTH, REPEATS = 128, 64, 15
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from experiments import _command, _plots
-from experiments._ablation_tables import effects_table
-from experiments._catalogue import BENCHMARKS
-from experiments._gathering import Record, Records, departures, gather
-from experiments._markdown import fill_page, markdown_table
-from experiments._table import joined
+from experiments._runs import command, plots
+from experiments._runs.ablation_tables import effects_table
+from experiments._runs.catalogue import BENCHMARKS
+from experiments._runs.gathering import Record, Records, departures, gather
+from experiments._runs.markdown import fill_page, markdown_table
+from experiments._runs.table import joined
 
 _COLUMNS = ["accuracy 1 / 2 / 3", "coherency 1v2 / 2v3 / 1v3", "epochs", "seconds", "parameters"]
 
@@ -87,7 +87,7 @@ def _first_steps(checks: list[Record]) -> str:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Print the tables, and draw the curves."""
     parser = argparse.ArgumentParser(prog="python -m experiments.tables", description=__doc__)
-    add, path = parser.add_argument, _command.user_path
+    add, path = parser.add_argument, command.user_path
     add("runs", nargs="*", type=path, default=[path("runs")], metavar="DIR", help="default: runs")
     add("--out", type=path, default="runs", metavar="DIR", help="for the curves; default: runs")
     add("--page", type=path, metavar="FILE", help="a Markdown page whose marked tables to replace")
@@ -98,7 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for dataset in BENCHMARKS:
         if runs := reproductions(dataset, records):
             curves[dataset] = flags.out / f"{dataset}-curves.png"
-            _plots.plot_side_by_side(runs, curves[dataset])
+            plots.plot_side_by_side(runs, curves[dataset])
     print(*(f"## {name}\n\n{table}" for name, table in tables.items()), sep="\n\n")
     for dataset, file in curves.items():
         print(f"\nThe curves of {dataset} are in {file}")
@@ -110,4 +110,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    _command.run_command(main)
+    command.run_command(main)

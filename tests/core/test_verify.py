@@ -6,7 +6,7 @@ from flax import nnx
 
 import lexjax
 from experiments import digits
-from experiments._networks import Network
+from experiments._networks.paper import Network
 from lexjax.training import Model, fit
 from tests.faults import FAULTS
 from tests.oracle import ACTIVATIONS, Oracle
@@ -81,7 +81,7 @@ def test_each_planted_fault_fails(fault):
 
 
 def test_the_trained_digits_model_passes_and_every_fault_fails_on_it():
-    dataset, recipe, rngs = digits.load(), digits.RECIPES["mlp"], nnx.Rngs(0)
+    dataset, recipe, rngs = digits.load_data(), digits.RECIPES["mlp"], nnx.Rngs(0)
     x, y, tax = dataset.train.images, dataset.labels(dataset.train), dataset.tax
     network = Network(recipe.trunk(x.shape[1:], rngs=rngs), tax, rngs=rngs)
     optimizer = recipe.optimizer(len(x))

@@ -6,15 +6,16 @@ import pytest
 from scipy import stats
 
 import lexjax
-from experiments import _ablation_tasks, ablation, digits
-from experiments._ablation_tables import effects_table, interval
-from experiments._ablation_tasks import TASKS, Rows, labels_for
-from experiments._ablation_training import VARIANTS, make_trainer
+from experiments import ablation, digits
+from experiments._runs import ablation_tasks
+from experiments._runs.ablation_tables import effects_table, interval
+from experiments._runs.ablation_tasks import TASKS, Rows, labels_for
+from experiments._runs.ablation_training import VARIANTS, make_trainer
 
 
 @pytest.fixture(scope="module")
 def rows():
-    dataset = digits.load()
+    dataset = digits.load_data()
     return Rows(dataset.tax, dataset.train.images, dataset.labels(dataset.train))
 
 
@@ -88,7 +89,7 @@ def test_the_variants_train_differently(rows):
 
 
 def test_imageclefs_rows_keep_their_paths(public_data):
-    rows = _ablation_tasks._imageclef(public_data / "imageclef")
+    rows = ablation_tasks._imageclef(public_data / "imageclef")
     file = lexjax.abstention.read_arff(public_data / "imageclef" / "ImCLEF07A_Train.arff")
     assert rows.tax.sizes == (8, 25, 63)
     assert np.array_equal(np.nonzero(file.targets)[1].reshape(-1, 3), rows.y + np.array([0, 8, 33]))

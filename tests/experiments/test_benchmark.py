@@ -6,10 +6,9 @@ import pytest
 from flax import nnx
 
 import lexjax
-from experiments import _benchmark_suites as suites
-from experiments import _benchmark_work as work
 from experiments import benchmark
-from experiments._benchmark_timing import Work, race, ratio
+from experiments._bench import suites, work
+from experiments._bench.timing import Work, race, ratio
 from lexjax.training import Model
 
 TAX = work.tree_of_sizes((2, 3, 5))
@@ -50,7 +49,7 @@ def test_ratios_pair_the_times_of_each_round():
 
 
 def test_methods_take_turns(monkeypatch):
-    monkeypatch.setattr("experiments._benchmark_timing._TURN_SECONDS", 0)
+    monkeypatch.setattr("experiments._bench.timing._TURN_SECONDS", 0)
     calls = []
     race({name: Work(lambda name=name: calls.append(name)) for name in "abc"}, rows=1, rounds=4)
     assert [sorted(calls[i : i + 6]) for i in range(6, len(calls), 6)] == [list("aabbcc")] * 4

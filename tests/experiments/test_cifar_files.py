@@ -1,6 +1,6 @@
 import pytest
 
-from experiments._cifar_files import read_cifar10, read_cifar100
+from experiments._data.cifar_files import read_cifar10, read_cifar100
 from tests.experiments.cifar_files import assert_whole, write_archive, write_cifar100, write_folder
 
 

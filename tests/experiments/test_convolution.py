@@ -6,8 +6,8 @@ import pytest
 from flax import nnx
 from scipy.signal import correlate
 
-from experiments import _convolution
-from experiments._layers import as_features
+from experiments._networks.cpu import winograd
+from experiments._networks.cpu.layers import as_features
 
 
 def _error(ours, exact):
@@ -16,7 +16,7 @@ def _error(ours, exact):
 
 # Whole tiles of the largest size; tiles that overhang, on unequal sides; a single pixel.
 @pytest.mark.parametrize("shape", [(16, 32), (15, 9), (1, 1)])
-@pytest.mark.parametrize("method", [_convolution.by_winograd, _convolution.by_patches])
+@pytest.mark.parametrize("method", [winograd.by_winograd, winograd.by_patches])
 def test_the_products_give_scipys_correlation(method, shape):
     random = np.random.default_rng(0)
     x, kernel = random.normal(size=(*shape, 2, 8)), random.normal(size=(3, 3, 8, 3))
@@ -36,7 +36,7 @@ def test_the_layer_equals_flaxs_in_value_and_gradient(inputs):
 
         return jax.tree.leaves(jax.jit(jax.value_and_grad(loss, (0, 1)))(layer, images))
 
-    ours = _convolution.convolution(inputs, 4, rngs=nnx.Rngs(0))
+    ours = winograd.convolution(inputs, 4, rngs=nnx.Rngs(0))
     theirs = nnx.Conv(inputs, 4, (3, 3), rngs=nnx.Rngs(0))
     errors = map(
         _error,
@@ -49,7 +49,7 @@ def test_the_layer_equals_flaxs_in_value_and_gradient(inputs):
 @pytest.mark.parametrize(("setting", "value"), [("default_backend", "gpu"), ("device_count", 2)])
 def test_only_a_single_cpu_does_without_xlas_convolution(setting, value, monkeypatch):
     x = np.random.default_rng(0).normal(size=(4, 5, 2, 8)).astype("f4")
-    layer = _convolution.convolution(8, 4, rngs=nnx.Rngs(0))
+    layer = winograd.convolution(8, 4, rngs=nnx.Rngs(0))
     on_a_cpu = layer(x)
     assert "conv_general_dilated" not in str(jax.make_jaxpr(lambda x: layer(x))(x))
     monkeypatch.setattr(jax, setting, lambda: value)

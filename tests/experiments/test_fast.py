@@ -9,8 +9,9 @@ import pytest
 from flax import nnx
 
 from experiments import digits
-from experiments._fast import FastRecipe, FastTrunk, flip_and_shift
+from experiments._networks.fast import FastRecipe, FastTrunk, flip_and_shift
 from lexjax.training import Model
+from tests.experiments.runs import assert_loads
 
 RECIPE = FastRecipe(trunk=functools.partial(FastTrunk, channels=[32]), epochs=4, shift=1)
 
@@ -47,11 +48,13 @@ def test_the_smoothed_loss_is_optaxs(tax):
 
 
 def test_an_image_and_its_mirror_image_get_one_answer():
-    dataset = digits.load().limited(20, 5)
+    dataset = digits.load_data().limited(20, 5)
     model = Model.from_nnx(RECIPE.network(dataset, dtype="float32", rngs=nnx.Rngs(0)))
     images, mirrored = dataset.test.images, dataset.test.images[:, :, ::-1]
-    assert not np.allclose(model(images)[-1], model(mirrored)[-1], atol=1e-3)
-    np.testing.assert_allclose(*(RECIPE.logits(model, x)[-1] for x in (images, mirrored)))
+    training = jax.jit(functools.partial(model.apply, train=True, key=None))
+    plain = [training(model.params, model.state, x)[0][-1] for x in (images, mirrored)]
+    assert not np.allclose(*plain, atol=1e-3)
+    np.testing.assert_allclose(model(images)[-1], model(mirrored)[-1], atol=1e-6)
 
 
 def test_it_learns_and_its_cycle_cannot_be_stretched(tmp_path, monkeypatch):
@@ -60,5 +63,6 @@ def test_it_learns_and_its_cycle_cannot_be_stretched(tmp_path, monkeypatch):
     flags = ["--model", "fast", "--out", str(tmp_path)]
     digits.main(flags)
     assert min(json.loads((tmp_path / "metrics.json").read_text())["decoded"]["accuracy"]) > 0.75
+    assert_loads(digits, tmp_path, digits.load_data())
     with pytest.raises(ValueError, match="epochs_of_the_cycle was 4 and is now 5"):
         digits.main([*flags, "--resume", "--epochs", "5"])

@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from experiments._idx_files import read_fashion_mnist
+from experiments._data.idx_files import read_fashion_mnist
 from tests.experiments.idx_files import CLASSES, IMAGES, idx, write_folder
 
 

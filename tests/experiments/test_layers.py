@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from experiments._layers import BatchNorm, as_features, flatten, pool
+from experiments._networks.cpu.layers import BatchNorm, as_features, flatten, pool
 from lexjax.training import Model
 
 
@@ -33,18 +33,3 @@ def test_batch_norm_equals_flaxs(train, use_scale):
         return jax.jit(jax.value_and_grad(loss, (0, 1), has_aux=True))(params, x)
 
     chex.assert_trees_all_close(results(BatchNorm), results(nnx.BatchNorm), atol=1e-5)
-
-
-def test_pooling_within_batch_norm_equals_pooling_after_it():
-    x = np.random.default_rng(0).normal(size=(6, 5, 2, 3)).astype("f4")
-
-    def results(apply):
-        def loss(x, scale):
-            norm = BatchNorm(3, rngs=nnx.Rngs(0))
-            norm.scale[...] = scale
-            return jnp.sin(apply(norm, x)).sum()
-
-        return jax.jit(jax.value_and_grad(loss, (0, 1)))(x, jnp.array([-1.5, 0.5, 2.0]))
-
-    after = results(lambda norm, x: pool(norm(x)))
-    chex.assert_trees_all_close(results(lambda norm, x: norm(x, pooled=True)), after, atol=1e-4)

@@ -1,17 +1,20 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from flax import nnx
 
-from experiments import _tuning
-from experiments._networks import ConvTrunk, Network
+from experiments._networks.cpu import settings
+from experiments._networks.layers import PIXELS_FIRST, USUAL
+from experiments._networks.paper import ConvTrunk, Network
 from lexjax.training import Model
 from tests.trees import even_tree
 
 
-def test_a_trunk_equals_flaxs_layers_and_keeps_the_places_that_checkpoints_name():
+@pytest.mark.parametrize("layers", [USUAL, PIXELS_FIRST], ids=["usual", "pixels first"])
+def test_a_trunk_equals_flaxs_layers_and_keeps_the_places_that_checkpoints_name(layers):
     images = np.random.default_rng(0).integers(256, size=(4, 8, 12, 3), dtype=np.uint8)
-    trunk = ConvTrunk((8, 12, 3), channels=[8, 4], width=5, rngs=nnx.Rngs(0))
+    trunk = ConvTrunk((8, 12, 3), channels=[8, 4], width=5, layers=layers, rngs=nnx.Rngs(0))
 
     def by_flax(trunk, images):
         x = images / 127.5 - 1
@@ -44,11 +47,11 @@ def test_the_tuned_bfloat16_gradient_is_near_the_plain_float32_one():
 
     plain, tuned = (
         gradient("float32", None),
-        gradient("bfloat16", _tuning.compiler_options("bfloat16")),
+        gradient("bfloat16", settings.compiler_options("bfloat16")),
     )
     assert 1e-4 < np.linalg.norm(tuned - plain) / np.linalg.norm(plain) < 0.1
 
 
 def test_an_option_that_xla_does_not_know_is_told_apart():
-    assert _tuning._is_known("xla_cpu_enable_fast_math", False)
-    assert not _tuning._is_known("xla_cpu_no_such_option", False)
+    assert settings._is_known("xla_cpu_enable_fast_math", False)
+    assert not settings._is_known("xla_cpu_no_such_option", False)

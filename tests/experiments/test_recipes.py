@@ -11,10 +11,10 @@ import pytest
 from flax import nnx
 
 import lexjax
-from experiments import _convolution, digits
-from experiments._bcnn import BranchNetwork
-from experiments._catalogue import BENCHMARKS
-from experiments._data import Dataset, Split
+from experiments import digits
+from experiments._networks import layers
+from experiments._networks.bcnn import BranchNetwork
+from experiments._runs.catalogue import BENCHMARKS
 from lexjax.training import Model, fit
 
 
@@ -39,12 +39,10 @@ def test_the_networks_have_the_papers_parameter_counts(dataset, model, count):
 
 def forward_operations(benchmark, recipe):
     """XLA's count for one image."""
-    blank = Split(np.zeros((1, *benchmark.image_shape), np.uint8), np.zeros(1, int))
-    dataset = Dataset("blank", benchmark.paths, blank, blank)
-    network = nnx.eval_shape(lambda: recipe.network(dataset, dtype="float32", rngs=nnx.Rngs(0)))
+    network = recipe.outline(benchmark.blank)
     graph, state = nnx.split(network)
-    forward = jax.jit(lambda state, x: nnx.merge(graph, state, copy=True)(x))
-    return forward.lower(state, blank.images).cost_analysis()["flops"]
+    forward = jax.jit(lambda state, x: nnx.merge(graph, state, copy=True).trunk(x))
+    return forward.lower(state, benchmark.blank.train.images).cost_analysis()["flops"]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +50,7 @@ def forward_operations(benchmark, recipe):
 )
 def test_fast_costs_less_than_the_papers_cheapest_recipe(dataset, rival, monkeypatch):
     # For a single image, Winograd's count would be mostly that of the kernels' transforms.
-    monkeypatch.setattr(_convolution, "by_winograd", _convolution.directly)
+    monkeypatch.setattr(layers, "PIXELS_FIRST", layers.USUAL)
     benchmark = BENCHMARKS[dataset]
     recipes = benchmark.recipes["fast"], benchmark.recipes[rival]
     fast, papers = (recipe.epochs * forward_operations(benchmark, recipe) for recipe in recipes)
@@ -69,7 +67,7 @@ def test_the_rate_drops_on_the_first_step_of_epoch_9():
 @pytest.mark.parametrize("dataset", BENCHMARKS)
 def test_the_trees_are_the_published_ones(public_data, dataset):
     _, *rows = csv.reader((public_data / "trees" / f"{dataset}.csv").read_text().splitlines())
-    assert [tuple(row[1:]) for row in rows] == list(BENCHMARKS[dataset].paths)
+    assert [tuple(row[1:]) for row in rows] == list(BENCHMARKS[dataset].blank.paths)
 
 
 def test_a_bcnn_follows_its_weighted_loss_as_the_weights_change_within_one_compiled_step():
@@ -78,7 +76,7 @@ def test_a_bcnn_follows_its_weighted_loss_as_the_weights_change_within_one_compi
     )
     recipe = BENCHMARKS["cifar10"].recipes["bcnn"]
     recipe = dataclasses.replace(recipe, trunk=trunk, changes=(2, 4, 5))
-    dataset = digits.load().limited(16, None)
+    dataset = digits.load_data().limited(16, None)
     x, y, tax = dataset.train.images, dataset.labels(dataset.train), dataset.tax
     network = recipe.network(dataset, dtype="float32", rngs=nnx.Rngs(0))
     for _, layer in nnx.iter_graph(network):

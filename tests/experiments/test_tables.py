@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from experiments import tables
-from experiments._gathering import departures, gather
-from experiments._markdown import fill_page
+from experiments._runs.gathering import departures, gather
+from experiments._runs.markdown import fill_page
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {

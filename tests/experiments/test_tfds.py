@@ -8,7 +8,8 @@ import threading
 import numpy as np
 import pytest
 
-from experiments import _tfds, fashion_mnist
+from experiments import fashion_mnist
+from experiments._data.tfds import load
 from tests.experiments import idx_files
 from tests.experiments.cifar_files import assert_whole, write_archive, write_cifar100
 
@@ -41,9 +42,9 @@ def stop(server):
 
 
 def test_one_download_gives_the_official_files_in_their_order(server, capsys):
-    assert_whole(*_tfds.load("cifar10"))
+    assert_whole(*load("cifar10"))
     stop(server)
-    assert_whole(*_tfds.load("cifar10"))
+    assert_whole(*load("cifar10"))
     assert not capsys.readouterr().out
 
 
@@ -51,29 +52,35 @@ def test_a_copy_that_another_program_prepared(server, tmp_path):
     tfds = sys.modules["tensorflow_datasets"]
     tfds.builder("cifar10", data_dir=tmp_path / "tfds").download_and_prepare()
     stop(server)
-    assert_whole(*_tfds.load("cifar10"))
+    assert_whole(*load("cifar10"))
+
+
+def test_a_system_without_array_record(server, monkeypatch):
+    for name in ["array_record", *(name for name in sys.modules if "array_record." in name)]:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert_whole(*load("cifar10"))
 
 
 def test_cifar100(server, tmp_path):
     write_cifar100(tmp_path / "site")
-    assert_whole(*_tfds.load("cifar100"), first_class=90)
+    assert_whole(*load("cifar100"), first_class=90)
 
 
 def test_fashion_mnist_is_the_same_either_way(server, tmp_path, monkeypatch):
     for size in ("_TRAIN_EXAMPLES", "_TEST_EXAMPLES"):
         monkeypatch.setattr(f"tensorflow_datasets.image_classification.mnist.{size}", 12)
-    files = fashion_mnist.load(idx_files.write_folder(tmp_path / "site"))
-    download = fashion_mnist.load(None)
+    files = fashion_mnist.load_data(idx_files.write_folder(tmp_path / "site"))
+    download = fashion_mnist.load_data(None)
     np.testing.assert_equal((download.train, download.test), (files.train, files.test))
 
 
 def test_no_network(server):
     stop(server)
     with pytest.raises(OSError, match=r"Check the network.*--data-dir"):
-        _tfds.load("cifar10")
+        load("cifar10")
 
 
 def test_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
     with pytest.raises(ImportError, match=r"pip install '\.\[tfds\]'.*--data-dir"):
-        _tfds.load("cifar10")
+        load("cifar10")

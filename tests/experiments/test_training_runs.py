@@ -8,13 +8,10 @@ import pytest
 from PIL import Image
 
 from experiments import cifar10, digits, fashion_mnist, first_steps
-from experiments._command import run_command
+from experiments._runs.command import run_command
 from tests.experiments.cifar_files import write_archive
 from tests.experiments.idx_files import write_folder
-
-
-def metrics_in(folder):
-    return json.loads((folder / "metrics.json").read_text())
+from tests.experiments.runs import assert_loads, metrics_in
 
 
 def files_in(folder):
@@ -46,6 +43,21 @@ def test_digits_learns_and_records_its_run(first_run):
     assert [record["audit"]["rows"] for record in metrics["history"]] == [64] * 3
     for name in ("loss", "accuracy", "audit"):
         assert np.asarray(Image.open(first_run / f"{name}.png")).std() > 0
+
+
+def test_a_run_loads_with_its_accuracy(first_run):
+    assert_loads(digits, first_run, digits.load_data())
+
+
+def test_folders_that_cannot_be_loaded(out):
+    with pytest.raises(ValueError, match=r"Load it with experiments\.digits\.load"):
+        cifar10.load(out)
+    (out / "metrics.json").write_text("{")
+    with pytest.raises(ValueError, match=r"is damaged.*--resume"):
+        digits.load(out)
+    (out / "weights.safetensors").unlink()
+    with pytest.raises(FileNotFoundError, match=r"holds no weights\.safetensors.*--resume"):
+        digits.load(out)
 
 
 def test_a_resumed_run_equals_an_unbroken_one_and_a_new_run_keeps_the_old(first_run, out):
@@ -89,14 +101,14 @@ def test_cifar10_prints_the_papers_row_beside_its_own(tmp_path, capsys):
 
 
 def test_validation_scores_held_out_training_rows_and_never_the_test_set(tmp_path, monkeypatch):
-    dataset = digits.load()
+    dataset = digits.load_data()
     held = dataset.held_out(300)
     rows = [sorted(map(bytes, split.images)) for split in (held.train, held.test, dataset.train)]
     assert (len(rows[1]), sorted(rows[0] + rows[1])) == (300, rows[2])
     with pytest.raises(ValueError, match="Hold out fewer"):
         dataset.held_out(len(dataset.train.classes))
 
-    monkeypatch.setattr(digits, "load", lambda: dataclasses.replace(dataset, test=None))
+    monkeypatch.setattr(digits, "load_data", lambda: dataclasses.replace(dataset, test=None))
     digits.main(["--epochs", "1", "--validate", "300", "--out", str(tmp_path)])
     assert metrics_in(tmp_path)["settings"].items() >= {("train_size", 1047), ("validate", 300)}
 
@@ -118,6 +130,7 @@ def test_a_bcnn_trains_on_fashion_mnist_and_has_no_heads_to_audit(tmp_path, monk
     fashion_mnist.main([*flags, "--epochs", "1"])
     assert "99.77 / 96.31 / 93.23" in capsys.readouterr().out
     assert metrics_in(tmp_path)["settings"]["loss_weights"]["35"] == [0, 0, 1]
+    assert_loads(fashion_mnist, tmp_path, fashion_mnist.load_data(write_folder(tmp_path / "again")))
     with pytest.raises(ValueError, match="no lex heads"):
         fashion_mnist.main([*flags, "--audit"])
 
@@ -126,7 +139,7 @@ def test_the_check_of_the_first_steps_tells_learning_from_unlearning(tmp_path, m
     learns = digits.RECIPES["mlp"]
     recipes = {"learns": learns, "unlearns": dataclasses.replace(learns, rates={1: -1e-3})}
     benchmark = first_steps.BENCHMARKS["cifar10"]
-    benchmark = benchmark._replace(load=lambda _: digits.load(), recipes=recipes)
+    benchmark = benchmark._replace(load_data=lambda _: digits.load_data(), recipes=recipes)
     monkeypatch.setitem(first_steps.BENCHMARKS, "cifar10", benchmark)
     with pytest.raises(SystemExit, match="1"):
         first_steps.main(["cifar10", "--batch-size", "24", "--out", str(tmp_path)])

@@ -15,7 +15,8 @@ import pytest
 from PIL import Image
 
 import lexjax
-from experiments import _pretrained_texts, pretrained
+from experiments import pretrained
+from experiments._bench import pretrained_texts
 from experiments.cifar10 import PATHS
 from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER
 from tests.cli import shop
@@ -30,7 +31,7 @@ WORDS = {"bell": "bike", "tyre": "bike", "door": "car", "mat": "car"}
 @pytest.fixture(autouse=True)
 def workplace(offline, tmp_path, monkeypatch):
     tiny.pose_as(DEFAULT_IMAGE_ENCODER, tiny.IMAGE)
-    tiny.pose_as(_pretrained_texts.ENCODER, tiny.TEXT)
+    tiny.pose_as(pretrained_texts.ENCODER, tiny.TEXT)
     monkeypatch.chdir(tmp_path)
 
 
@@ -99,7 +100,7 @@ def test_the_experiment_on_images(monkeypatch):
 
 def test_the_experiment_on_texts(monkeypatch):
     monkeypatch.setattr(lexjax, "LexClassifier", partial(lexjax.LexClassifier, epochs=3))
-    monkeypatch.setattr(_pretrained_texts, "MAX_ERRORS", [None, 0.2])
+    monkeypatch.setattr(pretrained_texts, "MAX_ERRORS", [None, 0.2])
     requests(range(40)).to_csv("train.csv")
     requests(range(40, 45)).to_csv("test.csv")
     write_strangers()

@@ -1,0 +1,41 @@
+"""The paper's three data sets, for the commands that go over all of them."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+from flax import nnx
+
+from experiments import cifar10, cifar100, fashion_mnist
+from experiments._data.dataset import Dataset
+from experiments._networks.recipe import Recipe
+
+
+class Benchmark(NamedTuple):
+    """A data set, its official sizes, and the accuracy that Noor et al. report for HD-CapsNet."""
+
+    title: str
+    load_data: Callable[[Path | None], Dataset]
+    recipes: Mapping[str, Recipe]
+    blank: Dataset
+    train_size: int
+    capsule_accuracy: tuple[float, ...]
+    test_size: int = 10_000
+
+    def parameters(self, model: str) -> int:
+        """The number of trained parameters of a network, found without building it."""
+        network = self.recipes[model].outline(self.blank)
+        return sum(leaf.size for leaf in jax.tree.leaves(nnx.state(network, nnx.Param)))
+
+
+def _benchmark(title: str, module: ModuleType, *facts: Any) -> Benchmark:
+    return Benchmark(title, module.load_data, module.RECIPES, module.BLANK, *facts)
+
+
+BENCHMARKS = {
+    "cifar10": _benchmark("CIFAR-10", cifar10, 50_000, (98.79, 94.28, 91.22)),
+    "cifar100": _benchmark("CIFAR-100", cifar100, 50_000, (86.93, 79.31, 66.38)),
+    "fashion_mnist": _benchmark("Fashion-MNIST", fashion_mnist, 60_000, (99.92, 97.79, 94.83)),
+}

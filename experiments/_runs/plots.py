@@ -1,0 +1,95 @@
+"""A run's curves by epoch."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from experiments._runs.command import write_file
+
+_Record = dict[str, Any]
+
+
+def plot_run(metrics: dict[str, Any], out: Path) -> None:
+    """Write loss.png, accuracy.png and, if any epoch was audited, audit.png."""
+    history = metrics["history"]
+    figures = {}
+    for name, draw in (("loss.png", _losses), ("accuracy.png", _accuracies)):
+        figures[name], ((axes,),) = _panels(1, 1)
+        draw(axes, history)
+    if audited := [record for record in history if "audit" in record]:
+        figures["audit.png"] = _audits(audited)
+    for name, figure in figures.items():
+        figure.suptitle(f"{metrics['dataset']}, {metrics['model']}")
+        write_file(out / name, figure.savefig)
+
+
+def plot_side_by_side(runs: list[_Record], file: Path) -> None:
+    """Write a row of loss and accuracy for each run, as in the paper's figures 13 to 18."""
+    figure, rows = _panels(len(runs), 2)
+    for run, row in zip(runs, rows, strict=True):
+        for axes, draw in zip(row, (_losses, _accuracies), strict=True):
+            draw(axes, run["history"])
+            axes.set_title(f"{run['dataset']}, {run['model']}")
+    write_file(file, figure.savefig)
+
+
+def _losses(axes: Axes, history: list[_Record]) -> None:
+    for level in range(len(history[0]["losses"])):
+        losses = [record["losses"][level] for record in history]
+        _curve(axes, history, losses, level, f"level {level + 1}")
+    axes.set(ylabel="training loss", ylim=(0, None))
+    axes.legend()
+
+
+def _accuracies(axes: Axes, history: list[_Record]) -> None:
+    for level in range(len(history[0]["losses"])):
+        for name in ("argmax", "decoded"):
+            values = [100 * record["test_accuracy"][name][level] for record in history]
+            _curve(axes, history, values, level, f"level {level + 1}, {name}", name == "decoded")
+    axes.set_ylabel("test accuracy (%)")
+    axes.legend(fontsize="small")
+
+
+def _audits(history: list[_Record]) -> Figure:
+    figure, ((changes, starved),) = _panels(1, 2)
+    changes.set_ylabel("change in the coarser loss\n(+1 undoes its own step)")
+    starved.set_ylabel("rows with no room (%)")
+    audits = [record["audit"] for record in history]
+    changes.axhline(0, color="black", linewidth=0.8)
+    for colour, pair in enumerate(audits[0]["plain"]):
+        for name in ("plain", "projected"):
+            label = "level {1} on {0}, {name}".format(*pair.split("v"), name=name)
+            values = [audit[name][pair] for audit in audits]
+            _curve(changes, history, values, colour, label, name == "plain")
+    for level in range(1, len(audits[0]["starved"])):
+        shares = [100 * audit["starved"][level] / audit["rows"] for audit in audits]
+        _curve(starved, history, shares, level, f"level {level + 1}", level % 2 == 0)
+    starved.set_ylim(-5, 105)
+    changes.legend(fontsize="small")
+    starved.legend(fontsize="small")
+    return figure
+
+
+def _panels(rows: int, columns: int) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(5.5 * columns + 1, 3 * rows + 1), dpi=130, layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False)
+    for axes in panels.flat:
+        axes.set_xlabel("epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(alpha=0.3)
+    return figure, panels
+
+
+def _curve(
+    axes: Axes,
+    history: list[_Record],
+    values: list[float],
+    colour: int,
+    label: str,
+    dashed: bool = False,
+) -> None:
+    epochs = [record["epoch"] for record in history]
+    axes.plot(epochs, values, "x--" if dashed else "o-", color=f"C{colour}", ms=4, label=label)
