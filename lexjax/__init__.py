@@ -5,12 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lexjax import abstention, linen, nnx, pretrained, training
+    from lexjax._answers import evaluate_top_paths
     from lexjax._answers.calibration import calibrate
     from lexjax._answers.coverage import coverage_curve
     from lexjax._answers.metrics import evaluate
     from lexjax._answers.predict import predict, top_paths
     from lexjax._answers.probabilities import level_probabilities, probabilities
     from lexjax._answers.temperature import apply_temperature, fit_temperature
+    from lexjax._core import (
+        conditional_log_softmax,
+        hierarchical_cross_entropy,
+        soft_label_loss,
+        true_gradients,
+    )
     from lexjax._core.alpha import Alpha
     from lexjax._core.audit import audit
     from lexjax._core.heads import init_heads, lex_heads
@@ -32,9 +39,12 @@ __all__ = [
     "apply_temperature",
     "audit",
     "calibrate",
+    "conditional_log_softmax",
     "coverage_curve",
     "evaluate",
+    "evaluate_top_paths",
     "fit_temperature",
+    "hierarchical_cross_entropy",
     "init_heads",
     "level_losses",
     "level_probabilities",
@@ -47,15 +57,22 @@ __all__ = [
     "pretrained",
     "probabilities",
     "project",
+    "soft_label_loss",
     "top_paths",
     "training",
     "transfer_heads",
+    "true_gradients",
     "verify",
 ]
 
 # Every name loads on first use, so that `lexjax --help` does not wait for JAX. The names that are
 # not here are subpackages.
 _MODULE_OF = {
+    "evaluate_top_paths": "_answers",
+    "true_gradients": "_core",
+    "soft_label_loss": "_core",
+    "hierarchical_cross_entropy": "_core",
+    "conditional_log_softmax": "_core",
     "Alpha": "_core.alpha",
     "LexClassifier": "_estimator.classifier",
     "Taxonomy": "_taxonomy.tree",

@@ -7,10 +7,11 @@ import lexjax
 
 NAMES = {
     lexjax: """
-        Alpha LexClassifier Taxonomy abstention apply_temperature audit calibrate coverage_curve
-        evaluate fit_temperature init_heads level_losses level_probabilities lex_heads lex_split
-        lex_value_and_grad linen nnx predict pretrained probabilities project top_paths training
-        transfer_heads verify""",
+        Alpha LexClassifier Taxonomy abstention apply_temperature audit calibrate
+        conditional_log_softmax coverage_curve evaluate evaluate_top_paths fit_temperature
+        hierarchical_cross_entropy init_heads level_losses level_probabilities lex_heads lex_split
+        lex_value_and_grad linen nnx predict pretrained probabilities project soft_label_loss
+        top_paths training transfer_heads true_gradients verify""",
     lexjax.abstention: """
         AbstainingKernelRidge Dataset decode h_loss ha_loss node_paths node_scores node_vectors
         node_weights read_arff reject_loss""",

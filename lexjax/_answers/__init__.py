@@ -2,7 +2,7 @@
 
 from lexjax._answers.calibration import calibrate, conformal_threshold, path_scores
 from lexjax._answers.coverage import coverage_curve
-from lexjax._answers.metrics import contradictions, evaluate, weighted_f1
+from lexjax._answers.metrics import contradictions, evaluate, evaluate_top_paths, weighted_f1
 from lexjax._answers.predict import Rule, chosen_paths, predict, top_paths
 from lexjax._answers.probabilities import (
     checked_probabilities,
@@ -11,23 +11,3 @@ from lexjax._answers.probabilities import (
     sum_upward,
 )
 from lexjax._answers.temperature import apply_temperature, fit_temperature
-
-__all__ = [
-    "Rule",
-    "apply_temperature",
-    "calibrate",
-    "checked_probabilities",
-    "chosen_paths",
-    "conformal_threshold",
-    "contradictions",
-    "coverage_curve",
-    "evaluate",
-    "fit_temperature",
-    "level_probabilities",
-    "path_scores",
-    "predict",
-    "probabilities",
-    "sum_upward",
-    "top_paths",
-    "weighted_f1",
-]

@@ -13,7 +13,7 @@ from lexjax._answers.metrics import as_tables, contradictions
 from lexjax._answers.predict import Rule, chosen_paths
 from lexjax._answers.probabilities import checked_probabilities
 from lexjax._base import warn
-from lexjax._core.numerics import is_traced
+from lexjax._core import is_traced
 from lexjax._taxonomy import UNKNOWN, Taxonomy, checked_labels
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lexjax._core import tree_distances
 from lexjax._taxonomy import (
     OFF_TREE,
     UNKNOWN,
@@ -13,6 +14,7 @@ from lexjax._taxonomy import (
     checked_columns,
     checked_labels,
     node_indices,
+    with_ancestors,
 )
 
 _Columns = NDArray[np.int32]
@@ -78,6 +80,42 @@ def evaluate(
         judged = guessed_nodes[y != UNKNOWN]
         scores["per_node"] = _node_table(true_nodes, judged, true_nodes[shared], tax)
     return scores
+
+
+def evaluate_top_paths(y: ArrayLike, paths: ArrayLike, tax: Taxonomy) -> dict[str, Any]:
+    """Score k answers a row by the measures of Bertinetto et al., "Making Better Mistakes" (2020).
+
+    Args:
+        y: Labels `[..., depth]`, from `tax.encode`.
+        paths: `[..., k, depth]`, from `top_paths`.
+        tax: The tree.
+
+    Returns:
+        accuracy: Per level, the rows with a right answer among their k, of those whose truth is
+            known there. The last is the usual top-k accuracy.
+        distance: Over the k answers of completely labelled rows, the mean height of the lowest
+            node that the answer and the label share. A right answer has 0.
+
+    >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
+    >>> paths = [tax.encode([("bike", "bell"), ("car", "door")])]
+    >>> evaluate_top_paths(tax.encode([("bike", "tyre")]), paths, tax)
+    {'accuracy': [1.0, 0.0], 'distance': 1.5}
+    """
+    y, paths = checked_labels(y, tax, "y"), checked_labels(paths, tax, "paths")
+    if paths.ndim != y.ndim + 1 or paths.shape[:-2] != y.shape[:-1]:
+        raise ValueError(
+            f"`y` has shape {list(y.shape)}, but `paths` has {list(paths.shape)}. Pass the first "
+            "result of top_paths for the same rows, which is [..., k, depth]."
+        )
+    y, paths = y.reshape(-1, 1, tax.depth), paths.reshape(-1, *paths.shape[-2:])
+    known, found = y[:, 0] != UNKNOWN, ((paths == y) & (y >= 0)).any(axis=1)
+    # A label that leaves the tree below a leaf shares that leaf, but the answer is still wrong.
+    distances = tree_distances(with_ancestors(y, tax), paths, tax)
+    distances = np.maximum(distances, contradictions(y, paths).any(axis=-1))[known[:, -1]]
+    return {
+        "accuracy": list(map(_share, found.sum(axis=0), known.sum(axis=0))),
+        "distance": _share(distances.sum(), distances.size),
+    }
 
 
 def weighted_f1(

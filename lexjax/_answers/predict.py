@@ -1,7 +1,7 @@
 """Answers that lie on the tree, and stop where the model is unsure."""
 
-import functools
-from typing import Literal
+import itertools
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 from lexjax._answers.probabilities import checked_probabilities, sum_upward
-from lexjax._base import check_count, check_number
+from lexjax._base import check_choice, check_count, check_number
+from lexjax._core import heights, rowwise
 from lexjax._taxonomy import UNKNOWN, Taxonomy
 
-Rule = Literal["lexicographic", "leaf"]
+Rule = Literal["lexicographic", "leaf", "distance"]
 
 
 def predict(
@@ -27,7 +28,9 @@ def predict(
         threshold: A probability, such as `calibrate` returns.
         rule: "lexicographic" takes the likeliest first-level node, then its likeliest child, and
             so on, which minimises the levels' error rates in order of priority. "leaf" takes the
-            likeliest leaf's path. Ties go to the first column.
+            likeliest leaf's path. "distance" takes the leaf with the least expected distance in
+            the tree, after Karthik et al., "No Cost Likelihood Manipulation at Test Time for
+            Making Better Mistakes in Deep Networks" (2021). Ties go to the first column.
 
     Returns:
         Columns like those of `tax.encode`, with -1 from where the answer stops.
@@ -43,11 +46,12 @@ def predict(
 
 
 def top_paths(
-    p: ArrayLike, tax: Taxonomy, *, k: int = 3
+    p: ArrayLike, tax: Taxonomy, *, k: int = 3, rule: Literal["leaf", "distance"] = "leaf"
 ) -> tuple[Int[Array, "... k depth"], Float[Array, "... k"]]:
-    """The `k` likeliest complete paths of each row, likeliest first, and their probabilities.
+    """The `k` best complete paths of each row, best first, and their probabilities.
 
-    A tree with fewer than `k` leaves gives them all.
+    They are the likeliest, or with `rule="distance"` those of least expected distance in the
+    tree. A tree with fewer than `k` leaves gives them all.
 
     >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
     >>> paths, chances = top_paths([0.125, 0.625, 0.25], tax, k=2)
@@ -55,31 +59,55 @@ def top_paths(
     ([('bike', 'tyre'), ('car', 'door')], [0.625, 0.25])
     """
     check_count("k", k, meaning="a number of paths")
-    chances, leaves = jax.lax.top_k(checked_probabilities(p, tax), min(int(k), len(tax.leaves)))
-    return _paths_to(leaves, tax), chances
+    check_choice("rule", rule, ("leaf", "distance"))
+    return _top_paths(checked_probabilities(p, tax), tax, k=min(int(k), tax.sizes[-1]), rule=rule)
 
 
-@functools.partial(jax.jit, static_argnames="rule")
 def chosen_paths(
     p: Float[Array, "... leaves"], tax: Taxonomy, rule: Rule
 ) -> tuple[Int[Array, "... depth"], Float[Array, "... depth"]]:
     """The complete path that `rule` takes, and the probability of each node on it."""
+    check_choice("rule", rule, get_args(Rule))
+    return _chosen_paths(p, tax, rule=rule)
+
+
+@rowwise
+def _top_paths(p: Array, tax: Taxonomy, *, k: int, rule: Rule) -> tuple[Array, Array]:
+    merits = _merits(p, tax, rule)
+    if jax.typeof(p).sharding.mesh.auto_axes:  # For top_k, XLA would gather every device's rows.
+        leaves = jnp.argsort(merits, descending=True)[..., :k]
+    else:
+        leaves = jax.lax.top_k(merits, k)[1]
+    return _paths_to(leaves, tax), jnp.take_along_axis(p, leaves, axis=-1)
+
+
+@rowwise
+def _chosen_paths(p: Array, tax: Taxonomy, *, rule: Rule) -> tuple[Array, Array]:
     levels = sum_upward(p, tax)
     if rule == "lexicographic":
         column = jnp.zeros(p.shape[:-1], jnp.int32)
         for level, parents in zip(levels, tax.parents, strict=True):
             is_child = jnp.broadcast_to(parents, level.shape) == column[..., None]
             column = jnp.argmax(jnp.where(is_child, level, -1), axis=-1).astype(jnp.int32)
-    elif rule == "leaf":
-        column = jnp.argmax(p, axis=-1)
     else:
-        raise ValueError(f"`rule` must be 'lexicographic' or 'leaf'; got {rule!r}.")
+        column = jnp.argmax(_merits(p, tax, rule), axis=-1)
     path = _paths_to(column, tax)
     confidence = jnp.concatenate(
         [jnp.take_along_axis(level, path[..., i : i + 1], -1) for i, level in enumerate(levels)], -1
     )
     finite = jnp.isfinite(levels[0]).all(axis=-1, keepdims=True)
     return path, jnp.where(finite, confidence, jnp.nan)
+
+
+def _merits(p: Float[Array, "... leaves"], tax: Taxonomy, rule: Rule) -> Float[Array, "... leaves"]:
+    """Each leaf's probability, or the root's height less the leaf's expected distance."""
+    if rule == "leaf":
+        return p
+    # If a node on the path is true, the distance falls from its parent's height to its own.
+    merits, drops = jnp.zeros_like(p[..., :1]), itertools.pairwise(heights(tax))
+    for level, parents, (above, own) in zip(sum_upward(p, tax), tax.parents, drops, strict=True):
+        merits = merits[..., parents] + level * jnp.broadcast_to(above[parents] - own, level.shape)
+    return merits
 
 
 def _paths_to(leaves: Int[Array, "..."], tax: Taxonomy) -> Int[Array, "... depth"]:

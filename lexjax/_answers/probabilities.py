@@ -10,8 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from lexjax._core.losses import checked_logits
-from lexjax._core.numerics import is_traced, working_dtype
+from lexjax._core import checked_logits, is_traced, rowwise, working_dtype
 from lexjax._taxonomy import Taxonomy
 
 _BLOCK = 1024  # Added one by one in float32, 100,000 children would be off by 1e-3.
@@ -34,7 +33,7 @@ def level_probabilities(p: ArrayLike, tax: Taxonomy) -> tuple[Float[Array, "... 
     return sum_upward(as_leaf_columns(p, tax), tax)
 
 
-@jax.jit
+@rowwise
 def sum_upward(p: Float[Array, "... leaves"], tax: Taxonomy) -> tuple[Float[Array, "... _"], ...]:
     """`level_probabilities` of an array that is known to fit the tree."""
     levels = [jnp.moveaxis(p, -1, 0)]

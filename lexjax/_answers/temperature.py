@@ -1,7 +1,6 @@
 """Temperature scaling: one number that makes probabilities softer or sharper."""
 
 import math
-import warnings
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,8 @@ from jaxtyping import Array, Float
 
 from lexjax._answers.calibration import held_out_rows
 from lexjax._answers.probabilities import as_floats, check_distributions
-from lexjax._base import check_number
-from lexjax._core.losses import agreeing_columns
+from lexjax._base import check_number, warn
+from lexjax._core import agreeing_columns
 from lexjax._taxonomy import Taxonomy
 
 _RANGE = 50.0  # Temperatures are sought from 1 / _RANGE to _RANGE.
@@ -40,10 +39,9 @@ def fit_temperature(p: ArrayLike, y: ArrayLike, tax: Taxonomy) -> float:
     agrees = np.asarray(agreeing_columns(jnp.asarray(y), tax)[-1])
     possible = np.any(agrees & (p > 0), axis=1)
     if not possible.all():
-        warnings.warn(
+        warn(
             f"In {np.sum(~possible)} of {len(y)} rows the label has probability 0, which no "
-            "temperature changes. They are left out.",
-            stacklevel=2,
+            "temperature changes. They are left out."
         )
     telling = possible & np.any(~agrees & (p > 0), axis=1)
     if not telling.any():
@@ -63,10 +61,9 @@ def fit_temperature(p: ArrayLike, y: ArrayLike, tax: Taxonomy) -> float:
     best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1e-6})
     if loss(bounds[0]) <= best.fun + 1e-12:
         # The likelihood grows without end, and would turn every probability into 0 or 1.
-        warnings.warn(
+        warn(
             "The model makes too few mistakes on these rows to show how sure it should be, so the "
-            "temperature stays 1. Hold out more rows, which were not used for training.",
-            stacklevel=2,
+            "temperature stays 1. Hold out more rows, which were not used for training."
         )
         return 1.0
     return math.exp(best.x)

@@ -3,6 +3,13 @@
 from lexjax._base import check_count, check_number
 from lexjax._core.alpha import Alpha
 from lexjax._core.audit import audit
+from lexjax._core.baselines import (
+    conditional_log_softmax,
+    hierarchical_cross_entropy,
+    soft_label_loss,
+)
+from lexjax._core.derivatives import true_gradients
+from lexjax._core.distances import heights, tree_distances
 from lexjax._core.heads import (
     Heads,
     Logits,
@@ -28,40 +35,7 @@ from lexjax._core.numerics import is_traced, working_dtype
 from lexjax._core.priority import lex_split, lex_value_and_grad
 from lexjax._core.projection import project
 from lexjax._core.protection import Activation, slopes_at
+from lexjax._core.sharding import rowwise
 from lexjax._core.tables import format_table
 from lexjax._core.transfer import transfer_heads
 from lexjax._core.verify import verify
-
-__all__ = [
-    "Activation",
-    "Alpha",
-    "Heads",
-    "Logits",
-    "Protect",
-    "agreeing_columns",
-    "agreement_loss",
-    "as_features",
-    "audit",
-    "cast_floats",
-    "check_count",
-    "check_heads",
-    "check_number",
-    "check_options",
-    "checked_logits",
-    "default_bias_init",
-    "default_kernel_init",
-    "format_table",
-    "init_heads",
-    "is_traced",
-    "level_losses",
-    "lex_heads",
-    "lex_split",
-    "lex_value_and_grad",
-    "plain_logits",
-    "project",
-    "slopes_at",
-    "smoothed_losses",
-    "transfer_heads",
-    "verify",
-    "working_dtype",
-]

@@ -200,6 +200,7 @@ class Alpha:
     def __pow__(self, exponent: int) -> Alpha:
         if not (isinstance(exponent, numbers.Real) and float(exponent).is_integer()):
             raise TypeError(
+                f"Powers of Alpha numbers are whole, since a series holds only whole powers of η. "
                 f"The exponent must be a fixed whole number; got {exponent!r:.60}. "
                 "For a real power p of a finite x, write (p * x.log()).exp()."
             )

@@ -83,12 +83,13 @@ def audit(
         A report that prints as a table.
     """
     with jax.default_matmul_precision("highest"):
-        features, pullback = jax.vjp(features_fn, params)
+        features, pullback = jax.vjp(lambda params: jnp.asarray(features_fn(params)), params)
         heads, k, y = checked_batch(heads, features, y, tax, "audit")
         check_options(tax, k.shape[-1], activation, protect)
 
         def in_weights(at_k: Any) -> np.ndarray:
-            (tree,) = pullback(jnp.asarray(at_k, features.dtype).reshape(features.shape))
+            at_k = np.asarray(at_k, features.dtype).reshape(features.shape)
+            (tree,) = jax.device_get(pullback(jax.device_put(at_k, features.sharding)))
             leaves = [leaf for leaf in jax.tree.leaves(tree) if leaf.dtype != jax.dtypes.float0]
             return np.concatenate([np.ravel(leaf) for leaf in leaves], dtype=float)
 

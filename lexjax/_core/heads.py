@@ -9,9 +9,11 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float
 
-from lexjax._base import check_count
+from lexjax._base import check_choice, check_count
+from lexjax._core.derivatives import wants_true_gradients
 from lexjax._core.priority import lex_split
 from lexjax._core.protection import Activation, protect_logits
+from lexjax._core.sharding import rowwise
 from lexjax._taxonomy import Taxonomy
 
 Heads = Sequence[Mapping[str, Any]]
@@ -66,6 +68,9 @@ def lex_heads(
     shared weights see `audit` and `lex_value_and_grad`. This is the LH-DNN of Fiaschi and
     Cococcioni, who project ρ(k) instead of k, which is the same for ReLU.
 
+    So these gradients are for training, and are not the derivatives of the logits. For saliency
+    and the like, see `true_gradients`.
+
     Args:
         heads: A head per level, from `init_heads`.
         k: `[..., width]`, the last shared layer before its activation.
@@ -88,18 +93,18 @@ def lex_heads(
     check_heads(heads, tax, k.shape[-1])
     check_options(tax, k.shape[-1], activation, protect)
 
+    true = wants_true_gradients()
     views: Sequence[Array] = [k] * tax.depth
-    if protect == "logits":
+    if protect == "logits" and not true:
         views = protect_logits(k, [jnp.asarray(head["kernel"]) for head in heads], activation)
     elif protect == "loss":
         views = lex_split(k, tax.depth)
 
     logits: list[Array] = []
     for head, view, parents in zip(heads, views, tax.parents, strict=True):
-        level = apply_head(head, view, activation)
-        if advantage and logits:
-            level = level + jax.lax.stop_gradient(logits[-1])[..., parents]
-        logits.append(level)
+        above = logits[-1] if advantage and logits else None
+        above = above if true else jax.lax.stop_gradient(above)
+        logits.append(apply_head(head, view, activation, above, parents))
     return tuple(logits)
 
 
@@ -116,16 +121,24 @@ def cast_floats(tree: Any, dtype: DTypeLike | None) -> Any:
     return tree if dtype is None else jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
 
 
-def apply_head(head: Mapping[str, Any], k: Array, activation: Activation) -> Array:
-    """One head's own logits."""
+def apply_head(
+    head: Mapping[str, Any], k: Array, activation: Activation, above: Array | None, parents: Any
+) -> Array:
+    """One head's logits. Each adds its parent's from `above`, if that is given."""
     z = k if activation is None else activation(k)
     if z.shape != k.shape:
         raise ValueError(
             f"`activation` must be elementwise, but turned shape {list(k.shape)} into "
             f"{list(z.shape)}. Apply it yourself, and pass activation=None."
         )
-    product = jnp.tensordot(z, head["kernel"], axes=1)
-    return product + jnp.broadcast_to(head["bias"], product.shape)
+    return _linear(z, head["kernel"], head["bias"], above, parents)
+
+
+@rowwise
+def _linear(z: Array, kernel: Array, bias: Array, above: Array | None, parents: Array) -> Array:
+    product = jnp.tensordot(z, kernel, axes=1)
+    own = product + jnp.broadcast_to(bias, product.shape)
+    return own if above is None else own + above[..., parents]
 
 
 def check_options(tax: Taxonomy, width: int, activation: Activation, protect: Protect) -> None:
@@ -134,8 +147,7 @@ def check_options(tax: Taxonomy, width: int, activation: Activation, protect: Pr
         raise TypeError(
             f"`activation` must be a function such as jax.nn.relu, or None; got {activation!r}."
         )
-    if protect not in ("logits", "loss", None):
-        raise ValueError(f"`protect` must be 'logits', 'loss' or None; got {protect!r}.")
+    check_choice("protect", protect, ("logits", "loss", None))
     protected = sum(tax.sizes[:-1])
     if protect == "logits" and width <= protected:
         raise ValueError(

@@ -22,6 +22,7 @@ def checked_batch(
     """The heads, features and labels with one batch axis, if there is something to measure."""
     if is_traced(heads, k, y):
         raise TypeError(f"`{caller}` makes a report on the host. Call it outside jit.")
+    heads, k = jax.device_get((heads, k))  # Off any mesh that they are sharded over.
     k = as_features(k)
     check_heads(heads, tax, k.shape[-1])
     y = checked_batch_labels(y, tax, k.shape[:-1])
@@ -41,10 +42,10 @@ def plain_logits(
     inherit: Callable[[Array], Array] | None,
 ) -> Logits:
     """The network with no projection. Each logit adds `inherit` of its parent's, if given."""
-    logits = [apply_head(head, k, activation) for head in heads]
-    if inherit is not None:
-        for level in range(1, tax.depth):
-            logits[level] += inherit(logits[level - 1])[..., tax.parents[level]]
+    logits: list[Array] = []
+    for head, parents in zip(heads, tax.parents, strict=True):
+        above = inherit(logits[-1]) if inherit and logits else None
+        logits.append(apply_head(head, k, activation, above, parents))
     return tuple(logits)
 
 

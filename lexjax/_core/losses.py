@@ -1,5 +1,6 @@
 """Each level's loss, for full and partial labels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,27 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
+from lexjax._base import check_number
 from lexjax._core.numerics import is_traced, working_dtype
-from lexjax._taxonomy import Taxonomy, check_label_layout, checked_labels, child_offsets
+from lexjax._core.sharding import rowwise
+from lexjax._taxonomy import (
+    IGNORED,
+    OFF_TREE,
+    Taxonomy,
+    check_label_layout,
+    checked_labels,
+    child_offsets,
+    with_ancestors,
+)
 
 
 def level_losses(
-    logits: Sequence[ArrayLike], y: ArrayLike, tax: Taxonomy, *, weights: ArrayLike | None = None
+    logits: Sequence[ArrayLike],
+    y: ArrayLike,
+    tax: Taxonomy,
+    *,
+    weights: ArrayLike | None = None,
+    smoothing: ArrayLike = 0.0,
 ) -> Float[Array, "depth"]:
     """Each level's mean over rows of −log of the softmax mass that agrees with the label.
 
@@ -23,50 +39,71 @@ def level_losses(
 
     Args:
         logits: One array `[..., size]` per level, from `lex_heads`.
-        y: `[..., depth]`, from `tax.encode`. A column that the tree lacks is an error, or under
-            `jit` a loss of NaN.
+        y: `[..., depth]`, from `tax.encode`; -100 is unknown, like -1. A label that the tree
+            lacks or contradicts is an error, or under `jit` a loss of NaN.
         tax: The tree.
         weights: `[...]`, to take a weighted mean of the rows.
+        smoothing: The share of each label to spread evenly over each level's columns: the label
+            smoothing of Szegedy et al., "Rethinking the Inception Architecture" (2016).
 
     >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])
     >>> logits = jnp.zeros((1, 2)), jnp.log(jnp.array([[0.2, 0.6, 0.2]]))
     >>> print(jnp.exp(-level_losses(logits, tax.encode(["bike"]), tax)).round(3))
     [0.5 0.8]
     """
+    check_number("smoothing", smoothing, lambda share: 0 <= share <= 1, "from 0 to 1")
     levels = checked_logits(logits, tax)
-    rows = levels[0].shape[:-1]
-    labels = checked_batch_labels(y, tax, rows)
-    dtype = working_dtype(*levels)
-    losses = jnp.stack(
-        [
-            agreement_loss(level.astype(dtype), agrees)
-            for level, agrees in zip(levels, agreeing_columns(labels, tax), strict=True)
-        ],
-        axis=-1,
-    )
-    outside = labels >= jnp.broadcast_to(np.array(tax.sizes, np.int32), labels.shape)
-    losses = jnp.where(outside, jnp.nan, losses).reshape(-1, tax.depth)
-    if weights is None:
-        return losses.sum(axis=0) / max(len(losses), 1)
-
-    weights = jnp.asarray(weights, dtype)
-    if weights.shape != rows:
-        raise ValueError(
-            f"`weights` has shape {list(weights.shape)}, but the logits have rows {list(rows)}. "
-            "Pass one weight per row."
-        )
-    weights, total = weights.reshape(-1, 1), weights.sum()
-    weighted = jnp.where(weights == 0, 0, losses) * weights
-    return weighted.sum(axis=0) / jnp.where(total == 0, 1, total)
+    labels = checked_batch_labels(y, tax, levels[0].shape[:-1])
+    losses, total = sum_over_rows(_label_losses(levels, labels, tax), weights)
+    if not is_traced(smoothing) and smoothing == 0:
+        return losses / total
+    uniform, _ = sum_over_rows(_uniform_losses(levels, labels), weights)
+    return (1 - smoothing) * (losses / total) + smoothing * uniform / total
 
 
 def smoothed_losses(
     logits: Sequence[Array], y: Array, weights: Array, *, tax: Taxonomy, smoothing: float
 ) -> Float[Array, "depth"]:
-    """`level_losses`, with a share `smoothing` of each label spread evenly over its level."""
-    uniform = jnp.stack([-jax.nn.log_softmax(level).mean(1) @ weights for level in logits])
-    labelled = level_losses(logits, y, tax, weights=weights)
-    return (1 - smoothing) * labelled + smoothing * uniform / weights.sum()
+    """`level_losses`, with the arguments in the order of `fit`'s `losses_fn`."""
+    return level_losses(logits, y, tax, weights=weights, smoothing=smoothing)
+
+
+@rowwise
+def _label_losses(levels: list[Array], y: Array, tax: Taxonomy) -> Float[Array, "... depth"]:
+    dtype = working_dtype(*levels)
+    pairs = zip(levels, agreeing_columns(y, tax), strict=True)
+    losses = [agreement_loss(level.astype(dtype), agrees) for level, agrees in pairs]
+    return nan_for_bad_labels(jnp.stack(losses, axis=-1), y, tax)
+
+
+@rowwise
+def _uniform_losses(levels: list[Array], y: Array) -> Float[Array, "... depth"]:
+    dtype = working_dtype(*levels)
+    losses = [-jax.nn.log_softmax(level.astype(dtype)).mean(axis=-1) for level in levels]
+    return jnp.where((y >= 0).any(axis=-1, keepdims=True), jnp.stack(losses, axis=-1), 0)
+
+
+def nan_for_bad_labels(losses: Float[Array, "... n"], y: Array, tax: Taxonomy) -> Array:
+    """`losses`, with NaN in the rows that `checked_labels` would refuse if it could see them."""
+    sizes = jnp.broadcast_to(np.array(tax.sizes, np.int32), y.shape)
+    on_path = (y < sizes) & (y == with_ancestors(y, tax))
+    fine = jnp.where(y >= 0, on_path, (y >= OFF_TREE) | (y == IGNORED))
+    return jnp.where(fine.all(axis=-1, keepdims=True), losses, jnp.nan)
+
+
+def sum_over_rows(losses: Float[Array, "... n"], weights: ArrayLike | None) -> tuple[Array, Any]:
+    """The weighted sum of the rows, and what to divide it by for their mean, which is never 0."""
+    rows, axes = losses.shape[:-1], range(losses.ndim - 1)
+    if weights is None:
+        return losses.sum(axes), max(math.prod(rows), 1)
+    weights = jnp.asarray(weights, losses.dtype)
+    if weights.shape != rows:
+        raise ValueError(
+            f"`weights` has shape {list(weights.shape)}, but the logits have rows {list(rows)}. "
+            "Pass one weight per row."
+        )
+    weights, total = weights[..., None], weights.sum()
+    return (jnp.where(weights == 0, 0, losses) * weights).sum(axes), jnp.where(total == 0, 1, total)
 
 
 def agreeing_columns(y: Int[Array, "... depth"], tax: Taxonomy) -> list[Bool[Array, "... _"]]:

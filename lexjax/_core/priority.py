@@ -6,11 +6,21 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._base import check_count
+from lexjax._core.derivatives import wants_true_gradients
 from lexjax._core.numerics import rank_tolerance, working_dtype
+from lexjax._core.sharding import (
+    across,
+    explicit_mesh,
+    rowwise,
+    sharded_like,
+    spec_of,
+    varying_axes,
+)
 
 # Orthogonal vectors `[n, ..., d]`, and one over their squared lengths, or 0 for a dropped one.
 _Block = tuple[Array, Array]
@@ -41,7 +51,7 @@ def lex_split(k: ArrayLike, levels: int) -> tuple[Float[Array, "... width"], ...
     check_count("levels", levels, meaning="the number of branches")
     if k.ndim == 0:
         raise ValueError("`k` must be [..., width], but is a scalar. Pass the shared features.")
-    return _split(k, int(levels))
+    return (k,) * levels if wants_true_gradients() else _split(k, int(levels))
 
 
 def lex_value_and_grad(
@@ -52,6 +62,9 @@ def lex_value_and_grad(
     With gᵢ the gradient of loss i, the direction is d = Σᵢ (gᵢ less its part in the span of
     g₁ … gᵢ₋₁), so ⟨d, g₁⟩ = ‖g₁‖² for any network and batch. That holds to first order for plain
     gradient steps; momentum and Adam bend the direction. It costs a backward pass per loss.
+
+    Sharded weights stay sharded. In `shard_map` the shards are parts of one model, whose losses
+    are the sums of the shards' losses, as for `jax.grad`.
 
     Args:
         losses_fn: Returns a vector or a sequence of scalar losses, most important first; or a
@@ -79,7 +92,9 @@ def lex_value_and_grad(
         chosen = [args[position] for position in positions]
         _check_differentiable(chosen)
         losses, pullback, aux = jax.vjp(losses_and_aux, *chosen, has_aux=True)
-        gradients = [pullback(pick) for pick in jnp.eye(len(losses), dtype=losses.dtype)]
+        # A cotangent must be sharded like the losses, which adding their zeros sees to.
+        picks = np.eye(len(losses), dtype=losses.dtype)
+        gradients = [pullback(jnp.zeros_like(losses) + pick) for pick in picks]
         direction = _tree_direction(gradients)
         value = (losses, aux) if has_aux else losses
         return value, direction[0] if isinstance(argnums, int) else direction
@@ -88,12 +103,14 @@ def lex_value_and_grad(
 
 
 def _direction(
-    gradients: Sequence[Float[Array, "... d"]], tolerance: float | Float[Array, "d"]
+    gradients: Sequence[Float[Array, "... d"]],
+    tolerance: float | Float[Array, "d"],
+    axes: tuple[Any, ...] = (),
 ) -> Float[Array, "... d"]:
     """The sum of each gradient less its part in the span of the earlier ones, row by row.
 
     A remainder under `tolerance` of its gradient is rounding, and is dropped. Entries of different
-    precision may each have their own.
+    precision may each have their own. The vectors may be spread over `axes` of a `shard_map`.
     """
     dtype = working_dtype(*gradients)
     parts: list[Array] = []
@@ -102,19 +119,20 @@ def _direction(
         gradient = residual = gradient.astype(dtype)
         removed = []  # The signed lengths of what is taken away.
         for vectors, inverses in 2 * basis:  # The second pass removes the rounding of the first.
-            overlaps = _dot(vectors, residual[None])
+            overlaps = _dot(vectors, residual[None], axes)
             residual = residual - jnp.sum(overlaps * inverses * vectors, axis=0)
             removed.append(overlaps * jnp.sqrt(inverses))
 
         # A confident row's gradient is so small that its square underflows.
-        shrink = _inverse_scale(residual)
+        shrink = _inverse_scale(residual, axes)
         vector = residual * shrink
-        squared = _dot(vector, vector)
+        squared = _dot(vector, vector, axes)
         if isinstance(tolerance, float):  # Pythagoras spares a pass over the gradient.
             lost = sum(jnp.sum((each * shrink[None]) ** 2, axis=0) for each in removed)
             rounding = tolerance**2 * (squared + lost)
         else:
-            rounding = _dot(*[gradient * tolerance * shrink] * 2)
+            noise = gradient * tolerance * shrink
+            rounding = _dot(noise, noise, axes)
         dropped = squared <= rounding
         parts.append(residual * (~dropped).astype(dtype))
 
@@ -125,35 +143,50 @@ def _direction(
     return functools.reduce(jnp.add, parts)
 
 
-def _dot(a: Array, b: Array) -> Array:
-    if a.shape[-1] > _MAX_RUNNING_SUM:
-        return jnp.sum(a * b, axis=-1, keepdims=True)
-    return jnp.vecdot(a, b, precision="highest")[..., None]
+def _dot(a: Array, b: Array, axes: tuple[Any, ...]) -> Array:
+    long = a.shape[-1] > _MAX_RUNNING_SUM
+    dot = jnp.sum(a * b, axis=-1) if long else jnp.vecdot(a, b, precision="highest")
+    return across(axes, jax.lax.psum, dot[..., None])
 
 
-def _inverse_scale(x: Float[Array, "... d"]) -> Float[Array, "... 1"]:
+def _inverse_scale(x: Float[Array, "... d"], axes: tuple[Any, ...]) -> Float[Array, "... 1"]:
     """One over the largest entry, kept finite and above zero. Multiplying beats dividing."""
     largest = jnp.max(jnp.abs(jax.lax.stop_gradient(x)), axis=-1, keepdims=True, initial=0)
-    tiny = jnp.finfo(x.dtype).tiny
+    largest, tiny = across(axes, jax.lax.pmax, largest), jnp.finfo(x.dtype).tiny
     return 1 / jnp.where(largest == 0, 1, jnp.clip(largest, tiny, 1 / tiny))
 
 
+@jax.jit
 def _tree_direction(gradients: Sequence[Any]) -> Any:
     """`_direction` of whole pytrees, each taken as one vector, in at least float32."""
+    if mesh := explicit_mesh(gradients):  # Each device works on its shards, and none is gathered.
+        specs = jax.tree.map(spec_of, gradients)
+        on_shards = jax.shard_map(
+            mesh=mesh, in_specs=(specs,), out_specs=specs[0], axis_names=set(mesh.explicit_axes)
+        )
+        return on_shards(_tree_direction)(gradients)
+
     leaves, structure = jax.tree.flatten(gradients[0])
-    dtype = working_dtype(*leaves)
-    vectors = [
-        jnp.concatenate([leaf.astype(dtype).ravel() for leaf in jax.tree.leaves(gradient)])
-        for gradient in gradients
-    ]
+    dtype, axes = working_dtype(*leaves), tuple(sorted(varying_axes(leaves)))
+
+    def copied_along(leaf: Array) -> tuple[Any, ...]:
+        return tuple(axis for axis in axes if axis not in varying_axes(leaf))
+
+    def entries(leaf: Array) -> Array:
+        # A leaf that several shards hold whole must count once, so all but the first give zeros.
+        vector, copies = leaf.astype(dtype).ravel(), copied_along(leaf)
+        return jnp.where(jax.lax.axis_index(copies) == 0, vector, 0) if copies else vector
+
+    def as_leaf(piece: Array, leaf: Array) -> Array:
+        whole = across(copied_along(leaf), jax.lax.psum, piece)
+        return whole.reshape(leaf.shape).astype(leaf.dtype)
+
+    vectors = [jnp.concatenate(list(map(entries, jax.tree.leaves(each)))) for each in gradients]
     tolerance = jnp.concatenate(
         [jnp.full(leaf.size, rank_tolerance(leaf.dtype), dtype) for leaf in leaves]
     )
-    pieces = jax.lax.split(_direction(vectors, tolerance), [leaf.size for leaf in leaves])
-    pairs = zip(pieces, leaves, strict=True)
-    return jax.tree.unflatten(
-        structure, [piece.reshape(leaf.shape).astype(leaf.dtype) for piece, leaf in pairs]
-    )
+    pieces = jax.lax.split(_direction(vectors, tolerance, axes), [leaf.size for leaf in leaves])
+    return jax.tree.unflatten(structure, map(as_leaf, pieces, leaves))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
@@ -166,8 +199,13 @@ def _split_forward(k: Array, levels: int) -> tuple[tuple[Array, ...], None]:
 
 
 def _split_backward(levels: int, _: None, gradients: tuple[Array, ...]) -> tuple[Array]:
+    return (sharded_like(_row_direction(gradients), gradients[0]),)
+
+
+@rowwise
+def _row_direction(gradients: tuple[Array, ...]) -> Array:
     dtype = gradients[0].dtype
-    return (_direction(gradients, rank_tolerance(dtype)).astype(dtype),)
+    return _direction(gradients, rank_tolerance(dtype)).astype(dtype)
 
 
 _split.defvjp(_split_forward, _split_backward)

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working_dtype
+from lexjax._core.sharding import rowwise
 
 _LONGEST_STEP = 1e3  # In plain passes. Unbounded, the step would blow up a row's rounding.
 _MOST_UNROLLED = 32
@@ -35,6 +36,12 @@ def project(rows: ArrayLike, v: ArrayLike) -> Float[Array, "... d"]:
             f"`rows` must be [..., m, d] and `v` [..., d], but they are {list(rows.shape)} and "
             f"{list(v.shape)}. For a single row, pass rows[None]."
         )
+    v, _ = jnp.broadcast_arrays(v, rows.sum(axis=(-2, -1))[..., None])  # Shape and sharding.
+    return _project(v, rows)
+
+
+@rowwise
+def _project(v: Float[Array, "... d"], rows: Float[Array, "... m d"]) -> Float[Array, "... d"]:
     dtype = working_dtype(rows, v)
     result_dtype = v.dtype if jnp.issubdtype(v.dtype, jnp.floating) else dtype
     rows, v = unit_or_zero(rescale(rows.astype(dtype))[0]), v.astype(dtype)

@@ -8,6 +8,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from lexjax._core.projection import nested_projections
+from lexjax._core.sharding import rowwise, sharded_like, varying_like
 
 Activation = Callable[[Array], Array] | None
 
@@ -18,6 +19,7 @@ def protect_logits(
     """A copy of `k` per kernel, whose gradient leaves the earlier kernels' logits unchanged."""
     if len(kernels) == 1:
         return [k]
+    k = varying_like(k, kernels)
     return [k, *_views(k, *stop_gradient((slopes_at(k, activation), kernels[:-1])))]
 
 
@@ -49,9 +51,10 @@ def _views(k: Array, slopes: Array | None, kernels: list[Array]) -> list[Array]:
 @_views.defjvp
 def _views_jvp(primals: tuple, tangents: tuple) -> tuple[list[Array], list[Array]]:
     # Calling `_views` again keeps the projection in higher derivatives.
-    return _views(*primals), _tangents(*primals, tangents[0])
+    projected = _tangents(*primals, tangents[0])
+    return _views(*primals), [sharded_like(tangent, primals[0]) for tangent in projected]
 
 
-@jax.jit
+@rowwise
 def _tangents(k: Array, slopes: Array | None, kernels: list[Array], tangent: Array) -> list[Array]:
     return jax.jvp(lambda k: views_as_defined(k, slopes, kernels), (k,), (tangent,))[1]

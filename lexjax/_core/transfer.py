@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from lexjax._core.heads import Heads, check_heads
+from lexjax._core.sharding import rowwise
 from lexjax._taxonomy import Path, Taxonomy, clean_paths
 
 _ZERO = -1  # The column of zeros that follows the old heads' columns.
@@ -51,8 +52,7 @@ def transfer_heads(
     """
     check_heads(heads, old)
     origins = _origins(old, new, _checked_renames(renamed or {}, sep, old, new))
-    kernel = jnp.pad(jnp.concatenate([head["kernel"] for head in heads], axis=1), [(0, 0), (0, 1)])
-    bias = jnp.pad(jnp.concatenate([head["bias"] for head in heads]), (0, 1))
+    kernels, biases = ([head[name] for head in heads] for name in ("kernel", "bias"))
 
     carried, inherited = [], np.zeros(1)
     for sources, parents in zip(_sources(old, new, origins, advantage), new.parents, strict=True):
@@ -62,10 +62,14 @@ def transfer_heads(
         own_shift = np.where([bool(s.leaf) for s in sources], shift - inherited[parents], 0)
         inherited = shift * advantage
         columns = np.array([source.column for source in sources])
-        carried.append(
-            {"kernel": kernel[:, columns], "bias": bias[columns] + own_shift.astype(bias.dtype)}
-        )
+        kernel, bias = _take_columns(kernels, columns), _take_columns(biases, columns)
+        carried.append({"kernel": kernel, "bias": bias + own_shift.astype(bias.dtype)})
     return carried
+
+
+@rowwise
+def _take_columns(levels: list[Array], columns: Array) -> Array:
+    return jnp.concatenate([*levels, jnp.zeros_like(levels[0][..., :1])], axis=-1)[..., columns]
 
 
 def _sources(

@@ -104,9 +104,10 @@ def verify(
     dtype = min((leaf.dtype for leaf in jax.tree.leaves((heads, k))), key=lambda t: t.itemsize)
 
     # Not every accelerator has float64.
-    with jax.enable_x64(), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        exact = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), (heads, k))
-        slopes = slopes_at(jnp.asarray(exact[1]), activation)
+    exact = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), (heads, k))
+    cpu = jax.local_devices(backend="cpu")[0]
+    with jax.enable_x64(), jax.set_mesh(None), jax.default_device(cpu):
+        slopes = jax.device_get(slopes_at(jnp.asarray(exact[1]), activation))
         at_heads, at_k = jax.device_get(
             _alpha_gradient(exact, np.asarray(y), tax, activation, advantage)
         )

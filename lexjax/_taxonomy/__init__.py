@@ -8,6 +8,7 @@ from lexjax._taxonomy.encoding import (
     checked_columns,
     checked_labels,
     encode,
+    with_ancestors,
 )
 from lexjax._taxonomy.layout import child_offsets, node_indices
 from lexjax._taxonomy.paths import (

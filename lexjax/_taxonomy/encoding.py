@@ -65,15 +65,15 @@ def encode(
 def decode(y: Any, tax: Taxonomy) -> Any:
     """The deepest known node of each row, in lists that are nested like the leading axes."""
     y = checked_columns(y, tax, "y")
-    known = y >= 0
-    broken = _contradicts_tree(y, tax) | (known[..., 1:] > known[..., :-1]).any(axis=-1)
+    broken = (np.maximum(y, UNKNOWN) != with_ancestors(y, tax)).any(axis=-1)
     if broken.any():
         raise ValueError(
             f"{_first_row(broken, y, 'y')} is not a path: one of its nodes does not lie under the "
             "one before. Use lexjax.predict for answers on the tree, or look each level up in "
             "tax.levels."
         )
-    rows = zip(y.reshape(-1, tax.depth).tolist(), known.sum(axis=-1).ravel().tolist(), strict=True)
+    table = y.reshape(-1, tax.depth)
+    rows = zip(table.tolist(), (table >= 0).sum(axis=1).tolist(), strict=True)
     paths = (tax.levels[depth - 1][row[depth - 1]] if depth else () for row, depth in rows)
     return np.fromiter(paths, object).reshape(y.shape[:-1]).tolist()
 
@@ -112,7 +112,7 @@ def checked_columns(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
 def checked_labels(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
     """`checked_columns` for true labels, whose known nodes must also lie on one path."""
     y = checked_columns(y, tax, name)
-    broken = _contradicts_tree(y, tax)
+    broken = ((y >= 0) & (y != with_ancestors(y, tax))).any(axis=-1)
     if broken.any():
         nodes = [tax.levels[i][column] for i, column in enumerate(y[broken][0]) if column >= 0]
         raise ValueError(
@@ -124,15 +124,13 @@ def checked_labels(y: Any, tax: Taxonomy, name: str) -> NDArray[np.int32]:
     return y
 
 
-def _contradicts_tree(y: NDArray[np.int32], tax: Taxonomy) -> NDArray[np.bool_]:
-    """The rows in which a known node is not an ancestor of the next known one."""
-    broken, implied = np.zeros(y.shape[:-1], bool), np.asarray(UNKNOWN)
+def with_ancestors(y: Any, tax: Taxonomy) -> Any:
+    """The path to each row's deepest known node, and -1 below it, in NumPy or JAX as `y` is."""
+    xp, path, implied = y.__array_namespace__(), [], UNKNOWN
     for level in reversed(range(tax.depth)):
-        column = y[..., level]
-        broken |= (column >= 0) & (implied >= 0) & (column != implied)
-        column = np.where(column >= 0, column, implied)
-        implied = np.where(column >= 0, tax.parents[level][column], UNKNOWN)
-    return broken
+        path.append(xp.where((implied < 0) & (y[..., level] >= 0), y[..., level], implied))
+        implied = xp.where(path[-1] >= 0, xp.asarray(tax.parents[level])[path[-1]], UNKNOWN)
+    return xp.stack(path[::-1], axis=-1)
 
 
 def _first_row(broken: NDArray[np.bool_], y: NDArray[np.int32], name: str) -> str:

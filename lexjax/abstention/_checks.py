@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from lexjax._core.numerics import is_traced
+from lexjax._core import is_traced
 from lexjax._taxonomy import Taxonomy, show_path
 from lexjax.abstention._edges import parent_indices
 

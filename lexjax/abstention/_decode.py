@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from lexjax._core.numerics import working_dtype
+from lexjax._core import rowwise, working_dtype
 from lexjax._taxonomy import Taxonomy
 from lexjax.abstention._checks import checked_costs, checked_scores
 from lexjax.abstention._edges import parents_by_depth
@@ -53,7 +53,7 @@ def decode(
     return _decode(checked_scores(scores, tax), parents_by_depth(tax), *costs)
 
 
-@jax.jit
+@rowwise
 def _decode(
     scores: Float[Array, "... nodes"],
     parents: tuple[Int[Array, "_"], ...],

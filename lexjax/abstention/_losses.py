@@ -1,12 +1,11 @@
 """Losses for answers that may abstain."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from lexjax._core.numerics import is_traced
+from lexjax._core import is_traced, rowwise
 from lexjax._taxonomy import Taxonomy
 from lexjax.abstention import _checks
 from lexjax.abstention._edges import parent_indices
@@ -84,7 +83,7 @@ def ha_loss(
     return _ha_loss(h, r, targets, parent_indices(tax), *costs)
 
 
-@jax.jit
+@rowwise
 def _ha_loss(
     h: Array,
     r: Array,

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from lexjax._answers.probabilities import checked_probabilities, sum_upward
+from lexjax._answers import checked_probabilities, sum_upward
 from lexjax._base import nearest
 from lexjax._taxonomy import (
     Path,
@@ -58,8 +58,8 @@ def node_vectors(
     return vectors
 
 
-def node_paths(vectors: ArrayLike, tax: Taxonomy) -> list[list[Path]]:
-    """For each row of `[rows, nodes]`, the sorted nodes at 1 that have no other at 1 below them.
+def node_paths(vectors: ArrayLike, tax: Taxonomy) -> list[Any]:
+    """For each row of `[..., nodes]`, the sorted nodes at 1 that have no other at 1 below them.
 
     That undoes `node_vectors`. For an answer `(h, r)`, `h` gives the deepest claims and `1 - r`
     the deepest abstentions.
@@ -69,12 +69,9 @@ def node_paths(vectors: ArrayLike, tax: Taxonomy) -> list[list[Path]]:
     [[('bike', 'bell'), ('car',)], []]
     """
     bits = np.asarray(checked_bits(vectors, tax, "vectors"))
-    if bits.ndim != 2:
-        raise ValueError(
-            f"`vectors` must have shape [rows, {len(tax.nodes)}], but has {list(bits.shape)}. "
-            f"Reshape it with .reshape(-1, {len(tax.nodes)})."
-        )
-    return [path_ends(sort_paths(tax.nodes[i] for i in np.flatnonzero(row))) for row in bits]
+    rows = (np.flatnonzero(row) for row in bits.reshape(-1, len(tax.nodes)))
+    paths = (path_ends(sort_paths(tax.nodes[i] for i in row)) for row in rows)
+    return np.fromiter(paths, object).reshape(bits.shape[:-1]).tolist()
 
 
 def node_scores(p: ArrayLike, tax: Taxonomy) -> Float[Array, "... nodes"]:

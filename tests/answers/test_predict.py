@@ -130,7 +130,7 @@ def test_under_jit_a_row_of_nan_stops_at_the_root(tax):
         (P, {"threshold": -0.1}, "at least 0"),
         (P, {"threshold": np.nan}, "at least 0"),
         (P, {"threshold": None}, "one number"),
-        (P, {"rule": "best"}, "'lexicographic' or 'leaf'"),
+        (P, {"rule": "best"}, "'lexicographic', 'leaf' or 'distance'"),
     ],
 )
 def test_bad_arguments(tax, p, options, message):
