@@ -4,18 +4,18 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lexjax._estimator.kinds import column_kinds
+from lexjax._estimator.kinds import _nearly_all
 from lexjax._io import (
     IMAGE_SUFFIXES,
     NO_NUMBER,
     Chunk,
-    Convention,
-    Readings,
     Table,
+    ValueReader,
     cells,
     dates,
     numbers,
@@ -34,12 +34,8 @@ class FeatureReader:
     def __init__(
         self, table: Table, decimal: str | None, order: str | None, units: Mapping[str, str]
     ) -> None:
-        def usual_mark(cell: str) -> str | None:
-            return "point" if "." in cell and table.delimiter != ";" else None
-
-        self._table, self.units = table, dict(units)
-        self.marks = Convention(table.name, "--decimal", decimal, usual_mark)
-        self._order = Convention(table.name, "--dates", order)
+        self._table, self.values = table, ValueReader(table, decimal, order, units)
+        self.units = self.values.units
         self._folders: dict[str, str] = {}
 
     def recognise(self, chunk: Chunk, name: str, kind: str | None) -> str | None:
@@ -50,7 +46,7 @@ class FeatureReader:
         if kind not in (None, "number") or cells.is_number(chunk.cells[name].type):
             return kind
         column = _stripped(chunk, name)
-        if kind is None and numbers.plain(column) is not None:
+        if kind is None and _is_plain(column):
             # As numbers, 007 would lose its zeros.
             return (
                 "category"
@@ -60,13 +56,10 @@ class FeatureReader:
         column = column.filter(pc.invert(pc.is_in(column, pa.array(NO_NUMBER))))
         sample = column[:: 1 + len(column) // _SAMPLE].to_pylist()
         unit = numbers.shared_unit(sample)
-        if (
-            kind == "number"
-            or _kind_as(sample, [numbers.readings(c, unit) for c in sample]) == "number"
-        ):
+        if kind == "number" or _nearly_all(pd.Series(sample), numbers.fit(sample, unit)):
             self.units |= {name: unit} if unit else {}
             return "number"
-        if _kind_as(sample, list(map(dates.readings, sample))) == "date":
+        if _nearly_all(pd.Series(sample), dates.fit(sample)):
             return "date"
         named = [cell for cell in sample if cell.lower().endswith(tuple(IMAGE_SUFFIXES))]
         is_image = 2 * len(named) > len(sample) and self._folder_of(named) is not None
@@ -75,47 +68,27 @@ class FeatureReader:
     def frame(self, chunk: Chunk, kinds: Mapping[str, str | None]) -> pd.DataFrame:
         """These columns, with the rows' numbers as the index. A kind of None is not yet known."""
         columns: dict[str, Any] = {}
-        dressed, dated = {}, {}
+        wanted = {}
         for name, kind in kinds.items():
             if kind in (None, "number") and cells.is_number(chunk.cells[name].type):
-                columns[name] = cells.floats(chunk.cells[name])
+                wanted[name] = "number"
+                columns[name] = chunk.cells[name]
                 continue
-            columns[name] = column = _stripped(chunk, name)
-            if kind == "date":
-                dated[name] = column
-            elif kind in (None, "number"):
-                values = numbers.plain(column)
-                if values is not None and self._has_decimal_points(name, column):
-                    columns[name] = values
-                elif values is not None or kind == "number":
-                    dressed[name] = column
-
-        def number(name: str, cell: str) -> Readings:
-            return numbers.readings(cell, self.units.get(name, ""))
-
-        for name, column in self.marks.rewrite(
-            Chunk(pa.table(dressed), chunk.rows), number
-        ).items():
-            values = numbers.plain(
-                column
-            )  # If not, the estimator names the cell that is no number.
-            columns[name] = column if values is None else values
-        dated_cells = Chunk(pa.table(dated), chunk.rows)
-        columns |= self._order.rewrite(dated_cells, lambda _, cell: dates.readings(cell))
+            columns[name] = _stripped(chunk, name)
+            if kind in ("number", "date") or (kind is None and _is_plain(columns[name])):
+                wanted[name] = kind or "number"
+        for name, values in self.values.read(chunk, wanted).items():
+            column, columns[name] = columns[name], values
+            if (
+                not cells.is_number(column.type)
+                and (bad := np.isnan(values) & ~_missing(column)).any()
+            ):
+                # The estimator names the cell.
+                columns[name] = np.where(bad, column.to_pylist(), values.astype(str))
         frame = pa.table(columns).to_pandas().set_axis(pd.Index(chunk.rows))
         for name in (name for name in kinds if kinds[name] == "image"):
             frame[name] = pd.Series(self._paths(name, columns[name]), frame.index, object)
         return frame
-
-    def _has_decimal_points(self, name: str, column: pa.Array) -> bool:
-        """Whether no point among these plain numbers could mark thousands."""
-        if self.marks.given == "point" or self.marks.shown.get(name) == {"point"}:
-            return True
-        decimal, some = numbers.points_in(column)
-        if decimal and not self.marks.given and not self.marks.shown.get(name):
-            self.marks.shown[name] = {"point"}
-            return True
-        return not some
 
     def _paths(self, name: str, column: pa.Array) -> list[str]:
         paths = column.to_pylist()
@@ -138,12 +111,12 @@ def _stripped(chunk: Chunk, name: str) -> pa.Array:
     return pc.utf8_trim_whitespace(cells.text(chunk.cells, name))
 
 
-def _kind_as(sample: list[str], readings: list[Readings]) -> Any:
-    """What the estimator would make of the cells in their standard spelling."""
-    if not any(readings):
-        return None
-    plain = [next(iter(found.values()), cell) for cell, found in zip(sample, readings, strict=True)]
-    return column_kinds(pd.DataFrame({0: plain}, dtype=object), None)[0]
+def _missing(column: pa.Array) -> Any:
+    return np.asarray(pc.is_in(column, pa.array(NO_NUMBER)))
+
+
+def _is_plain(column: pa.Array) -> bool:
+    return bool((~np.isnan(numbers.parse(column)) | _missing(column)).all())
 
 
 def _joined(folder: str, path: str) -> str:

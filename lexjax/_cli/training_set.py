@@ -128,7 +128,7 @@ def _described(column: pd.Series, kind: str, reader: FeatureReader) -> str:
     notes: list[Any] = [kind]
     if kind == "category":
         notes.append(f"{column.nunique():,} values")
-    if reader.marks.took(str(column.name), "comma"):
+    if reader.values.took_comma(str(column.name)):
         notes.append("with a decimal comma")
     if unit := reader.units.get(str(column.name)):
         notes.append(f"in {unit}")

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._io import NO_NUMBER
-
-_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
-DATE = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_TIME})?"
+from lexjax._io import NO_NUMBER, dates, numbers
 
 
 def as_strings(column: pd.Series) -> list[str]:
@@ -23,11 +20,6 @@ def as_strings(column: pd.Series) -> list[str]:
         _refuse(column, is_nested, "one value", "Spread it over columns, or join it into a text")
 
 
-def parsed_numbers(cells: pd.Series) -> NDArray[np.float64]:
-    """The number in each string, or NaN."""
-    return pd.to_numeric(cells.str.replace("−", "-"), errors="coerce").to_numpy(float)
-
-
 def as_numbers(column: pd.Series) -> NDArray[np.float64]:
     """Finite numbers, and NaN where missing."""
     if column.dtype.kind in "fiub":
@@ -37,7 +29,7 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
         return column.dt.total_seconds().to_numpy(float)
     else:
         cells = pd.Series(as_strings(column), dtype=object)
-        values = parsed_numbers(cells)
+        values = numbers.parse(cells)
         bad = ~np.isfinite(values) & ~cells.isin(NO_NUMBER).to_numpy()
     if bad.any():
         fix = "Correct it or leave it empty; if the column is not numbers, set `column_kinds`"
@@ -48,17 +40,13 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
 def as_seconds(column: pd.Series) -> NDArray[np.float64]:
     """Dates as seconds since 1970, and NaN where missing. A time with no zone is in UTC."""
     if column.dtype.kind == "M":
-        dates = pd.to_datetime(column, utc=True)
+        instants = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[ms]")
     else:
         cells = pd.Series(as_strings(column), dtype=object)
-        dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
-        if (loose := dates.isna() & cells.str.fullmatch(DATE)).any():  # Such as "1:30 PM" or "UTC".
-            slowly = pd.to_datetime(cells[loose], errors="coerce", format="mixed", utc=True)
-            dates = dates.dt.as_unit("us").where(~loose, slowly.dt.as_unit("us"))
-        if (bad := (dates.isna() & ~cells.isin(NO_NUMBER)).to_numpy()).any():
+        instants = dates.parse(cells)
+        if (bad := np.isnat(instants) & ~cells.isin(NO_NUMBER).to_numpy()).any():
             fix = "Correct it or leave it empty; if the column is not dates, set `column_kinds`"
             _refuse(column, bad, "a date such as 2024-12-31", fix)
-    instants = dates.dt.tz_localize(None).to_numpy("datetime64[ms]")
     return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from lexjax._base import nearest, warn
-from lexjax._estimator.cells import DATE, as_strings, parsed_numbers
+from lexjax._estimator.cells import as_strings
 from lexjax._estimator.inputs import Column, is_named, is_picture
-from lexjax._io import NO_NUMBER
+from lexjax._io import NO_NUMBER, dates, numbers
 
 Kind = Literal["number", "date", "category", "text", "image", "ignore"]
 
@@ -57,9 +57,9 @@ def _kind_of(column: pd.Series, alone: bool) -> Kind:
     if is_categorical or pd.api.types.infer_dtype(present) == "boolean":
         return "category"
     values = cells[~cells.isin(NO_NUMBER)]
-    if _nearly_all(values, ~np.isnan(parsed_numbers(values))):
+    if _nearly_all(values, ~np.isnan(numbers.parse(values))):
         return "category" if values.str.fullmatch(r"0\d+").any() else "number"  # 007 is a code.
-    if _nearly_all(values, values.str.fullmatch(DATE).to_numpy(bool)):
+    if _nearly_all(values, values.str.fullmatch(dates.ISO).to_numpy(bool)):
         return "date"
     distinct = cells.drop_duplicates()
     is_short = distinct.str.split().str.len().mean() < 2 and distinct.str.len().mean() <= 20

@@ -5,8 +5,6 @@ from . import numbers as numbers
 from . import writers as writers
 from .arff import hierarchy_paths as hierarchy_paths
 from .cells import spell as spell
-from .conventions import Convention as Convention
-from .conventions import Readings as Readings
 from .folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from .folders import scan_folder as scan_folder
 from .numbers import NO_NUMBER as NO_NUMBER
@@ -26,3 +24,4 @@ from .text import MARKUP as MARKUP
 from .text import File as File
 from .text import name_of as name_of
 from .text import read_text as read_text
+from .values import ValueReader as ValueReader

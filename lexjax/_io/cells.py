@@ -40,6 +40,15 @@ def values(cells: pa.Table, name: str) -> list[Any]:
     return found
 
 
+def strings(found: Any) -> pa.Array:
+    """Any sequence of strings as one array."""
+    try:
+        array = found if isinstance(found, pa.Array) else pa.array(found, pa.large_string())
+    except UnicodeEncodeError:  # Half an emoji, as where a program cut a text short.
+        array = pa.array([s and s.encode(errors="replace") for s in found], pa.large_string())
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
 def is_text(kind: pa.DataType) -> bool:
     """Whether it is a type of string."""
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)

@@ -1,43 +1,56 @@
-"""Dates as spreadsheets write them: 31/12/2024, 12/31/24 9:30 PM, 31.12.2024, 31 Dec 2024."""
+"""Dates as programs write them, and as spreadsheets do: 31/12/2024, 12/31/24 9:30 PM, 31 Dec 24."""
 
-import contextlib
-import datetime
-import re
+from collections.abc import Iterable
 
-from lexjax._io.conventions import Readings
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_TIME = r"(?:,? (?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d))? ?(?P<half>[ap]m)?)?"
-_YEAR = r"(?P<y>\d{4}|\d\d)"
-_BOTH = ("day-first", "month-first")
-_FORMS = [
-    (choices, re.compile(form + _TIME, re.IGNORECASE))
-    for choices, form in [
-        (_BOTH[:1], rf"(?P<d>\d\d?)(?:/|-(?=\d+-\d{{4}}))(?P<m>\d\d?)[/-]{_YEAR}"),
-        (_BOTH[1:], rf"(?P<m>\d\d?)(?:/|-(?=\d+-\d{{4}}))(?P<d>\d\d?)[/-]{_YEAR}"),
-        (_BOTH, r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})"),
-        (_BOTH, r"(?P<y>\d{4})/(?P<m>\d\d?)/(?P<d>\d\d?)"),
-        (_BOTH, rf"(?P<d>\d\d?)[ -](?P<m>[a-z]{{3,9}})[ -]{_YEAR}"),
-        (_BOTH, r"(?P<m>[a-z]{3,9}) (?P<d>\d\d?), (?P<y>\d{4})"),
-    ]
-]
+from lexjax._io import cells
+
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
+ISO = rf"\d{{4}}-\d\d-\d\d(?:[T ]{_TIME})?"
+_DAY_AND_TIME = rf"^(?P<day>[\w ,./-]{{4,20}}?\d)(?P<time>,? {_TIME})?$"
+# Left to guess, pandas would read 2024/01/02 as 1 February where days come first.
+_DAY_FIRST = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"]
+_MONTH_FIRST = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]
+_EITHER = ["%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %b %y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y"]
 
 
-def readings(cell: str) -> Readings:
-    """The date as in 2024-12-31, with the day first and with the month first."""
-    found: Readings = {}
-    for choices, form in _FORMS:
-        if match := form.fullmatch(cell):
-            with contextlib.suppress(ValueError):
-                found |= dict.fromkeys(choices, str(_moment(match)).removesuffix(" 00:00:00"))
-    return found
+def parse(strings: Iterable[str]) -> NDArray[np.datetime64]:
+    """Dates such as 2024-12-31, or NaT. They are in UTC, as is a time that has no zone."""
+    text = cells.strings(strings).to_pandas()
+    dates = _parsed(text.mask(text.isin(["now", "today"])), "ISO8601")  # pandas would take those.
+    if (missed := np.isnat(dates)).any():  # Such as "1:30 PM" or "UTC".
+        dates[missed] = _parsed(text[missed].where(text[missed].str.fullmatch(ISO)), "mixed")
+    return dates
 
 
-def _moment(match: re.Match[str]) -> datetime.datetime:
-    year, day, hour, minute, second = (int(match[part] or 0) for part in "ydHMS")
-    if len(match["y"]) == 2:
-        year += 1900 if year >= 69 else 2000  # As strptime does.
-    month = int(match["m"]) if match["m"].isdigit() else _MONTHS.index(match["m"][:3].lower()) + 1
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    return datetime.datetime(year, month, day, hour, minute, second)
+def readings(strings: Iterable[str]) -> dict[str, NDArray[np.datetime64]]:
+    """The dates, in any spelling, with the day first and with the month first."""
+    text = cells.strings(strings).to_pandas()
+    day_first, month_first = (standard := parse(text)), standard.copy()
+    if (others := np.isnat(standard) & (text != "").to_numpy(bool)).any():
+        day_first[others] = _spelt(text[others], _DAY_FIRST + _EITHER)
+        month_first[others] = _spelt(text[others], _MONTH_FIRST + _EITHER)
+    return {"day-first": day_first, "month-first": month_first}
+
+
+def fit(strings: Iterable[str]) -> NDArray[np.bool_]:
+    """Which strings look like a date. A bare 2024 does not, though `parse` takes it."""
+    text = cells.strings(strings).to_pandas()
+    spelt = _spelt(text, _DAY_FIRST + _MONTH_FIRST + _EITHER)
+    return text.str.fullmatch(ISO).to_numpy(bool) | ~np.isnat(spelt)
+
+
+def _spelt(text: pd.Series, formats: list[str]) -> NDArray[np.datetime64]:
+    """The dates that one of `formats` reads, each perhaps followed by a time."""
+    parts = text.str.extract(_DAY_AND_TIME).fillna("").astype(str)
+    days = parts["day"].str.replace(r"([A-Za-z]{3})[A-Za-z]+", r"\1", regex=True)  # "Sept"
+    times = parse("1970-01-01" + parts["time"].str.lstrip(",")) - np.datetime64("1970-01-01")
+    return np.fmax.reduce([_parsed(days, format) for format in formats]) + times
+
+
+def _parsed(text: pd.Series, format: str) -> NDArray[np.datetime64]:
+    dates = pd.to_datetime(text, errors="coerce", format=format, utc=True)
+    return dates.dt.tz_localize(None).to_numpy("datetime64[ms]", copy=True)

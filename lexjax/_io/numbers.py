@@ -5,15 +5,16 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from lexjax._io.conventions import Readings
+from lexjax._io import cells
 
 # What R, NumPy, pandas, Weka, Excel and databases write for a missing number.
 NO_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT",
              "None", "NULL", "null", r"\N", "?")  # fmt: skip
-_MISSING = pa.array(NO_NUMBER, pa.large_string())
 _CURRENCIES = "$€£¥₹₩₽"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<before>[{_CURRENCIES}]?) ?(?P<late>-?)"
@@ -31,29 +32,52 @@ _GROUPED = {
         ("comma", ",", ".", "(?!)"),
     ]
 }
-_DOUBTFUL = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_PLAIN = r"(?i)^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
+_DOUBTFUL = r"^[-+−]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
-def plain(column: pa.Array) -> pa.Array | None:
-    """Strings as numbers, if each is missing or is written as programs write them."""
-    filled = pc.if_else(pc.is_in(column, _MISSING), None, column)
+def parse(strings: Iterable[str]) -> NDArray[np.float64]:
+    """Numbers as programs write them, or NaN."""
+    text = cells.strings(strings)
+    text = pc.if_else(pc.is_in(text, pa.array(NO_NUMBER)), None, text)
     try:
-        return filled.cast(pa.float64())
+        values = text.cast(pa.float64())
     except pa.ArrowInvalid:
-        return None
+        text = pc.replace_substring(text, "−", "-")
+        values = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, None).cast(pa.float64())
+    return values.to_numpy(zero_copy_only=False, writable=True)
 
 
-def points_in(column: pa.Array) -> tuple[bool, bool]:
-    """Whether plain numbers have a point that can only be a decimal one, and any point at all."""
-    for cells in (column[:100], column):
-        pointed = cells.filter(pc.match_substring(cells, "."))
-        if pc.all(pc.match_substring_regex(pointed, _DOUBTFUL)).as_py() is False:
-            return True, True
-    return False, len(pointed) > 0
+def readings(strings: Iterable[str], unit: str = "") -> dict[str, NDArray[np.float64]]:
+    """The numbers with a decimal "point" and with a decimal "comma". They may carry `unit`."""
+    text = cells.strings(strings)
+    point, dot = parse(text), pc.find_substring(text, ".").to_numpy()
+    comma = np.where(dot < 0, point, np.nan)
+    # Most cells are plain, and those are read at once. Only in such as 1.234 can a point group.
+    at = np.flatnonzero((dot >= 0) & (dot == pc.binary_length(text).to_numpy() - 4))
+    at = at[np.asarray(pc.match_substring_regex(text.take(at), _DOUBTFUL))]
+    comma[at] = np.round(1000 * point[at])
+    if (others := np.isnan(point)).any():
+        dressed = text.filter(others).dictionary_encode()
+        found = [_undressed(cell, unit) for cell in dressed.dictionary.to_pylist()]
+        for mark, values in ("point", point), ("comma", comma):
+            values[others] = np.take([each.get(mark, np.nan) for each in found], dressed.indices)
+    return {"point": point, "comma": comma}
 
 
-def readings(cell: str, unit: str) -> Readings:
-    """The number with a decimal "point" and a decimal "comma". It may carry `unit`."""
+def fit(strings: Iterable[str], unit: str = "") -> NDArray[np.bool_]:
+    """Which strings are a number in some country's spelling."""
+    return ~np.isnan(np.fmax(*readings(strings, unit).values()))
+
+
+def shared_unit(strings: Iterable[str]) -> str:
+    """The unit that most numbers carry, if none carries another."""
+    units = [_unit(match) for match in map(_match, cells.strings(strings).to_pylist()) if match]
+    named = set(units) - {""}
+    return named.pop() if len(named) == 1 and 2 * units.count("") < len(units) else ""
+
+
+def _undressed(cell: str, unit: str) -> dict[str, float]:
     match = _match(cell)
     if not match or (match["sign"] == "(") != bool(match["close"]):
         return {}
@@ -67,15 +91,8 @@ def readings(cell: str, unit: str) -> Readings:
         if minuses < 2 and (parts := pattern.fullmatch(match["digits"].rstrip())):
             whole, fraction = re.sub(r"\D", "", parts[1]), parts[3] and f".{parts[3]}"
             number = f"{'-' * minuses}{whole}{fraction or ''}{parts[4] or ''}"
-            numbers[choice] = str(Decimal(number).scaleb(-2)) if found == "%" else number
+            numbers[choice] = float(Decimal(number).scaleb(-2) if found == "%" else number)
     return numbers
-
-
-def shared_unit(cells: Iterable[str]) -> str:
-    """The unit that most numbers carry, if none carries another."""
-    units = [_unit(match) for match in map(_match, cells) if match]
-    named = set(units) - {""}
-    return named.pop() if len(named) == 1 and 2 * units.count("") < len(units) else ""
 
 
 def _match(cell: str) -> re.Match[str] | None:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from lexjax._io import limits
-from lexjax._io.cells import MIXED, to_json
+from lexjax._io.cells import MIXED, is_text, strings, to_json
 from lexjax._io.table import CHUNK_CHARACTERS, Chunk, rows_per_chunk
 
 _BATCH = 64
@@ -77,7 +77,4 @@ def _field(name: str, types: set[type]) -> pa.Field:
 def _column(cells: list[Any], field: pa.Field) -> pa.Array:
     if field.metadata == MIXED:
         cells = [None if cell is None else to_json(cell) for cell in cells]
-    try:
-        return pa.array(cells, field.type, from_pandas=True)
-    except UnicodeEncodeError:  # Half an emoji, as where a program cut a text short.
-        return pa.array([cell and cell.encode(errors="replace") for cell in cells], field.type)
+    return strings(cells) if is_text(field.type) else pa.array(cells, field.type, from_pandas=True)
