@@ -33,3 +33,24 @@ def random_labels(rng, tax, rows):
 
 def random_probabilities(rng, tax, rows):
     return rng.dirichlet(np.full(len(tax.leaves), 0.5), rows).astype(np.float32)
+
+
+UNEVEN_TREES = [
+    Taxonomy.from_paths(["a/b/c", "a/b/d", "a/e", "f", "g/h", "g/i", "j/k/l"], sep="/"),
+    Taxonomy.from_paths(["a", "a/b", "a/b/c", "a/d", "e"], sep="/", short_labels="final"),
+    Taxonomy.from_paths(["a", "b", "c"]),
+]
+
+
+def leaves_under(node, tax):
+    return np.array([leaf[: len(node)] == node for leaf in tax.leaves])
+
+
+def height(node, tax):
+    return max(len(leaf) for leaf in tax.leaves if leaf[: len(node)] == node) - len(node)
+
+
+def distance(a, b, tax):
+    """The height of the lowest node above two paths."""
+    shared = max(n for n in range(min(len(a), len(b)) + 1) if a[:n] == b[:n])
+    return 0 if a == b else height(a[:shared], tax)

@@ -110,3 +110,14 @@ def test_the_plot_has_a_line_per_level(held_out):
     lines = curve.plot(Figure().subplots()).lines
     assert [line.get_label() for line in lines] == ["level 1", "level 2", "level 3"]
     assert np.array_equal(lines[2].get_xydata().T, [curve.coverage[:, 2], curve.error])
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [lexjax.calibrate, lexjax.fit_temperature, lambda *a: lexjax.coverage_curve(*a).error.tolist()],
+)
+def test_held_out_rows_may_have_any_leading_axes_but_must_lie_on_the_tree(held_out, measure):
+    p, y, tax = held_out
+    assert measure(p.reshape(7, -1, 10), y.reshape(7, -1, 3), tax) == measure(p, y, tax)
+    with pytest.raises(ValueError, match="contradicts the tree"):
+        measure(p, np.hstack([y[::-1, :1], y[:, 1:]]), tax)

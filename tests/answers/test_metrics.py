@@ -113,3 +113,19 @@ def test_no_rows_give_none(tax):
 def test_guesses_that_do_not_fit(tax, guess, message):
     with pytest.raises(ValueError, match=message):
         lexjax.evaluate(tax.encode([BELL, DOOR]), guess, tax)
+
+
+def test_labels_of_pixels_score_like_a_list_of_rows(tax):
+    rng = np.random.default_rng(0)
+    y, guess = random_labels(rng, tax, 12), random_labels(rng, tax, 12)
+    y[:2] = -1
+    padded = np.where(y < 0, -100, y).reshape(3, 4, 2)
+    assert lexjax.evaluate(padded, guess.reshape(3, 4, 2), tax) == lexjax.evaluate(y, guess, tax)
+    with pytest.raises(ValueError, match=r"`y` has 3 × 4 rows, but `guess` has shape \[4, 3, 2\]"):
+        lexjax.evaluate(padded, guess.reshape(4, 3, 2), tax)
+
+
+def test_a_guess_may_contradict_the_tree_but_a_label_may_not(tax):
+    assert lexjax.evaluate([[0, 0]], [[0, 3]], tax)["coherency"] == {"1v2": 0}
+    with pytest.raises(ValueError, match=r"Row \[0, 1\] of `y`.*contradicts the tree.*1 of 2"):
+        lexjax.evaluate([[[0, 0], [0, 3]]], [[[0, 0], [0, 0]]], tax)

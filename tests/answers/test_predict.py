@@ -9,7 +9,7 @@ import lexjax
 from tests.trees import ragged_trees, random_probabilities
 
 P = np.array([[0.20, 0.60, 0.15, 0.05]])
-RULES = ["lexicographic", "leaf"]
+RULES = ["lexicographic", "leaf", "distance"]
 few_trees = settings(max_examples=12)  # Each tree is compiled anew.
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from scipy.special import softmax
 
 from lexjax import level_losses
-from tests.trees import ragged_trees
+from tests.trees import even_tree, ragged_trees
 
 LOGITS = np.zeros((1, 2), np.float32), np.log(np.float32([[0.2, 0.6, 0.15, 0.05]]))
 
@@ -70,11 +70,34 @@ def test_weights_count_like_repeated_rows(tax):
     np.testing.assert_allclose(level_losses(logits, y, tax, weights=[3, 0, 1, 1]), expected, 1e-6)
 
 
-def test_a_column_outside_the_tree_is_an_error_or_nan(tax):
-    y = np.array([[0, 4]])
-    with pytest.raises(ValueError, match="Row 0 of `y` has 4 at level 2"):
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        ([0, 4], "Row 0 of `y` has 4 at level 2"),
+        ([0, -3], "has -3 at level 2"),
+        ([0, 3], r"contradicts the tree: no path holds bike and car > seat.*tax\.encode"),
+    ],
+)
+def test_a_label_that_is_not_on_the_tree_is_an_error_or_nan(tax, label, message):
+    y = np.array([label])
+    with pytest.raises(ValueError, match=message):
         level_losses(LOGITS, y, tax)
-    assert np.isnan(jax.jit(level_losses)(LOGITS, y, tax)[1])
+    assert np.isnan(jax.jit(level_losses)(LOGITS, y, tax)).all()
+
+
+def test_a_contradiction_is_seen_across_an_unknown_level():
+    tax = even_tree(2, 2, 2)
+    logits = [np.zeros(size) for size in tax.sizes]
+    assert np.isfinite(level_losses(logits, [0, -1, 3], tax)).all()
+    with pytest.raises(ValueError, match="contradicts the tree"):
+        level_losses(logits, [0, -1, 4], tax)
+
+
+@pytest.mark.parametrize("losses", [level_losses, jax.jit(level_losses)], ids=["eager", "jit"])
+@pytest.mark.parametrize("label", [[0, -100], [-100, -100]])
+def test_minus_100_is_unknown(tax, losses, label):
+    y = np.array([label])
+    np.testing.assert_allclose(losses(LOGITS, y, tax), level_losses(LOGITS, y.clip(-1), tax))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,57 @@
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import linen, nnx
+
+import lexjax
+from tests.problems import random_problem
+from tests.trees import tree_of_sizes
+
+TAX = tree_of_sizes(2, 3, 5)
+HEADS, X, Y = random_problem(TAX, 16, rows=8, dtype=float)
+
+
+def pure(protect):
+    return lambda x: lexjax.lex_heads(HEADS, x, TAX, activation=jax.nn.tanh, protect=protect)
+
+
+def in_linen(protect):
+    module = lexjax.linen.LexHeads(TAX, activation=linen.tanh, protect=protect)
+    variables = {"params": {f"level_{level}": head for level, head in enumerate(HEADS)}}
+    return lambda x: module.apply(variables, x)
+
+
+def in_nnx(protect):
+    heads = lexjax.nnx.LexHeads(16, TAX, activation=nnx.tanh, protect=protect, rngs=nnx.Rngs(0))
+    return nnx.Sequential(nnx.Linear(16, 16, rngs=nnx.Rngs(1)), heads)
+
+
+def trained(protect):
+    model = lexjax.training.Model.from_nnx(in_nnx(protect))
+    model, _ = lexjax.training.fit(model, optax.sgd(0.1), X, Y, TAX, epochs=2, progress=False)
+    return lambda x: model.apply(model.params, model.state, x, train=False, key=None)[0]
+
+
+@pytest.mark.parametrize(
+    ("build", "protect"),
+    [(pure, "logits"), (pure, "loss"), (pure, None)]
+    + [(build, "logits") for build in (in_linen, in_nnx, trained)],
+)
+def test_they_equal_finite_differences_within_the_block_alone(build, protect, float64):
+    network = build(protect)
+    score = jax.jit(lambda x: lexjax.level_losses(network(x), Y[0], TAX).sum())
+    gradient = jax.jit(jax.grad(score))
+    expected = np.array([(score(X[0] + h) - score(X[0] - h)) / 2e-6 for h in 1e-6 * np.eye(16)])
+
+    for_training = gradient(X[0])  # Compiled first, so that a stale program would show.
+    with lexjax.true_gradients():
+        np.testing.assert_allclose(gradient(X[0]), expected, atol=1e-7)
+    assert np.linalg.norm(for_training - expected) > 0.1 * np.linalg.norm(expected)
+    assert np.array_equal(gradient(X[0]), for_training)
+
+
+def test_as_a_decorator_it_gives_protect_loss_a_forward_mode():
+    finest = lexjax.true_gradients()(lambda x: pure("loss")(x)[-1])
+    forward, reverse = (jax.jit(mode(finest))(X[0]) for mode in (jax.jacfwd, jax.jacrev))
+    np.testing.assert_allclose(forward, reverse, atol=1e-3)
