@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from lexjax._base.errors import Option, OptionError
 
 MAX_DEPTH = 64
@@ -17,8 +19,6 @@ def check_count(name: str, value: Any, *, least: int = 1, meaning: str = "a whol
 
 def check_number(name: str, value: Any, holds: Callable[[Any], Any], condition: str) -> None:
     """Refuse anything but one number, for which outside `jit` the condition `holds`."""
-    import numpy as np  # `lexjax --help` imports this module, and should not wait for NumPy.
-
     jax = sys.modules.get("jax")  # Until it is loaded, nothing can be traced.
     if jax and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
         fine = getattr(value, "ndim", None) == 0
@@ -36,10 +36,13 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise OptionError(Option(name), f" must be {', '.join(others)} or {last}; got {value!r}.")
 
 
+def check_limit(amount: int, most: int, subject: str, unit: str, fix: str) -> None:
+    """Refuse an `amount` above `most`, as in "It has" more than 100 "rows"."""
+    if amount > most:
+        raise ValueError(f"{subject} more than {most:,} {unit}, which is the limit. {fix}")
+
+
 def check_depth(depth: int, where: str) -> None:
     """Refuse a path of `depth` names if that is too many."""
-    if depth > MAX_DEPTH:
-        raise ValueError(
-            f"{where} is more than {MAX_DEPTH} levels deep, which is the limit. "
-            "Check the separator, or merge levels."
-        )
+    fix = "Check the separator, or merge levels."
+    check_limit(depth, MAX_DEPTH, f"{where} is", "levels deep", fix)

@@ -1,11 +1,16 @@
 """Files that appear whole or not at all, and the folder for caches."""
 
 import contextlib
+import errno
 import os
 import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+
+import platformdirs
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -33,12 +38,15 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(written.fileno())
         partial.chmod(mode)
         partial.replace(target)
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename in (None, str(partial)):
+            error.filename = os.fspath(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
 def cache_home() -> Path:
     """Where lexjax keeps its caches. It raises RuntimeError for a user who has no home."""
-    if own := os.environ.get("LEXJAX_CACHE_DIR"):
-        return Path(own).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lexjax"
+    folder = os.environ.get("LEXJAX_CACHE_DIR") or platformdirs.user_cache_dir("lexjax", False)
+    return Path(folder).expanduser()

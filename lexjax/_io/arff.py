@@ -33,7 +33,7 @@ Path = tuple[str, ...]
 _Line = tuple[int, str]
 
 
-class Table(NamedTuple):
+class Part(NamedTuple):
     """What an ARFF file holds. Node names stay strings, since "01" is not "1".
 
     Attributes:
@@ -68,14 +68,14 @@ def hierarchy_paths(text: str) -> list[Path]:
     return sorted(filter(None, set(_spellings(attributes[label].values, labels).values())))
 
 
-def read_table(text: str) -> Table:
+def read_table(text: str) -> Part:
     """The attributes, the tree and each row's label."""
-    return next(read_tables(text.split("\n"), needs_tree=True))
+    return next(read_parts(text.split("\n"), needs_tree=True))
 
 
-def read_tables(
+def read_parts(
     text: Iterable[str], *, cells: int | None = None, needs_tree: bool = False
-) -> Iterator[Table]:
+) -> Iterator[Part]:
     """`read_table` of a file's lines, in one or more parts of about that many `cells`."""
     attributes, label, remaining = _read_header(text, needs_tree=needs_tree)
     others = [attribute for i, attribute in enumerate(attributes) if i != label]
@@ -88,7 +88,7 @@ def read_tables(
         labels = values.pop(label) if label >= 0 else ("?",) * len(lines)
         if spellings is None:
             spellings = _spellings(attributes[label].values, iter(labels)) if label >= 0 else {}
-        yield Table(
+        yield Part(
             names=[attribute.name for attribute in others],
             columns=[_column(*pair, numbers) for pair in zip(others, values, strict=True)],
             categories={name: listed for name, kind, listed in others if kind == "nominal"},

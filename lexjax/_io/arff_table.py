@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from lexjax._io import arff
-from lexjax._io.source import lines
-from lexjax._io.table import CHUNK_CELLS, Chunk, Table, unique
+from lexjax._io.layout import unique
+from lexjax._io.rows import lines
+from lexjax._io.table import CHUNK_CELLS, Chunk, Table
 
 
 def read(name: str, blocks: Iterable[str]) -> Table:
     """The hierarchical attribute comes last, as paths such as a/b, joined by "@" if several."""
-    parts = arff.read_tables(lines(blocks), cells=CHUNK_CELLS)
+    parts = arff.read_parts(lines(blocks), cells=CHUNK_CELLS)
     first = next(parts)
     header = [*first.names, first.label_name] if first.label_name else first.names
     return Table(
@@ -26,7 +27,7 @@ def read(name: str, blocks: Iterable[str]) -> Table:
     )
 
 
-def _chunk(part: arff.Table, names: list[str]) -> Chunk:
+def _chunk(part: arff.Part, names: list[str]) -> Chunk:
     columns = [
         pa.array(column, pa.large_string() if column.dtype == object else None, from_pandas=True)
         for column in part.columns

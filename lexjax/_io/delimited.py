@@ -1,89 +1,68 @@
 """CSV, TSV and their kin. Every cell stays the string that was typed, less its padding."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from lexjax._base import warn
-from lexjax._io import formulas, grid
-from lexjax._io.rows import DELIMITERS, EXCEL_HINT, Row, records
-from lexjax._io.source import lines
-from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Hints, Table, rows_per_chunk, unique
+from lexjax._base import Option, OptionError, warn
+from lexjax._io import body, formulas
+from lexjax._io.layout import find_delimiter, unique
+from lexjax._io.rows import OpenQuoteError, Row, records
+from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Hints, Table, rows_per_chunk
+
+_ABOVE_THE_ROWS = 25  # Titles and the header.
+_NO_QUOTES = Option("quotes", False)
 
 
-def read(name: str, start: str, rest: Iterator[str], hints: Hints) -> Table:
-    """The table in a text, given its start and its other blocks."""
-    delimiter = hints.delimiter or _delimiter(start, hints)
-    blocks = chain([start], rest)
-    if hints.quotes:
-        rows = _watch_quotes(name, _quoted(blocks, delimiter), delimiter or "\0")
-    else:
-        rows = _unquoted(blocks, delimiter)
-    header, body = grid.split(name, rows, hints, even=True)
+def read(name: str, start: str, blocks: Iterator[str], hints: Hints) -> Table:
+    """The table in a text, given its start and all its blocks."""
+    delimiter = hints.delimiter or find_delimiter(start, hints.wanted, len(hints.columns or ()))
+    rows = _watch_quotes(name, records(blocks, delimiter, quotes=hints.quotes), delimiter or "\0")
+    header, rows = body.split(name, rows, hints, even=True)
     header = formulas.unguard(pa.array(header, pa.string())).to_pylist()
-    return Table(name, header, _chunks(body, unique(header)), delimiter=delimiter)
+    return Table(name, header, _chunks(rows, unique(header)), delimiter=delimiter)
 
 
-def _delimiter(start: str, hints: Hints) -> str | None:
-    """The mark that best splits the header. With one column there is none: commas are text."""
-    if hint := EXCEL_HINT.match(start):
-        return hint[1]
-    if hints.columns and len(hints.columns) == 1:
-        return None
-    merits = {}
-    for mark in (None, *DELIMITERS):
-        first = grid.sample(records([start], mark, strict=False))
-        found, header = grid.locate_header(first, hints.wanted)
-        widths = [len(cells) for _, cells in first if cells]
-        width = next((len(cells) for line, cells in first if header and line == header.line), 0)
-        if hints.columns:
-            found, width = 0, len(hints.columns)
-        if width > 1 or mark is None:
-            merits[mark] = found, mark is not None, widths.count(width), width
-    return max(merits, key=merits.__getitem__)
-
-
-def _quoted(blocks: Iterable[str], delimiter: str | None) -> Iterator[Row]:
-    try:
-        yield from records(blocks, delimiter)
-    except ValueError as error:
-        if "opens a quote" not in str(error):
-            raise
-        raise ValueError(f"{error} If the file does not quote cells, pass --no-quotes.") from None
-
-
-def _unquoted(blocks: Iterable[str], delimiter: str | None) -> Iterator[Row]:
-    for number, line in enumerate(lines(blocks), 1):
-        cells = [cell.strip() for cell in line.split(delimiter or "\0")]
-        yield Row(number, cells if any(cells) else [])
+def fewest_rows(path: Path) -> int:
+    """The lines of a file that hold something and end outside quotes."""
+    rows = quotes = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            codes = np.frombuffer(block, np.uint8)
+            ends, marks = np.flatnonzero(codes == ord("\n")), np.flatnonzero(codes == ord('"'))
+            outside = (quotes + np.searchsorted(marks, ends)) % 2 == 0
+            rows += int((outside & (np.diff(ends, prepend=0) > 2)).sum())
+            quotes += len(marks)
+    return max(rows - _ABOVE_THE_ROWS, 0)
 
 
 def _watch_quotes(name: str, rows: Iterator[Row], delimiter: str) -> Iterator[Row]:
     """Warn where two stray quotes, some rows apart, may have made one cell of those rows."""
-    mark, before = re.compile(re.escape(delimiter) + r"(?=\S)"), Row(0, [])
-    for row in chain(rows, [None]):
-        if row is None or row.line > before.line + 1:
-            line, cells = before
-            parts = delimiter.join(cell or "-" for cell in cells).split("\n")
-            if len(parts) > 1 and all(
-                len(mark.findall(part)) == len(cells) - 1 > 0 for part in parts
-            ):
-                warn(
-                    f"{name}: a quoted cell joins lines {line} to {line + len(parts) - 1}, which "
-                    "each look like a row. If they are, remove the quotes or pass --no-quotes."
-                )
-        if row is not None:
-            yield (before := row)
+    mark = re.compile(re.escape(delimiter) + r"(?=\S)")
+    try:
+        for row in rows:
+            line, cells = row
+            if "\n" in "".join(cells):
+                parts = delimiter.join(cell or "-" for cell in cells).split("\n")
+                if all(len(mark.findall(part)) == len(cells) - 1 > 0 for part in parts):
+                    doubt = f"{name}: a quoted cell joins lines {line} to {line + len(parts) - 1}, "
+                    doubt += "which each look like a row. If they are, remove the quotes or pass "
+                    warn(doubt, _NO_QUOTES, ".")
+            yield row
+    except OpenQuoteError as error:
+        raise OptionError(
+            error, " If the file does not quote cells, pass ", _NO_QUOTES, "."
+        ) from None
 
 
-def _chunks(body: Iterator[Row], names: list[str]) -> Iterator[Chunk]:
+def _chunks(rows: Iterator[Row], names: list[str]) -> Iterator[Chunk]:
     most, width = rows_per_chunk(len(names)), len(names)
     while True:
         numbers, cells, size = [], [], 0
-        for number, row in body:
+        for number, row in rows:
             numbers.append(number)
             cells += row
             size += len("".join(row))

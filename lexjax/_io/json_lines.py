@@ -1,15 +1,18 @@
 """JSON Lines, or one JSON array of objects."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
+from lexjax._base import check_limit
 from lexjax._io import limits
-from lexjax._io.source import lines
-from lexjax._io.table import Chunk, Table, unique
+from lexjax._io.layout import unique, without_repeats
+from lexjax._io.rows import lines
+from lexjax._io.table import Chunk, Table
 from lexjax._io.typed import Record, tabulate
+
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 
 def read(name: str, blocks: Iterable[str], stack: ExitStack, *, array: bool) -> Table:
@@ -31,11 +34,8 @@ def _items(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:
     parts, size = [], 0
     for block in blocks:
         parts.append(block)
-        if (size := size + len(block)) > limits.MAX_JSON_ARRAY:
-            raise ValueError(
-                f"It is one JSON array of more than {limits.MAX_JSON_ARRAY:,} characters, which "
-                "is the limit. Write an object on each line."
-            )
+        size, fix = size + len(block), "Write an object on each line."
+        check_limit(size, limits.MAX_JSON_ARRAY, "It is one JSON array of", "characters", fix)
     return enumerate(_parse("".join(parts), 1), 1)
 
 
@@ -53,17 +53,8 @@ def _parse(text: str, line: int) -> Any:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         problem, line = f"{error.msg}, at character {error.colno}", line + error.lineno - 1
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
+        raise ValueError(f"Line {line}: {error}") from None
+    except RecursionError as error:
         problem = str(error)
     raise ValueError(f"Line {line} is not valid JSON ({problem}). Write one object on each line.")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} repeats"
-        )
-    return found
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -1,22 +1,25 @@
 """From a path to a table, in a format that is told from its content."""
 
+import csv
+import io
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import pyarrow.compute as pc
 
-from lexjax._io import arff_table, delimited, json_lines, limits, parquet
-from lexjax._io.cells import is_text
+from lexjax._base import OptionError, check_limit
+from lexjax._io import arff_table, cells, delimited, json_lines, limits, parquet, pictures
 from lexjax._io.folders import IMAGE_SUFFIXES
-from lexjax._io.source import fewest_rows, open_source, seekable
 from lexjax._io.table import Chunk, Hints, Table
-from lexjax._io.text import ARFF, MARKUP, text_blocks
+from lexjax._io.text import ARFF, GZIP, MARKUP, binary_format, text_blocks
 
-_BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
-_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _JSON_ARRAY = re.compile(r"\s*\[\s*(\{|\]\s*$)")
 _JSON_LINES = re.compile(r'(\s*+(#|//|```).*+)*+\s*\{\s*["}]')
 
@@ -32,55 +35,79 @@ def open_table(file: str, hints: Hints) -> Iterator[Table]:
         yield table
 
 
+def as_csv(file: str, sheet: str | None = None) -> io.StringIO:
+    """A table of any format as an open CSV file of the same name."""
+    with open_table(file, Hints(sheet=sheet)) as table:
+        found = table.whole().cells
+    columns = (cells.text(found, name).to_pylist() for name in table.names)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([table.header, *zip(*columns, strict=True)])
+    text.seek(0)
+    text.name = file
+    return text
+
+
 def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
     path = Path(file)
     if file != "-" and (path.is_dir() or (path.suffix.lower() in IMAGE_SUFFIXES and path.exists())):
-        from lexjax._io import pictures
-
         return pictures.read(file)
-    stream, start = open_source(file, stack)
-    if start.startswith(_OLD_WORKBOOK):
+    if file == "-" and sys.stdin is None:
+        raise ValueError("It is closed.")
+    # Through a second buffer, `peek` waits for a slow pipe to fill it.
+    stream = io.BufferedReader(
+        sys.stdin.buffer if file == "-" else stack.enter_context(path.open("rb"))
+    )
+    stack.callback(stream.detach)
+    start = stream.peek()
+    if binary_format(start) == "xls":
         raise ValueError("It is an .xls workbook, or has a password. Save it as plain xlsx or CSV.")
-    format = hints.format or next((_BINARY[key] for key in _BINARY if start.startswith(key)), None)
-    if format == "parquet" or (format is None and path.suffix.lower() == ".parquet" and start):
-        table = parquet.read(name, seekable(stream, stack))
-    elif format == "xlsx":
-        from lexjax._io import workbook
-
-        table = workbook.read(name, seekable(stream, stack), hints, stack)
+    by_name = "parquet" if start and path.suffix.lower() == ".parquet" else None
+    format = hints.format or binary_format(start) or by_name
+    if format in ("parquet", "xlsx"):
+        table = _read_binary(name, stream, format, hints, stack)
     else:
         table = _read_text(name, text_blocks(stream, name, hints.encoding), hints, stack)
     if file != "-" and path.is_file():
         table.folder = path.parent
-        if table.delimiter and not start.startswith(b"\x1f\x8b"):
-            table.fewest_rows = lambda: fewest_rows(path)
+        if table.delimiter and not start.startswith(GZIP):
+            table.fewest_rows = lambda: delimited.fewest_rows(path)
     return table
+
+
+def _read_binary(
+    name: str, stream: IO[bytes], format: str, hints: Hints, stack: ExitStack
+) -> Table:
+    if not stream.seekable():  # These formats keep their index at the end.
+        pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(pipe, stream)
+    if format == "parquet":
+        return parquet.read(name, stream)
+    from lexjax._io import workbook  # openpyxl is slow to load.
+
+    return workbook.read(name, stream, hints, stack)
 
 
 def _read_text(name: str, blocks: Iterator[str], hints: Hints, stack: ExitStack) -> Table:
     start, format = next(blocks), hints.format
-    guess = format is None and hints.delimiter is None
+    blocks, guess = chain([start], blocks), format is None and hints.delimiter is None
     if guess and MARKUP.match(start):
         raise ValueError("It is XML or a web page, not a table. Save it as CSV or xlsx.")
     if format == "arff" or (guess and ARFF.match(start)):
-        return arff_table.read(name, chain([start], blocks))
+        return arff_table.read(name, blocks)
     array = bool(_JSON_ARRAY.match(start))
     if format == "jsonl" or (guess and (array or _JSON_LINES.match(start))):
-        return json_lines.read(name, chain([start], blocks), stack, array=array)
+        return json_lines.read(name, blocks, stack, array=array)
     return delimited.read(name, start, blocks, hints)
 
 
 def _checked(chunks: Iterator[Chunk], name: str) -> Iterator[Chunk]:
     with _named(name):
         for chunk in chunks:
-            for column, cells in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):
-                if is_text(cells.type) and cells.nbytes > limits.MAX_CELL:
-                    index = pc.index(pc.greater(pc.binary_length(cells), limits.MAX_CELL), True)
-                    if index.as_py() >= 0:
-                        raise ValueError(
-                            f"Row {chunk.rows[index.as_py()]} has more than {limits.MAX_CELL:,} "
-                            f"bytes in {column!r}, which is the limit for a cell. Shorten it."
-                        )
+            for column, found in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):
+                if cells.is_text(found.type) and found.nbytes > limits.MAX_CELL:
+                    sizes = pc.binary_length(found).fill_null(0).to_numpy()
+                    subject, unit = f"Row {chunk.rows[sizes.argmax()]} has", f"bytes in {column!r}"
+                    check_limit(sizes.max(), limits.MAX_CELL, subject, unit, "Shorten that cell.")
             yield chunk
 
 
@@ -89,4 +116,4 @@ def _named(name: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(error if str(error).startswith(name) else f"{name}: {error}") from None
+        raise OptionError("" if str(error).startswith(name) else f"{name}: ", error) from None

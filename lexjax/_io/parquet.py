@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Table, rows_per_chunk, unique
+from lexjax._io.layout import unique
+from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Table, rows_per_chunk
 
 
 def read(name: str, stream: IO[bytes]) -> Table:

@@ -20,8 +20,6 @@ def read(file: str) -> Table:
     for reason, number in Counter(skipped.values()).items():
         first = next(path for path in skipped if skipped[path] == reason)
         say(f"{file}: skipped {count(number, 'file')}, such as {first}: {reason}")
-    if not files:
-        raise ValueError("It is a folder with no pictures. For a table, name its file.")
     header = ["image", "folder"]
     # A file's name need not be valid UTF-8.
     shown = [os.fsencode(path).decode(errors="backslashreplace") for path in files]

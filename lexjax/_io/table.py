@@ -1,7 +1,5 @@
 """What every reader gives, and is given."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lexjax._base import listing, nearest
+from lexjax._base import Option, OptionError, listing, nearest
 from lexjax._io import limits
+from lexjax._io.layout import folded, unique
 
 # A chunk ends at whichever comes first.
 CHUNK_ROWS = 16_384
@@ -97,10 +96,12 @@ class Table:
         if not found and wanted not in self._typed:
             # A column that is wanted itself is hardly this one, misspelt.
             spare = [name for name in self.names if name not in self.wanted] or self.names
-            raise ValueError(
+            raise OptionError(
                 f"{self.name} has no column {wanted!r}; the nearest is "
                 f"{nearest(wanted, spare)!r:.60}. Its columns are {listing(self.names)}. "
-                "If it has no header, name them with --columns."
+                "If it has no header, name them with ",
+                Option("columns"),
+                ".",
             )
         return found[0] if found else wanted
 
@@ -120,23 +121,6 @@ class Table:
             raise ValueError(f"{self.name} has a header but no rows.")
         cells, numbers = zip(*chunks, strict=True)
         return Chunk(pa.concat_tables(cells), np.concatenate(numbers))
-
-
-def folded(name: str) -> str:
-    """A column's name without its case, spaces and underscores."""
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def unique(header: Sequence[str]) -> list[str]:
-    """A name for every column: a blank one is "column 3", and a second "x" is "x (2)"."""
-    typed, copies, names = set(header), dict[str, int](), dict[str, None]()
-    for position, given in enumerate(header, 1):
-        name = base = given or f"column {position}"
-        while name in names or (name != given and name in typed):
-            copies[base] = copies.get(base, 1) + 1
-            name = f"{base} ({copies[base]})"
-        names[name] = None
-    return list(names)
 
 
 def rows_per_chunk(columns: int) -> int:

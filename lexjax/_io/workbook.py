@@ -12,10 +12,11 @@ import openpyxl
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from lexjax._base import listing, say
-from lexjax._io import grid, limits
+from lexjax._base import Option, OptionError, check_limit, listing, say
+from lexjax._io import body, limits
+from lexjax._io.layout import folded, unique
 from lexjax._io.rows import Row
-from lexjax._io.table import Hints, Table, folded, unique
+from lexjax._io.table import Hints, Table
 from lexjax._io.typed import tabulate
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
@@ -35,11 +36,11 @@ def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         stack.callback(book.close)
         sheet = _choose(name, book.worksheets, hints)
-        header, body = grid.split(name, _rows(sheet, _merged(sheet)), hints, even=False)
+        header, below = body.split(name, _rows(sheet, _merged(sheet)), hints, even=False)
         names = unique(header)
         records = (
             (line, {key: cell for key, cell in zip(names, cells, strict=True) if cell != ""})
-            for line, cells in body
+            for line, cells in below
         )
         _, rows, chunks = tabulate(records, names, stack)
     except _DAMAGE as error:
@@ -52,11 +53,8 @@ def _check_archive(archive: zipfile.ZipFile) -> None:
         raise ValueError(
             "It is a zip archive, but not an xlsx workbook. Unpack it, or save as xlsx."
         )
-    if sum(part.file_size for part in archive.infolist()) > limits.MAX_UNPACKED:
-        raise ValueError(
-            f"It unpacks to more than {limits.MAX_UNPACKED >> 30} GiB, which is the limit. "
-            "Save it as CSV."
-        )
+    size = sum(part.file_size for part in archive.infolist())
+    check_limit(size, limits.MAX_UNPACKED, "It unpacks to", "bytes", "Save it as CSV.")
 
 
 def _choose(name: str, sheets: list[Any], hints: Hints) -> Any:
@@ -70,11 +68,12 @@ def _choose(name: str, sheets: list[Any], hints: Hints) -> Any:
         return sheets[0]
     merits = []
     for sheet in sheets:
-        found, header = grid.locate_header(grid.sample(_rows(sheet, {})), hints.wanted)
+        found, header = body.header_of(body.sample(_rows(sheet, {})), hints.wanted)
         merits.append((found, header is not None, sheet.sheet_state == "visible"))
     best = [title for title, merit in zip(titles, merits, strict=True) if merit == max(merits)]
     if len(best) > 1 and max(merits)[1]:
-        raise ValueError(f"The table could be on the sheets {listing(best)}. Choose with --sheet.")
+        doubt = f"The table could be on the sheets {listing(best)}."
+        raise OptionError(doubt, " Choose with ", Option("sheet"), ".")
     say(f"{name}: read the sheet {best[0]!r}, of {len(sheets)}.")
     return sheets[titles.index(best[0])]
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from lexjax._taxonomy.layout import child_offsets
-from lexjax._taxonomy.paths import Name
+from lexjax._base import count
+from lexjax._taxonomy.paths import Name, Path
 
 if TYPE_CHECKING:
     from lexjax._taxonomy.tree import Taxonomy
@@ -22,45 +22,35 @@ def draw(tax: Taxonomy) -> str:
     """The whole of a small tree, or as many top levels of a large one as fit on a screen."""
     depth, siblings = tax.depth, _WHOLE_UP_TO
     if len(tax.nodes) > _WHOLE_UP_TO:
-        depth = max(1, int((np.cumsum(tax.sizes) <= _SHORT_LINES).sum()))
+        depth = max(1, sum(lines <= _SHORT_LINES for lines in accumulate(tax.sizes)))
         siblings = _SHORT_SIBLINGS
-    offsets = [child_offsets(tax, level) for level in range(tax.depth)]
+    children: dict[Path, list[Path]] = defaultdict(list)
+    for level, paths in enumerate(tax.levels[:depth]):
+        for path in paths:
+            if len(path) >= level:  # Below that, a shallow leaf only repeats.
+                children[path[:level]].append(path)
+    leaves_under = Counter(leaf[:depth] for leaf in tax.leaves)
+    cut = {leaf[:depth] for leaf in tax.leaves if len(leaf) > depth}
 
-    def leaves_under(level: int, column: int) -> int:
-        start, stop = column, column + 1
-        for below in offsets[level + 1 :]:
-            start, stop = below[start], below[stop]
-        return stop - start
+    def branch(parent: Path, indent: str) -> Iterator[str]:
+        below = children[parent] if children[parent] != [parent] else []
+        for path in below[:siblings]:
+            joint, rail = ("└── ", "    ") if path == below[-1] else ("├── ", "│   ")
+            if path == parent:
+                yield f"{indent}{joint}(itself)"
+                continue
+            note = f" ({_leaves(leaves_under[path])})" if path in cut else ""
+            yield f"{indent}{joint}{_show_name(path[-1])}{note}"
+            yield from branch(path, indent + rail)
+        if len(below) > siblings:
+            yield f"{indent}└── … and {len(below) - siblings:,} more"
 
-    def branch(level: int, parent: int, indent: str) -> Iterator[str]:
-        children = range(offsets[level][parent], offsets[level][parent + 1])
-        if len(children) == 1 and len(tax.levels[level][children[0]]) <= level:
-            return  # A shallow leaf's copy of itself.
-        for column in children[:siblings]:
-            path, last = tax.levels[level][column], column == children[-1]
-            line = f"{indent}{'└── ' if last else '├── '}"
-            if len(path) <= level:
-                yield f"{line}(itself)"
-            elif level + 1 < depth:
-                yield line + _show_name(path[-1])
-                yield from branch(level + 1, column, indent + ("    " if last else "│   "))
-            else:
-                hidden = leaves_under(level, column)
-                note = f" ({_count(hidden, 'leaf', 'leaves')})" if path not in ends else ""
-                yield line + _show_name(path[-1]) + note
-        if len(children) > siblings:
-            yield f"{indent}└── … and {len(children) - siblings:,} more"
-
-    ends = set(tax.leaves) - {node[:-1] for node in tax.nodes if len(node) == depth + 1}
-    title = (
-        f"Taxonomy: {_count(tax.depth, 'level', 'levels')}, "
-        f"{_count(len(tax.nodes), 'node', 'nodes')}, {_count(len(tax.leaves), 'leaf', 'leaves')}"
-    )
-    return "\n".join([title, *branch(0, 0, "")])
+    sizes = count(tax.depth, "level"), count(len(tax.nodes), "node"), _leaves(len(tax.leaves))
+    return "\n".join([f"Taxonomy: {', '.join(sizes)}", *branch((), "")])
 
 
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"
+def _leaves(number: int) -> str:
+    return count(number, "leaf").replace("leafs", "leaves")
 
 
 def _show_name(name: Name) -> str:

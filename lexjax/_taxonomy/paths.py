@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lexjax._base import MAX_DEPTH, check_depth
+from lexjax._base import MAX_DEPTH, Option, OptionError, check_depth
+from lexjax._io import trimmed
 
 Name = str | int
 Path = tuple[Name, ...]
@@ -27,7 +28,7 @@ def clean_paths(
 def check_sep(sep: str | None) -> None:
     """Refuse a separator that cannot split a string."""
     if sep is not None and not (isinstance(sep, str) and sep):
-        raise ValueError(f"`sep` must be a non-empty string such as '>', or None; got {sep!r}.")
+        raise OptionError(Option("sep"), f" must be a non-empty string such as '>'; got {sep!r}.")
 
 
 def sort_paths(paths: Iterable[Path]) -> list[Path]:
@@ -66,6 +67,7 @@ def _rows(paths: Any) -> Iterable[Any]:
 
 
 def clean_path(path: Any, sep: str | None, row: int) -> Path:
+    """One row's path as a tuple of names."""
     cells: Iterable[Any]
     if isinstance(path, str) and sep is not None:
         cells = [cell.strip() for cell in path.split(sep)]
@@ -80,17 +82,21 @@ def clean_path(path: Any, sep: str | None, row: int) -> Path:
     else:
         cells = islice(path, MAX_DEPTH + 1)
 
-    names: list[Any] = [cell if type(cell) is str else _clean_name(cell, row) for cell in cells]
-    while names and names[-1] == "":
-        names.pop()
-    if len(names) > MAX_DEPTH:
-        check_depth(len(names), f"Row {row}")
-    if "" in names:
+    names = [cell if type(cell) is str else _clean_name(cell, row) for cell in cells]
+    return checked_path(names, "row", row)
+
+
+def checked_path(names: list[Any], place: str, number: int) -> Path:
+    """The names up to the last that is not "". Messages say which "row" or "line" they are in."""
+    path = tuple(trimmed(names))
+    if len(path) > MAX_DEPTH:
+        check_depth(len(path), f"{place.title()} {number}")
+    if "" in path:
         raise ValueError(
-            f"The path in row {row} has a gap at level {names.index('') + 1}: {tuple(names)!r}. "
+            f"The path in {place} {number} has a gap at level {path.index('') + 1}: {path!r}. "
             "Fill in the missing name, or end the path before it."
         )
-    return tuple(names)
+    return path
 
 
 def _clean_name(cell: Any, row: int) -> Name:

@@ -6,21 +6,20 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
-import jax
 import numpy as np
+import wrapt
 from numpy.typing import ArrayLike, NDArray
 
+from lexjax._base import OptionError, check_choice
 from lexjax._io import File, name_of, read_text
 from lexjax._taxonomy import display, encoding, json_form, limits
 from lexjax._taxonomy.forms.reading import Format, Options, read_paths
-from lexjax._taxonomy.hints import warn_of_lookalikes
+from lexjax._taxonomy.lookalikes import warn_of_lookalikes
 from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
 
 ShortLabels = Literal["unknown", "final"]
 
 
-# Registered here, since unpickling a tree imports no other module.
-@jax.tree_util.register_static
 class Taxonomy:
     """A tree of labels, and the order of each level's logits.
 
@@ -37,13 +36,14 @@ class Taxonomy:
     [[0, 1], [0, -1], [1, 2]]
     """
 
+    __module__ = "lexjax"  # What a pickle calls it, wherever this file goes.
+
     def __init__(
         self, paths: Iterable[Any], *, sep: str | None = None, short_labels: ShortLabels = "unknown"
     ) -> None:
-        if short_labels not in ("unknown", "final"):
-            raise ValueError(f"`short_labels` must be 'unknown' or 'final'; got {short_labels!r}.")
+        check_choice("short_labels", short_labels, ("unknown", "final"))
         ordered = _distinct_paths(clean_paths(paths, sep))
-        self.__setstate__({"leaves": ordered if short_labels == "final" else path_ends(ordered)})
+        self._set_leaves(ordered if short_labels == "final" else path_ends(ordered))
         warn_of_lookalikes(self.nodes)
 
     @classmethod
@@ -101,7 +101,7 @@ class Taxonomy:
             paths, short_labels = read_paths(text, options)
             return cls(paths, short_labels=short_labels)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{name_of(file)} cannot be read as a taxonomy. {error}") from None
+            raise OptionError(f"{name_of(file)} cannot be read as a taxonomy. ", error) from None
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Taxonomy:
@@ -157,8 +157,7 @@ class Taxonomy:
             unseen: A label that leaves the tree is an "error", or is "wrong" from there on: it
                 gets -2, which no guess matches, and one warning counts such rows.
         """
-        if unseen not in ("error", "wrong"):
-            raise ValueError(f"`unseen` must be 'error' or 'wrong'; got {unseen!r}.")
+        check_choice("unseen", unseen, ("error", "wrong"))
         return encoding.encode(clean_paths(paths, sep), self._columns, strict=unseen == "error")
 
     def decode(self, y: ArrayLike) -> Any:
@@ -180,12 +179,20 @@ class Taxonomy:
     def __hash__(self) -> int:
         return self._hash
 
-    # Only the leaves are pickled, since the hash of a string differs between processes.
-    def __getstate__(self) -> dict[str, Any]:
-        return {"leaves": self.leaves}
+    def __getstate__(self) -> str:
+        return self.to_json()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._levels, self._parents, self._nodes = _grow(tuple(state["leaves"]))
+    def __setstate__(self, state: str | dict[str, Any]) -> None:
+        # Version 0.1.0 pickled a dict.
+        leaves = (
+            json_form.leaves_of(json_form.parse(state))
+            if isinstance(state, str)
+            else state["leaves"]
+        )
+        self._set_leaves(map(tuple, leaves))
+
+    def _set_leaves(self, leaves: Iterable[Path]) -> None:
+        self._levels, self._parents, self._nodes = _grow(tuple(leaves))
         self._hash = hash(self.leaves)
 
     def __repr__(self) -> str:
@@ -193,6 +200,11 @@ class Taxonomy:
 
     def __str__(self) -> str:
         return display.draw(self)
+
+
+# Whenever JAX is loaded, before or after this, so that a tree alone does not wait for it.
+wrapt.register_post_import_hook(lambda jax: jax.tree_util.register_static(Taxonomy), "jax")
+__test__ = {"Taxonomy": Taxonomy}  # Or doctest would take the class for an import.
 
 
 def _distinct_paths(paths: Iterable[Path]) -> list[Path]:

@@ -86,7 +86,7 @@ def test_a_header_alone_gives_a_header_alone(format, model, new, tmp_path):
     ("content", "cause"),
     [
         ('{"text": "a"}\n\n{"text": "b",}', "Line 3 is not valid JSON"),
-        ('{"text": "a", "text": "b"}', "'text' repeats"),
+        ('{"text": "a", "text": "b"}', "Line 1: One object has the key 'text' twice"),
         ('{"text": "a"}\n[1]', "Row 2 is [1], not an object"),
         (b"PAR1\x15\x04\x15", "cut short or damaged"),
         (b"PK\x03\x04\x14\x00", "damaged workbook"),

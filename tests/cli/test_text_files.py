@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lexjax._io import limits, table, text
-from lexjax._io import rows as delimited
+from lexjax._io import limits, records, table, text
 from tests.cli.shop import lexjax, products
 
 NEW = products(12, seed=1)
@@ -66,6 +65,11 @@ SAME = {
     "currency": written(price="${:,.2f}".format),
     "day first": written(sold="%d/%m/%Y"),
     "month first": written(sold="%m/%d/%y"),
+    "month by its whole name": written(sold="%B %d, %Y"),
+    "points in dates": written(sold="%d.%m.%Y"),
+    "year first": written(sold="%Y/%m/%d"),
+    "midnight": written(sold="%m/%d/%Y 12:00 AM"),
+    "time zone": written(sold="%Y-%m-%dT01:00+01:00"),
     "month by name": written(sold="%d %b %Y"),
 }
 REFUSED = {
@@ -84,16 +88,12 @@ REFUSED = {
     "no header": (FIRST + REST, "--columns"),
     "repeated column": (CSV.replace("kind", "price"), "2 columns called 'price'"),
     "word": (f"{CSV}\nbell,cheap,red,,,\n", "'price' has 'cheap' in row 15"),
+    "today": (f"{CSV}bell,1,red,today,,\n", "'sold' has 'today' in row 14"),
     "infinity": (f"{CSV}bell,inf,red,,,\n", "'price' has inf in row 14"),
     "another unit": (f"{CSV}bell,12 kg,red,,,\n", "'price' has '12 kg' in row 14"),
     "comma or thousands": (f'{HEADER}bell,"1,234",red,,,\n', "1234 or 1.234. Pass --decimal"),
     "point or thousands": ("text;price;colour;sold\nbell;1.234;red;\n", "row 2 has '1.234'"),
     "day or month": (f"{HEADER}bell,1,red,01/02/2024,,\n", "--dates day-first or --dates month"),
-    "mixed encodings": (
-        CSV.encode() + "café,1,,,,\n".encode("cp1252"),
-        "(line 14). Pass its --enc",
-    ),
-    "not UTF-8, then so": (CSV.encode("cp1252") + "café,1,,,,\n".encode(), "(line 14)"),
     "gzip cut short": (gzip.compress(CSV.encode())[:-9], "damaged gzip"),
     "NUL": (CSV + "\0\0", "NUL"),
     "web page": ("<!DOCTYPE html><html>", "web page"),
@@ -171,6 +171,13 @@ def test_an_encoding_that_shows_late(predict, monkeypatch):
     assert "read as Windows-1252" in late.err
 
 
+def test_mixed_encodings_get_a_warning_or_their_line(predict, monkeypatch):
+    content = CSV.encode() + "café,1,,,,\n".encode("cp1252")
+    assert "read as Windows-1252" in predict(content).err
+    monkeypatch.setattr(text, "_BLOCK", 256)
+    assert "(line 14). Pass its --encoding" in predict(content).err
+
+
 def test_a_decimal_mark_that_shows_late_is_never_misread(predict, monkeypatch, tmp_path):
     content = "text\tprice\tcolour\tsold\n" + "bell\t1.234\t\t\n" * 4 + "bell\t1.234,5\t\t\n"
     meant = predict(content.replace(".", "").replace(",", ".")).answers
@@ -190,16 +197,18 @@ def test_a_table_that_is_held_whole_has_a_limit(model, fitted, monkeypatch, tmp_
 
 
 @given(
-    st.lists(st.lists(st.text('a,"\n', max_size=4).map("x{}x".format), min_size=1, max_size=3)),
+    st.lists(st.lists(st.text('a,;\t" \n', max_size=4).map("x{}x".format), min_size=1, max_size=3)),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     st.integers(1, 9),
 )
-def test_rows_do_not_depend_on_where_blocks_end(rows, size):
+def test_what_the_csv_module_writes_is_read_back_in_any_blocks(rows, delimiter, quoting, size):
     file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows(rows * 9)
+    csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerows(rows * 9)
     whole = file.getvalue()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "LONGEST_ROW", 40)
-        found = delimited.records((whole[i : i + size] for i in range(0, len(whole), size)), ",")
+        patch.setattr(limits, "MAX_ROW", 40)
+        found = records((whole[i : i + size] for i in range(0, len(whole), size)), delimiter)
         assert [cells for _, cells in found if cells] == rows * 9
 
 
@@ -209,4 +218,4 @@ def test_a_row_with_no_end_is_refused_before_the_rest_is_read():
             yield "a" * 2**20
 
     with pytest.raises(ValueError, match="Line 1 starts a row of more than 10,000,000"):
-        next(delimited.records(endless(), ","))
+        next(records(endless(), ","))

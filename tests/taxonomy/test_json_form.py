@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,11 @@ def test_format_1_is_read_and_written():
     assert tax.to_json() == FORMAT_1.read_text()
 
 
+def test_a_pickle_of_version_0_1_0_opens():
+    pickled = Path(__file__).with_name("0.1.0.pickle").read_bytes()
+    assert pickle.loads(pickled) in {Taxonomy.read(FORMAT_1)}
+
+
 @given(ragged_trees)
 def test_round_trip(tax):
     assert Taxonomy.from_json(tax.to_json()) == Taxonomy.read(io.StringIO(tax.to_json())) == tax
@@ -30,7 +36,7 @@ def test_round_trip(tax):
 
 def test_any_name_round_trips():
     tax = Taxonomy.from_paths([" a > b ", '"\\', "[" * 500, "\n```\n", "\ud800", "\0", 2**70, -1])
-    assert Taxonomy.read(io.StringIO(tax.to_json())) == tax
+    assert Taxonomy.read(io.StringIO(tax.to_json())) == pickle.loads(pickle.dumps(tax)) == tax
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import warnings
 
 import pytest
 from hypothesis import given
@@ -120,6 +121,30 @@ def test_windows_1252_is_a_guess_with_a_warning():
     with pytest.warns(UserWarning, match="Windows-1252.*`encoding`"):
         assert Taxonomy.read(io.BytesIO(TABLES["levels"].encode("cp1252"))) == SHOP
     assert shown(Taxonomy.read(io.BytesIO("чай".encode("cp1251")), encoding="cp1251")) == "чай"
+
+
+@pytest.mark.parametrize("text", ["BMW > Série 3", "£5,€6", "é", "10 > 11.5", "a > b\x07\x1b"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_short_or_odd_text_is_decoded_rightly(text, encoding):
+    file = io.BytesIO(f"{text}\n".encode(encoding))
+    with warnings.catch_warnings(action="ignore"):
+        assert Taxonomy.read(file, format="paths").leaves == (tuple(text.split(" > ")),)
+
+
+@pytest.mark.parametrize(
+    ("text", "leaves"),
+    [
+        ("a;1,5\nb;2,5", "a/1,5 | b/2,5"),
+        ("tea, green;a\ntea, black;b", "tea, black/b | tea, green/a"),
+        ("a,b\tc\nd,e\tf", "a,b/c | d,e/f"),
+        ('"a;b",c\n"d;e",f', "a;b/c | d;e/f"),
+        ("# Prices, in euros\nname;price\na;1", "a/1 | name/price"),
+        ("sep=;\na,b;c", "a,b/c"),
+        ('\n a , "b,c" ,\n,,\n"Best" sellers,5" nail\n', '"Best" sellers/5" nail | a/b,c'),
+    ],
+)
+def test_the_delimiter_is_found(text, leaves):
+    assert shown(read(text, format="levels", header=False)) == leaves
 
 
 @pytest.mark.parametrize(
@@ -288,8 +313,8 @@ BAD_FILES = [
     ("id,parent,name\n1,,a\n2,7,b", "'2' has the parent '7', but no row has that id"),
     ("id,parent,name\n1,,a\n1,,b", "Id 1 is both 'a' and 'b'"),
     ("id,parent,name\n1,,a\n2,1,", "Line 3 has no name"),
-    ("# Parts\na > b\n\nbike > > tyre", "Line 4 has a gap at level 2"),
-    ("coarse,fine\nbike,bell\n,tyre", "Line 3 has a gap at level 1"),
+    ("# Parts\na > b\n\nbike > > tyre", "line 4 has a gap at level 2"),
+    ("coarse,fine\nbike,bell\n,tyre", "line 3 has a gap at level 1"),
     ("coarse,fine\nbike,tyre, inner", "Line 2 has 3 cells.*quotes"),
     ('coarse,fine\nbike,"bell\ncar,door', "Line 2 opens a quote"),
     ('coarse,fine\nbike,"bell\ncar,door"', "line 2 runs over several lines"),
@@ -318,7 +343,7 @@ def test_a_bad_file_is_explained(text, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"format": "csv"}, "`format` must be one of"),
+        ({"format": "csv"}, "`format` must be 'paths', 'levels'"),
         ({"format": "edges"}, "pass `columns` with the parent and the child"),
         ({"header": 0}, "`header` must be True, False or None"),
         ({"columns": "coarse"}, "`columns` must list"),

@@ -175,15 +175,21 @@ def test_equal_trees_pass_through_jit_without_a_recompile(tax):
     assert jax.tree.leaves(tax) == []
 
 
-def test_a_pickle_from_another_process_is_equal(tax):
-    script = (
-        "import pickle, sys, lexjax; "
-        f"pickle.dump(lexjax.Taxonomy.from_paths({tax.leaves}), sys.stdout.buffer)"
-    )
+def test_a_tree_needs_no_jax_and_its_pickle_names_no_private_module(tax):
+    script = f"""
+import io, pickle, sys, lexjax
+tax = lexjax.Taxonomy.read(io.BytesIO({tax.to_json().encode()}))
+assert not {{"jax", "pandas", "pyarrow"}} & set(sys.modules)
+import jax
+assert jax.tree.leaves(tax) == []
+pickle.dump(tax, sys.stdout.buffer)
+"""
     environment = {**os.environ, "PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    loaded = pickle.loads(subprocess.check_output([sys.executable, "-c", script], env=environment))
-    assert loaded in {tax}
-    assert loaded.encode([("car", "seat")]).tolist() == [[1, 3]]
+    pickled = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    assert b"lexjax._" not in pickled
+    assert tax.to_json().encode() in pickled
+    assert pickle.loads(pickled) in {tax}
+    assert pickle.loads(pickled).encode([("car", "seat")]).tolist() == [[1, 3]]
 
 
 def test_the_depth_limit():

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from lexjax._base import warn
+from lexjax._base import Option, warn
 from lexjax._io import Row, find_header
+from lexjax._taxonomy.forms.doubts import doubt
 
 
 def _set(text: str) -> frozenset[str]:
@@ -84,9 +85,9 @@ def locate_header(rows: list[Row], header: bool | None, named: Sequence[str] = (
         return first
     if _is_data(rows, first) or any(_recurs(rows, index) for index in range(min(first, 20))):
         return None
-    raise ValueError(
-        f"Line {rows[first].line}, {rows[first].cells}, could be a header or the first of the "
-        "classes. Pass header=True or header=False."
+    raise doubt(
+        f"Line {rows[first].line}, {rows[first].cells}, could be a header or the first classes.",
+        {"it is a header": Option("header", True), "not": Option("header", False)},
     )
 
 
@@ -101,7 +102,9 @@ def warn_of_titles(rows: list[Row]) -> None:
         if suspect and sum(cells[0] in other for _, other in rows) == 1:
             warn(
                 f"Line {line}, {cells[0]!r}, was read as a class. If it is a title or a footer, "
-                "start it with '# '. Passing `header` silences this."
+                "start it with '# '. Passing ",
+                Option("header"),
+                " silences this.",
             )
 
 

@@ -3,27 +3,18 @@
 import re
 from collections.abc import Sequence
 
-from lexjax._base import MAX_DEPTH, check_depth
-from lexjax._io import Grid, Row
+from lexjax._base import Option, OptionError, check_depth
+from lexjax._io import Row
+from lexjax._taxonomy.forms.grid import Grid
 from lexjax._taxonomy.forms.headings import ID, NAME, NOTE, is_heading, ranks, says, words
-from lexjax._taxonomy.paths import Path
+from lexjax._taxonomy.paths import Path, checked_path
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 def row_path(row: Row) -> Path:
     """The path whose names are the cells of `row`."""
-    names = list(row.cells)
-    while names and not names[-1]:
-        names.pop()
-    if len(names) > MAX_DEPTH:
-        check_depth(len(names), f"Line {row.line}")
-    if "" in names:
-        raise ValueError(
-            f"Line {row.line} has a gap at level {names.index('') + 1}: {tuple(names)!r}. "
-            "Fill in the missing name, or end the path before it."
-        )
-    return tuple(names)
+    return checked_path(row.cells, "line", row.line)
 
 
 def level_paths(table: Grid, columns: Sequence[int]) -> list[Path]:
@@ -64,10 +55,11 @@ def check_levels(table: Grid, columns: list[int]) -> None:
     for level, index in enumerate(columns[1:], 1):
         if _is_attribute(table, columns[:level], index):
             shown = [table.header[i] if table.header else i for i in columns]
-            raise ValueError(
-                f"Column {shown[level]!r} does not divide the classes to its left, so {shown} may "
-                "not be the levels in order. Pass `columns` with the levels, coarsest first."
+            finding = (
+                f"Column {shown[level]!r} does not divide the classes to its left, so {shown} "
             )
+            finding += "may not be the levels in order."
+            raise OptionError(finding, " Pass them as ", Option("columns"), ", coarsest first.")
 
 
 def is_numeric(table: Grid, index: int) -> bool:

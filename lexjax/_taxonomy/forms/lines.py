@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from lexjax._base import warn
+from lexjax._base import Option, warn
 from lexjax._io import Row, find_header
+from lexjax._taxonomy.forms.doubts import AS_PATHS, doubt
 from lexjax._taxonomy.forms.headings import NAME, PATH, warn_of_titles, words
 from lexjax._taxonomy.forms.levels import row_path
 from lexjax._taxonomy.paths import Path
@@ -71,14 +72,16 @@ def check_flat(names: Sequence[str]) -> None:
     if any(map(ARROW.search, names)):
         return
     names = list(set(names))
-    otherwise = "If each is one name, pass format='paths'."
+    flat = {"each is one name": AS_PATHS}
     for sep in ("::", "/", "\\", "»", ":", ".", " - "):
         tops = [name.lstrip(sep).partition(sep)[0].strip() for name in names]
         if 2 * sum(sep in name for name in names) >= len(names) > len(set(tops)):
-            raise ValueError(f"If {sep!r} separates the levels, pass sep={sep!r}. {otherwise}")
+            advice = {"it separates the levels": Option("sep", sep)}
+            raise doubt(f"Most names hold {sep!r}.", advice | flat)
     pairs = [name.split() for name in names]
     if all(len(pair) == 2 for pair in pairs) and {a for a, _ in pairs} & {b for _, b in pairs}:
-        raise ValueError(f"If each line is a parent and a child, pass delimiter=' '. {otherwise}")
+        advice = {"they are a parent and a child": Option("delimiter", " ")}
+        raise doubt("Each line has two words.", advice | flat)
 
 
 def check_not_outline(text: str) -> None:
@@ -86,9 +89,10 @@ def check_not_outline(text: str) -> None:
     lines = [line for line in text.split("\n") if line.strip() and line.lstrip()[0] != "#"]
     indents = [len(line) - len(line.lstrip(" \t-*│├└─")) for line in lines]
     if len(set(indents)) > 1 and max(indents) > 1:
-        raise ValueError(
+        raise doubt(
             "This looks like an indented outline or YAML, which is not read. Write it as "
-            "'a > b > c' lines or as JSON. If each line is one name, pass format='paths'."
+            "'a > b > c' lines or as JSON.",
+            {"each line is one name": AS_PATHS},
         )
 
 

@@ -1,12 +1,13 @@
 """Trees in JSON, in the shapes that people write."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lexjax._base import check_depth
-from lexjax._io import Grid, Row
+from lexjax._io import Row
+from lexjax._taxonomy.forms.doubts import AS_EDGES, AS_JSON, doubt
+from lexjax._taxonomy.forms.grid import Grid
 from lexjax._taxonomy.forms.headings import words
 from lexjax._taxonomy.forms.lines import split_paths
 from lexjax._taxonomy.forms.links import edge_paths
@@ -47,14 +48,6 @@ class _Habits(NamedTuple):
         return self.names_as_keys and not _name_key(record)
 
 
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A JSON object as a dict. `json` itself would keep only the last branch of a repeated key."""
-    if len(merged := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"One JSON object has the key {key!r} twice. Merge the two entries.")
-    return merged
-
-
 def as_table(document: Any) -> Grid | None:
     """A list of flat objects as a table whose lines are its entries; None for any other shape."""
     records = _unwrap(document)
@@ -89,10 +82,8 @@ def nested_paths(document: Any, format: str | None, sep: str | None) -> list[Pat
             raise ValueError('Edges in JSON are [["parent", "child"]] or {"parent": ["child"]}.')
         return edge_paths(edges)
     if format is None and chained:
-        raise ValueError(
-            f"{min(chained, key=str)!r} is both a child and a top-level name. If that is one node, "
-            "pass format='edges'; if they are two, pass format='json'."
-        )
+        finding = f"{min(chained, key=str)!r} is both a child and a top-level name."
+        raise doubt(finding, {"that is one node": AS_EDGES, "they are two": AS_JSON})
     if isinstance(tree, list) and tree and all(isinstance(each, str) for each in tree):
         rows = split_paths([Row(number, [each]) for number, each in enumerate(tree, 1)], sep)
         return list(clean_paths(cells for _, cells in rows))

@@ -5,9 +5,21 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, Literal, get_args
 
-from lexjax._io import ARFF, MARKUP, hierarchy_paths, make_table, read_rows, sniff_delimiter
+from lexjax._base import Option, OptionError, check_choice
+from lexjax._io import (
+    ARFF,
+    MARKUP,
+    Row,
+    find_delimiter,
+    hierarchy_paths,
+    records,
+    trimmed,
+    without_repeats,
+)
 from lexjax._taxonomy import json_form
 from lexjax._taxonomy.forms import lines, nested
+from lexjax._taxonomy.forms.doubts import AS_PATHS, doubt
+from lexjax._taxonomy.forms.grid import make_grid
 from lexjax._taxonomy.forms.headings import is_heading, locate_header, warn_of_titles
 from lexjax._taxonomy.forms.tables import table_paths
 from lexjax._taxonomy.paths import Path, check_sep
@@ -36,15 +48,11 @@ class Options:
 
     def __post_init__(self) -> None:
         check_sep(self.sep)
-        if self.format not in (None, *get_args(Format)):
-            raise ValueError(f"`format` must be one of {get_args(Format)}; got {self.format!r}.")
-        # pandas's header=0 would otherwise mean its opposite.
-        if self.header is not None and not isinstance(self.header, bool):
-            raise ValueError(f"`header` must be True, False or None; got {self.header!r}.")
-        if self.columns is not None and (
-            isinstance(self.columns, str | int) or not len(self.columns)
-        ):
-            raise ValueError(f"`columns` must list names or positions; got {self.columns!r}.")
+        check_choice("format", self.format, (*get_args(Format), None))
+        check_choice("header", self.header, (True, False, None))  # pandas's 0 means True.
+        columns = self.columns
+        if columns is not None and (isinstance(columns, str | int) or not len(columns)):
+            raise OptionError(Option("columns"), f" must list names or positions; got {columns!r}.")
 
 
 def read_paths(text: str, options: Options) -> tuple[Sequence[Any], Literal["unknown", "final"]]:
@@ -57,7 +65,7 @@ def read_paths(text: str, options: Options) -> tuple[Sequence[Any], Literal["unk
     if format == "arff" or (format is None and ARFF.match(text)):
         paths = hierarchy_paths(text)
     elif format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text)):
-        document = json_form.parse(text, nested.without_repeats)
+        document = json_form.parse(text, without_repeats)
         if json_form.is_saved_tree(document):
             return json_form.leaves_of(document), "final"
         if table := nested.as_table(document):
@@ -76,9 +84,9 @@ def _text_paths(text: str, options: Options) -> Sequence[Path]:
     if delimiter is None and sep in (",", ";", "\t") and format != "paths":
         delimiter, sep = sep, None  # As pandas spells it.
     if not (format or sep or delimiter) and ">" not in text and _ESCAPED_ARROW.search(text):
-        raise ValueError(
-            "It has '&gt;', which is how a web page writes '>'. If that separates the levels, pass "
-            "sep='&gt;'; if it is part of a name, pass `format`."
+        raise doubt(
+            "It has '&gt;', which is how a web page writes '>'.",
+            {"that separates the levels": Option("sep", "&gt;"), "not": Option("format")},
         )
     cells_text = _TABLE_COMMENT.sub("", text)
     may_be_lines = columns is None and delimiter is None and format in (None, "paths")
@@ -86,12 +94,14 @@ def _text_paths(text: str, options: Options) -> Sequence[Path]:
         not _has_header(cells_text) if format else _is_lines(text, cells_text, sep)
     ):
         return lines.line_paths(text, sep, header)
-    rows = read_rows(cells_text, delimiter or sniff_delimiter(cells_text))
-    rows = [row for row in rows if not row.cells[0].startswith("# ")]
+    found = records([cells_text], delimiter or find_delimiter(cells_text))
+    rows = [
+        Row(line, trimmed(cells)) for line, cells in found if any(cells) and cells[0][:2] != "# "
+    ]
     if not rows:
         return []
     named = [column for column in (() if columns is None else columns) if isinstance(column, str)]
-    table = make_table(rows, locate_header(rows, header, named))
+    table = make_grid(rows, locate_header(rows, header, named))
     if header is None:
         warn_of_titles(table.rows)
     return table_paths(table, format, columns, sep)
@@ -105,7 +115,7 @@ def _is_lines(text: str, cells_text: str, sep: str | None) -> bool:
     if not set(tops).isdisjoint(whole):
         return True  # A line is the parent of another.
     # A sep such as "&gt;" may itself hold a delimiter.
-    delimiter = sniff_delimiter(cells_text.replace(sep, ">") if sep else cells_text)
+    delimiter = find_delimiter(cells_text.replace(sep, ">") if sep else cells_text)
     split = [line.split(delimiter) for line in whole if delimiter and delimiter in line]
     if not split:
         if not tops and sep is None:
@@ -122,9 +132,9 @@ def _is_lines(text: str, cells_text: str, sep: str | None) -> bool:
         return True
     if 2 * len(tops) < len(split) and not prose:
         return False
-    raise ValueError(
-        f"The levels could be separated by {sep or '>'!r} or by {delimiter!r}. Pass "
-        f"format='paths' for a path on each line, or delimiter={delimiter!r} for a table."
+    raise doubt(
+        f"The levels could be separated by {sep or '>'!r} or by {delimiter!r}.",
+        {"each line is a path": AS_PATHS, "it is a table": Option("delimiter", delimiter)},
     )
 
 

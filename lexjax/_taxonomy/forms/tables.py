@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from itertools import permutations
 
-from lexjax._base import warn
-from lexjax._io import Grid, Row
+from lexjax._base import Option, OptionError, warn
+from lexjax._io import Row
+from lexjax._taxonomy.forms.doubts import AS_EDGES, AS_LEVELS, doubt
+from lexjax._taxonomy.forms.grid import Grid
 from lexjax._taxonomy.forms.headings import CHILD, ID, NAME, NOTE, PARENT, PATH, ranks, says, words
 from lexjax._taxonomy.forms.levels import (
     check_levels,
@@ -40,7 +42,8 @@ def table_paths(
         chosen = [table.position(column) for column in columns]
         format = format or _format_of(table, chosen)
     if format in _COLUMNS and len(chosen) not in _COLUMNS[format][0]:
-        raise ValueError(f"For format={format!r}, pass `columns` with {_COLUMNS[format][1]}.")
+        given, needed = Option("format", format), f" with {_COLUMNS[format][1]}."
+        raise OptionError("For ", given, ", pass ", Option("columns"), needed)
     cells = [table.column(index) for index in chosen]
     _check_cells(table, cells, required=[0, *range(2, len(cells))] if format == "ids" else [])
     if format == "levels":
@@ -55,10 +58,8 @@ def table_paths(
     except ValueError as error:
         if _parent_column(table):
             raise
-        raise ValueError(
-            f"{error} If the child comes first, pass columns={chosen[::-1]}; if the columns are "
-            "two levels, pass format='levels'."
-        ) from None
+        advice = {"the child comes first": Option("columns", chosen[::-1])}
+        raise doubt(str(error), advice | {"the columns are two levels": AS_LEVELS}) from None
 
 
 def _choose(table: Grid, format: str | None, sep: str | None) -> _Reading:
@@ -100,20 +101,16 @@ def _format_of(table: Grid, columns: list[int]) -> str:
     tops, children = {a for a, _ in pairs}, {b for _, b in pairs}
     chained = tops & {b for a, b in pairs if a != b}
     one_parent_each = len(children) == len(pairs)
+    both = f"{min(chained, default='')!r} is in both columns"
+    advice = {"that is one node": AS_EDGES, "the columns are two levels": AS_LEVELS}
     if not headings:
         child_first = len(tops) == len(pairs) and not one_parent_each
         plain = one_parent_each and not tops & children
         if chained and one_parent_each and len(tops - children) > 1:
-            warn(
-                f"{min(chained)!r} is in both columns, so they were read as parent and child. "
-                "If they are two levels, pass format='levels'; format='edges' confirms this."
-            )
+            warn(doubt(f"{both}, so they were read as parent and child.", advice))
         return "edges" if chained or child_first or plain else "levels"
     if chained and one_parent_each and (not ranks(headings) or "sub" in headings[1].casefold()):
-        raise ValueError(
-            f"{min(chained)!r} is in both columns. If that is one node, pass format='edges'; "
-            "if the columns are two levels, pass format='levels'."
-        )
+        raise doubt(f"{both}.", advice)
     return "levels"
 
 
@@ -151,10 +148,9 @@ def _links_by_heading(table: Grid) -> _Reading | None:
     named = named or [i for i in others if says(header[i], NAME) and not says(header[i], ID)]
     named = named or [i for i in others if not says(header[i], ID) and not is_numeric(table, i)]
     if len(named) > 1:
-        raise ValueError(
-            f"Any of {[header[index] for index in named]} could hold the names. "
-            f"Pass columns={[header[index] for index in (child, parent, named[0])]} or the like."
-        )
+        finding = f"Any of {[header[index] for index in named]} could hold the names."
+        columns = Option("columns", [header[index] for index in (child, parent, named[0])])
+        raise doubt(finding, {"it is the first": columns})
     return "ids", [child, parent, *named]
 
 
@@ -185,10 +181,8 @@ def _path_column(table: Grid, columns: list[int], sep: str | None) -> list[int]:
             return [index]
         if 2 * split >= len(cells):
             shown = table.header[index] if table.header else index
-            raise ValueError(
-                f"Column {shown!r} seems to hold whole paths. If so, pass columns=[{shown!r}]; "
-                "if the columns are levels, pass format='levels'."
-            )
+            advice = {"so": Option("columns", [shown]), "the columns are levels": AS_LEVELS}
+            raise doubt(f"Column {shown!r} seems to hold whole paths.", advice)
     return []
 
 

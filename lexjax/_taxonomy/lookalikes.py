@@ -1,4 +1,4 @@
-"""Help with names that are nearly right."""
+"""Siblings whose names are nearly the same."""
 
 from collections.abc import Sequence
 

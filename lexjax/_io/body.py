@@ -1,18 +1,18 @@
 """From the rows of delimited text or a sheet to a header and a body of one width."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from lexjax._base import Tally, count, say
+from lexjax._base import Option, OptionError, Tally, count, say, warn
 from lexjax._io import limits
 from lexjax._io.cells import spell
-from lexjax._io.rows import Row, find_header
-from lexjax._io.table import CHUNK_CELLS, Hints, folded
+from lexjax._io.layout import folded, locate_header
+from lexjax._io.rows import Row, trimmed
+from lexjax._io.table import CHUNK_CELLS, Hints
 
-_SAMPLE_ROWS, _TITLE_ROWS = 200, 20
+_SAMPLE_ROWS = 200
 
 
 def sample(rows: Iterator[Row]) -> list[Row]:
@@ -27,28 +27,10 @@ def sample(rows: Iterator[Row]) -> list[Row]:
     return taken
 
 
-def locate_header(first: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row | None]:
-    """How many of the wanted names the header has, and its row. None if all rows are blank."""
-    rows = [Row(line, _trimmed([spell(cell).strip() for cell in cells])) for line, cells in first]
-    rows = [row for row in rows if row.cells]
-    if not rows:
-        return 0, None
-    names = set(map(folded, wanted))
-    rows = rows[:_TITLE_ROWS]
-    found = [len(names.intersection(map(folded, cells))) for _, cells in rows]
-    # Lines that start with "#" are a title, however wide they are.
-    is_comment = [
-        cells[0][:1] == "#" and not hits for (_, cells), hits in zip(rows, found, strict=True)
-    ]
-    start = 0 if all(is_comment) else is_comment.index(False)
-    rows, found = rows[start:], found[start:]
-    if max(found) > 1:
-        return max(found), rows[found.index(max(found))]
-    # One name alone may be a cell of the body, so what is above it must look like a title.
-    index = find_header(rows, lambda i: found[i] == 1)
-    if index is None:
-        return 0, rows[find_header(rows) or 0]
-    return found[index], rows[index]
+def header_of(first: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row | None]:
+    """`locate_header`, for cells of any type."""
+    spelt = [Row(line, [spell(cell).strip() for cell in cells]) for line, cells in first]
+    return locate_header(spelt, wanted)
 
 
 def split(
@@ -57,7 +39,7 @@ def split(
     """The header and the rows below it. If `even`, rows come with their empty last cells."""
     rows = iter(rows)
     first = sample(rows)
-    _, top = locate_header(first, hints.wanted)
+    _, top = header_of(first, hints.wanted)
     if top is None:
         raise ValueError("It is empty.")
     line, header = (0, list(hints.columns)) if hints.columns else top
@@ -72,11 +54,11 @@ def split(
     widest = max(usual, typed)
     # A column needs no name where cells cannot have slipped into it.
     if not even or usual == typed:
-        used = max((len(_trimmed(cells)) for cells in filled), default=0)
+        used = max((len(trimmed(cells)) for cells in filled), default=0)
         header += [""] * ((min(used, typed) if even else used) - len(header))
     margin = min(_margin(cells) for cells in [header, *filled])
-    layout = header, margin, widest if even else limits.MAX_COLUMNS
-    return header[margin:], _body(name, chain(body, rows), *layout, hints, even)
+    limit = widest if even else limits.MAX_COLUMNS
+    return header[margin:], _body(name, chain(body, rows), header, margin, limit, hints, even)
 
 
 def _body(
@@ -89,9 +71,7 @@ def _body(
     even: bool,
 ) -> Iterator[Row]:
     width, may_lack = len(header), set(map(folded, hints.may_lack))
-    needed = max(
-        (i + 1 for i, cell in enumerate(header) if folded(cell) not in may_lack), default=0
-    )
+    needed = len(trimmed(["" if folded(cell) in may_lack else 1 for cell in header]))
     blank, repeated, short = Tally(), Tally(), Tally()
     cells: list[Any]
     for line, cells in rows:
@@ -108,10 +88,11 @@ def _body(
             cells = cells[:width]
         elif len(cells) < width:
             if even and len(cells) < needed and not hints.pad_rows:
-                raise ValueError(
+                raise OptionError(
                     f"Row {line} has {count(len(cells), 'cell')}, but the header has {width}: "
-                    f"{cells[0]!r:.50}. Complete or remove the row, or pass --pad-rows if its "
-                    "last cells are just empty."
+                    f"{cells[0]!r:.50}. Complete or remove the row, or pass ",
+                    Option("pad_rows", True),
+                    " if its last cells are just empty.",
                 )
             short.add(line)
             cells = cells + [""] * (width - len(cells))
@@ -126,14 +107,7 @@ def _body(
     if repeated:
         say(f"{name}: skipped {repeated} that repeat the header.")
     if short and even:
-        warnings.warn(
-            f"{name} has {short} with fewer cells than the header. The rest were taken as empty.",
-            stacklevel=1,
-        )
-
-
-def _trimmed(cells: list[Any]) -> list[Any]:
-    return cells[: len(cells) - _margin(cells[::-1])]
+        warn(f"{name} has {short} with fewer cells than the header. The rest were taken as empty.")
 
 
 def _margin(cells: list[Any]) -> int:

@@ -1,0 +1,33 @@
+from . import abstention as abstention
+from . import linen as linen
+from . import nnx as nnx
+from . import pretrained as pretrained
+from . import training as training
+from ._answers import apply_temperature as apply_temperature
+from ._answers import calibrate as calibrate
+from ._answers import coverage_curve as coverage_curve
+from ._answers import evaluate as evaluate
+from ._answers import evaluate_top_paths as evaluate_top_paths
+from ._answers import fit_temperature as fit_temperature
+from ._answers import level_probabilities as level_probabilities
+from ._answers import predict as predict
+from ._answers import probabilities as probabilities
+from ._answers import top_paths as top_paths
+from ._core import Alpha as Alpha
+from ._core import audit as audit
+from ._core import conditional_log_softmax as conditional_log_softmax
+from ._core import hierarchical_cross_entropy as hierarchical_cross_entropy
+from ._core import init_heads as init_heads
+from ._core import level_losses as level_losses
+from ._core import lex_heads as lex_heads
+from ._core import lex_split as lex_split
+from ._core import lex_value_and_grad as lex_value_and_grad
+from ._core import project as project
+from ._core import soft_label_loss as soft_label_loss
+from ._core import transfer_heads as transfer_heads
+from ._core import true_gradients as true_gradients
+from ._core import verify as verify
+from ._estimator.classifier import LexClassifier as LexClassifier
+from ._taxonomy import Taxonomy as Taxonomy
+
+__version__: str
