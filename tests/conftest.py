@@ -46,7 +46,7 @@ def tax():
 @pytest.fixture
 def few_epochs(monkeypatch):
     """Shortens the estimator's default run, which is slow without XLA's optimiser."""
-    monkeypatch.setattr("lexjax._estimator.recipe.most_epochs", lambda *_, **__: 5)
+    monkeypatch.setattr("lexjax._models.recipe.most_epochs", lambda *_, **__: 5)
 
 
 @pytest.fixture

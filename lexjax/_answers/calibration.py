@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lexjax._answers.metrics import as_tables, contradictions
 from lexjax._answers.predict import Rule, chosen_paths
 from lexjax._answers.probabilities import checked_probabilities
-from lexjax._base import warn
+from lexjax._base import Option, OptionError, warn
 from lexjax._core import is_traced
 from lexjax._taxonomy import UNKNOWN, Taxonomy, checked_labels
 
@@ -53,15 +53,18 @@ def calibrate(
 
 
 def conformal_threshold(
-    scores: NDArray[np.floating], surest: float, max_error: float, get_rows: str
+    scores: NDArray[np.floating], surest: float, max_error: float, *get_rows: object
 ) -> float:
     """`calibrate`, from the `path_scores` of its rows and the largest of their probabilities."""
     share = _checked_share(max_error)
     rank = math.ceil((len(scores) + 1) * (1 - share))
     if rank > len(scores):
-        raise ValueError(
-            f"To promise max_error={max_error}, {math.ceil(1 / share - 1)} rows are needed, but "
-            f"there are {len(scores)}. {get_rows}, or allow a larger error."
+        raise OptionError(
+            "To promise ",
+            Option("max_error", max_error),
+            f", {math.ceil(1 / share - 1)} rows are needed, but there are {len(scores)}. ",
+            *get_rows,
+            ", or allow a larger error.",
         )
     score = np.sort(scores)[rank - 1]
     if score < 0:
@@ -69,9 +72,11 @@ def conformal_threshold(
     threshold = just_above(score)
     if threshold > surest:
         warn(
-            f"At max_error={max_error} every held-out answer stops at the root, since the model is "
+            "At ",
+            Option("max_error", max_error),
+            " every held-out answer stops at the root, since the model is "
             "wrong even where it is surest. Allow a larger error or, if many probabilities are "
-            "exactly 1, soften them with fit_temperature."
+            "exactly 1, soften them with fit_temperature.",
         )
     return float(threshold)
 

@@ -4,6 +4,7 @@ from .checks import check_count as check_count
 from .checks import check_depth as check_depth
 from .checks import check_limit as check_limit
 from .checks import check_number as check_number
+from .checks import checked_weights as checked_weights
 from .container import MODEL_FILE as MODEL_FILE
 from .container import WEIGHTS_FILE as WEIGHTS_FILE
 from .container import Arrays as Arrays

@@ -46,3 +46,16 @@ def check_depth(depth: int, where: str) -> None:
     """Refuse a path of `depth` names if that is too many."""
     fix = "Check the separator, or merge levels."
     check_limit(depth, MAX_DEPTH, f"{where} is", "levels deep", fix)
+
+
+def checked_weights(name: str, weights: Any, rows: int) -> Any:
+    """A weight for each row, as an array of floats; ones for None."""
+    import numpy as np
+
+    weights = np.ones(rows) if weights is None else np.asarray(weights, float)
+    if weights.shape != (rows,):
+        shape = list(weights.shape)
+        raise ValueError(f"`{name}` has shape {shape}. Pass one for each of the {rows:,} rows.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise OptionError(Option(name), " must be finite and at least 0, and not all zero.")
+    return weights

@@ -4,25 +4,18 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from lexjax._base import Tally, count, listing, warn
-from lexjax._cli.features import FeatureReader
-from lexjax._cli.labels import FORMAT_SEP, read_labels, respelt
-from lexjax._estimator.inputs import Column, is_named
-from lexjax._estimator.kinds import Kind
-from lexjax._io import Chunk, Hints, Table, folded, open_table
-from lexjax._taxonomy import Path
-
-if TYPE_CHECKING:
-    from lexjax._estimator.classifier import LexClassifier
-
-_PROBABILITIES = 2**23  # Held at once.
+from lexjax._cli.labels import hints_of, label_columns, read_labels
+from lexjax._estimator import LexClassifier, Origin, record_of
+from lexjax._features import Column, FileReader, Kind, is_named
+from lexjax._io import Chunk, Table, ValueReader, folded, open_table
+from lexjax._taxonomy import Path, respelt
+from lexjax.training import enable_compilation_cache
 
 
 class Labelled(NamedTuple):
@@ -33,28 +26,16 @@ class Labelled(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The columns that a model was trained on.
-
-    Attributes:
-        kinds: The features, by name or, for an array, by position.
-        units: What `FeatureReader` found.
-        labels: The columns of labels; none for a model that was saved from Python.
-        sep: What separates the names in a column of paths.
-    """
+    """The kinds of a model's columns, by name or by position, and the rest of its training file."""
 
     kinds: Mapping[Column, Kind]
-    units: Mapping[str, str]
-    labels: Sequence[str]
-    sep: str | None
+    origin: Origin
 
     @classmethod
     def of(cls, model: LexClassifier) -> Layout:
-        """What a fitted model records."""
+        """What a fitted model records. One from Python knows no columns of labels."""
         kinds = model.column_kinds_ or dict.fromkeys(range(model.n_features_in_), "number")
-        notes = model._notes
-        return cls(
-            kinds, notes.get("units", {}), notes.get("labels", []), notes.get("sep", model.sep)
-        )
+        return cls(kinds, record_of(model).origin or Origin([], model.sep, {}))
 
     @property
     def needed(self) -> list[Column]:
@@ -63,69 +44,44 @@ class Layout(NamedTuple):
         return [name for name, kind in self.kinds.items() if kind != "ignore" or not named]
 
 
-class Rows:
-    """Turns the chunks of a table into frames with a model's columns."""
+def frame_reader(
+    table: Table, layout: Layout, labels: Sequence[str], options: Namespace
+) -> Callable[[Chunk], pd.DataFrame]:
+    """What turns the chunks of a table into frames with a model's columns."""
+    sources = dict(zip(layout.needed, _sources(table, layout, labels, options), strict=True))
+    kinds = {source: layout.kinds[name] for name, source in sources.items()}
+    units = {sources[name]: unit for name, unit in layout.origin.units.items() if name in sources}
+    reader = FileReader(table, ValueReader(table, options.decimal, options.dates, units))
 
-    def __init__(self, table: Table, layout: Layout, options: Namespace) -> None:
-        self._sources = dict(zip(layout.needed, _sources(table, layout, options), strict=True))
-        self._kinds = {source: layout.kinds[name] for name, source in self._sources.items()}
-        units = {
-            self._sources[name]: unit
-            for name, unit in layout.units.items()
-            if name in self._sources
-        }
-        self._reader = FeatureReader(table, options.decimal, options.dates, units)
+    def read(chunk: Chunk) -> pd.DataFrame:
+        return reader.frame(chunk, kinds)[list(sources.values())].set_axis(list(sources), axis=1)
 
-    def __call__(self, chunk: Chunk) -> pd.DataFrame:
-        frame = self._reader.frame(chunk, self._kinds)
-        return frame[list(self._sources.values())].set_axis(list(self._sources), axis=1)
+    return read
 
 
 def load_model(options: Namespace) -> LexClassifier:
     """The model that the command names."""
-    from lexjax._estimator.classifier import LexClassifier
-    from lexjax.training._cache import enable_compilation_cache
-
     enable_compilation_cache()
     model = LexClassifier.load(options.model)
-    model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
-    return model
+    return model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
 
 
 def wanted_columns(layout: Layout, options: Namespace) -> list[str]:
     """The names that a file's header should have."""
     features = options.features or [name for name in layout.needed if isinstance(name, str)]
-    return [*features, *(options.labels or layout.labels)]
-
-
-def label_columns(
-    table: Table, given: Sequence[str], sep: str | None
-) -> tuple[list[str], str | None]:
-    """The columns of labels, and the mark that splits them."""
-    if table.label and [table.find(name) for name in given] in ([], [table.label]):
-        return [table.label], FORMAT_SEP
-    if not given:
-        raise ValueError(
-            f"Name the columns of labels with --labels, coarsest first. {table.name} has "
-            f"{listing(table.names, 20)}."
-        )
-    names = [table.find(name) for name in given]
-    if len(set(names)) < len(names):
-        raise ValueError("--labels names a column twice. Give one column for each level.")
-    return names, sep
+    return [*features, *(options.labels or layout.origin.labels)]
 
 
 def read_labelled(file: str, layout: Layout, known: Sequence[Path], options: Namespace) -> Labelled:
     """The rows of a file that have a label, which is spelt as in `known`."""
-    given = options.labels or layout.labels
+    given = options.labels or layout.origin.labels
     with open_table(file, hints_of(options, wanted_columns(layout, options), given)) as table:
         given = [] if table.label and not options.labels else given
-        names, sep = label_columns(
-            table, given, options.sep or (layout.sep if len(given) == 1 else None)
-        )
-        rows = Rows(table, layout._replace(labels=names), options)
+        sep = options.sep or (layout.origin.sep if len(given) == 1 else None)
+        names, sep = label_columns(table, given, sep)
+        read = frame_reader(table, layout, names, options)
         chunk = table.whole()
-    paths = respelt(read_labels(table, chunk, names, sep), known)
+    paths = pd.Series(respelt(read_labels(table, chunk, names, sep), known), chunk.rows, object)
     labelled = paths.map(bool).to_numpy(bool)
     if not labelled.any():
         raise ValueError(f"{table.name} has no labels in {listing(names)}.")
@@ -133,18 +89,11 @@ def read_labelled(file: str, layout: Layout, known: Sequence[Path], options: Nam
         left_out = Tally(int((~labelled).sum()), chunk.rows[~labelled][0])
         warn(f"{table.name} has {left_out} with no label, which were left out.")
     return Labelled(
-        rows(Chunk(chunk.cells.filter(labelled), chunk.rows[labelled])), paths[labelled]
+        read(Chunk(chunk.cells.filter(labelled), chunk.rows[labelled])), paths[labelled]
     )
 
 
-def probabilities(model: LexClassifier, x: pd.DataFrame) -> Iterator[NDArray[Any]]:
-    """`predict_proba`, in pieces that stay small whatever the tree."""
-    rows = 2 ** int(np.log2(max(_PROBABILITIES // len(model.taxonomy_.leaves), 1)))
-    for start in range(0, len(x), rows):
-        yield model.predict_proba(x.iloc[start : start + rows])
-
-
-def _sources(table: Table, layout: Layout, options: Namespace) -> list[str]:
+def _sources(table: Table, layout: Layout, labels: Sequence[str], options: Namespace) -> list[str]:
     """For each feature that the model needs, the file's column."""
     needed = layout.needed
     if options.features:
@@ -158,18 +107,12 @@ def _sources(table: Table, layout: Layout, options: Namespace) -> list[str]:
     elif is_named(layout.kinds):
         sources = [table.find(str(name)) for name in needed]
     else:
-        labels = set(map(folded, [*layout.labels, table.label or "", ""]))
+        others = set(map(folded, [*labels, table.label or "", ""]))
         pairs = zip(table.names, table.header, strict=True)
-        sources = [name for name, typed in pairs if folded(typed) not in labels]
+        sources = [name for name, typed in pairs if folded(typed) not in others]
     if len(sources) != len(needed):
         raise ValueError(
             f"The model takes {count(len(needed), 'column')}, but got {listing(sources)}. "
             "Name the right ones with --features, in the order of training."
         )
     return sources
-
-
-def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -> Hints:
-    """What the flags say about a file. A short row may lack all `labels` but the first."""
-    flags = options.format, options.encoding, options.delimiter, options.sheet, options.columns
-    return Hints(*flags, not options.no_quotes, options.pad_rows, wanted, labels[1:])

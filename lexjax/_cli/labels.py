@@ -2,24 +2,54 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from lexjax._base import warn
-from lexjax._estimator.categories import one_spelling
-from lexjax._io import Chunk, Table, cells
-from lexjax._taxonomy import Name, Path, clean_path, path_ends, show_path, sort_paths
+from lexjax._base import listing, warn
+from lexjax._io import Chunk, Hints, Table, cells
+from lexjax._taxonomy import (
+    Name,
+    Path,
+    clean_path,
+    path_ends,
+    show_path,
+    sort_paths,
+    warn_of_unsplit,
+)
 
-FORMAT_SEP = "/"  # In the labels that a folder or an ARFF file gives.
+_FORMAT_SEP = "/"  # In the labels that a folder or an ARFF file gives.
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
 
 
-def read_labels(table: Table, chunk: Chunk, names: Sequence[str], sep: str | None) -> pd.Series:
-    """Each row's path, from level columns or from one column of paths, by the rows' numbers."""
+def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -> Hints:
+    """What the flags say about a file. A short row may lack all `labels` but the first."""
+    flags = options.format, options.encoding, options.delimiter, options.sheet, options.columns
+    return Hints(*flags, not options.no_quotes, options.pad_rows, wanted, labels[1:])
+
+
+def label_columns(
+    table: Table, given: Sequence[str], sep: str | None
+) -> tuple[list[str], str | None]:
+    """The columns of labels, and the mark that splits them."""
+    if table.label and [table.find(name) for name in given] in ([], [table.label]):
+        return [table.label], _FORMAT_SEP
+    if not given:
+        raise ValueError(
+            f"Name the columns of labels with --labels, coarsest first. {table.name} has "
+            f"{listing(table.names, 20)}."
+        )
+    names = [table.find(name) for name in given]
+    if len(set(names)) < len(names):
+        raise ValueError("--labels names a column twice. Give one column for each level.")
+    return names, sep
+
+
+def read_labels(table: Table, chunk: Chunk, names: Sequence[str], sep: str | None) -> list[Path]:
+    """Each row's path, from level columns or from one column of paths."""
     if sep is not None and len(names) > 1:
         raise ValueError("--sep splits one column of paths, but --labels names several columns.")
     if len(names) == 1 and cells.is_nested(chunk.cells, names[0]):
@@ -39,26 +69,7 @@ def read_labels(table: Table, chunk: Chunk, names: Sequence[str], sep: str | Non
             paths[label] = clean_path(label, None, row)
     _warn_of_doubts(table, {path: first_rows[label] for label, path in paths.items()}, sep)
     _warn_of_totals(table, chunk)
-    return pd.Series([paths[label] for label in typed], pd.Index(chunk.rows), object)
-
-
-def respelt(labels: pd.Series, known: Iterable[Path]) -> pd.Series:
-    """The labels spelt as in `known`, where they differ only as formats do: 7, "7" and "7.0"."""
-    nodes = {path[:end] for path in known for end in range(1, len(path) + 1)}
-    children = {(node[:-1], _key(node[-1])): node[-1] for node in sort_paths(nodes)}
-
-    def follow(label: Path) -> Path:
-        path: Path = ()
-        for name in label:
-            path += (name if (*path, name) in nodes else children.get((path, _key(name)), name),)
-        return path
-
-    found = {label: follow(label) for label in set(labels)}
-    return pd.Series([found[label] for label in labels], labels.index, object)
-
-
-def _key(name: Name) -> str:
-    return one_spelling(_tidy(str(name)))
+    return [paths[label] for label in typed]
 
 
 def _tidy(name: str) -> str:
@@ -117,10 +128,7 @@ def _warn_of_doubts(table: Table, first_rows: dict[Path, int], sep: str | None) 
                 "formula that failed. It counts as a class; empty the cell if it is not one."
             )
             break
-    if max(map(len, first_rows)) == 1:
-        for mark in {">", "/", "|", "::"} - {sep}:
-            if 2 * sum(mark in str(path) for path in first_rows) > len(first_rows):
-                warn(f"Most labels hold {mark!r}. If it separates the levels, pass --sep '{mark}'.")
+    warn_of_unsplit(first_rows, sep)
 
 
 def _warn_of_totals(table: Table, chunk: Chunk) -> None:

@@ -1,45 +1,29 @@
 """Runs a command, and turns whatever stops it into one message and an exit status."""
 
 import contextlib
+import errno
 import importlib
 import io
 import os
-import re
+import shlex
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from lexjax._base import say
+from lexjax._base import Option, say, worded
 from lexjax._cli.arguments import parser
 
-# The library's messages speak of its arguments.
-_FLAGS: dict[str, Any] = {
-    r"`column_kinds`": "--kinds",
-    r"`groups`": "--group",
-    r"`sample_weight`": "--weights",
-    r"`random_state`": "--seed",
-    r"`validation_fraction`": "--validation",
-    r"`calibrate`": "`lexjax calibrate`",
-    r"`X`": "the table",
-    r"`y`": "--labels",
-    r"`(max|image|short)_(error|size|labels)`": r"--\1-\2",
-    r"`(columns|delimiter|encoder|encoding|epochs|header|sep|taxonomy|validation)`": r"--\1",
-    r"`format`": "--layout",
-    r"\bformat=(?=')": "--layout ",
-    r"\bheader=True": "--header",
-    r"\bheader=False": "--no-header",
-    r"\bcolumns=\[(.*?)\]": lambda match: "--columns " + match[1].replace(", ", ","),
-    r"\b(decimal|dates)='([\w-]+)'": r"--\1 \2",
-    r"`sheet`": "--sheet",
-    r"\bpad_rows=True": "--pad-rows",
-    r"\bquotes=False": "--no-quotes",
-    r"\bmax_error=": "--max-error ",
-    r"\b(sep|delimiter)=(?=')": r"--\1 ",
-    r"\bshort_labels=(?=['\"])": "--short-labels ",
+# The library's arguments whose flags have other names.
+_FLAGS = {
+    "column_kinds": "kinds",
+    "format": "layout",
+    "groups": "group",
+    "sample_weight": "weights",
+    "y": "labels",
 }
+_NOT_THE_USERS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,13 +63,14 @@ def _explain(error: Exception) -> int:
         message, status = "There is not enough memory. Use fewer rows or columns.", 1
     elif isinstance(error, OSError) and error.strerror:
         place = f"{error.filename}: " if error.filename else ""
-        message, status = f"{place}{error.strerror}.", 2 if place else 1
+        message = f"{place}{error.strerror}."
+        status = 2 if place and error.errno not in _NOT_THE_USERS else 1
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             return _fail(message, status)
         _abandon_output()
     elif isinstance(error, ValueError | TypeError | OSError | ImportError):
-        message, status = _in_flags(str(error)), 2
+        message, status = worded(error, _as_flag), 2
     else:
         message = f"{type(error).__name__}: {error}. Set LEXJAX_TRACEBACK=1 to see where."
         status = 1
@@ -103,10 +88,16 @@ def _abandon_output() -> None:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
-def _in_flags(message: str) -> str:
-    for argument, flag in _FLAGS.items():
-        message = re.sub(argument, flag, message)
-    return message
+def _as_flag(option: Option) -> str:
+    """What to type for an argument that a message of the library names."""
+    name, value = option
+    if name == "calibrate":
+        return "`lexjax calibrate`"
+    flag = f"--{'no-' * (value is False)}{_FLAGS.get(name, name).replace('_', '-')}"
+    if value is ... or isinstance(value, bool):
+        return flag
+    values = value if isinstance(value, list | tuple) else [value]
+    return f"{flag} {shlex.quote(','.join(map(str, values)))}".replace("'\t'", "tab")
 
 
 @contextlib.contextmanager
@@ -117,7 +108,7 @@ def _surroundings() -> Iterator[None]:
     def show(message: Warning | str, category: type[Warning], *_: object) -> None:
         if issubclass(category, UserWarning) and str(message) not in shown:
             shown.add(str(message))
-            say(f"lexjax: warning: {_in_flags(str(message))}")
+            say(f"lexjax: warning: {worded(message, _as_flag)}")
 
     def interrupt(number: int, _: object) -> None:
         raise KeyboardInterrupt(number)

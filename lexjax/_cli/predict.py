@@ -9,16 +9,17 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from lexjax._base import atomic_path, count, say
-from lexjax._cli.answers import Answers, level_names
-from lexjax._cli.inputs import Layout, Rows, hints_of, load_model, probabilities, wanted_columns
+from lexjax._cli.inputs import Layout, frame_reader, load_model, wanted_columns
+from lexjax._cli.labels import hints_of
 from lexjax._cli.outputs import check_outputs, check_standard_output
+from lexjax._estimator import Fitted, record_of
 from lexjax._io import Table, open_table, writers
-from lexjax._taxonomy import Taxonomy
 
 _DIGITS = 6
 
@@ -30,16 +31,16 @@ def run(options: Namespace) -> None:
     check_standard_output(options.file)
     format = "csv" if output is None else writers.format_of(output)
     model = load_model(options)
-    layout, threshold = Layout.of(model), model._threshold(options.max_error)
-    hints = hints_of(options, wanted_columns(layout, options), ["", *layout.labels])
+    layout = Layout.of(model)
+    # Only pictures are slow enough for their encoder to show a bar of its own.
+    model.verbose &= "image" in layout.kinds.values()
+    columns = _AnswerColumns(record_of(model), layout, options.max_error, options.top or 0)
+    hints = hints_of(options, wanted_columns(layout, options), ["", *layout.origin.labels])
     with open_table(options.file, hints) as table, ExitStack() as stack:
         if format == "xlsx":
             writers.check_sheet_rows(table.rows or 0)
-        rows = Rows(table, layout, options)
-        columns = _AnswerColumns(model.taxonomy_, layout, threshold, options.top or 0)
+        read = frame_reader(table, layout, layout.origin.labels, options)
         added = _new_names(columns.names, table)
-        if "image" not in layout.kinds.values():
-            model.set_params(verbose=False)
         # On a terminal a bar would break up the answers.
         hidden = (output is None and sys.stdout.isatty()) or model.verbose or None
         progress = stack.enter_context(
@@ -48,9 +49,8 @@ def run(options: Namespace) -> None:
 
         def answered() -> Iterator[pa.Table]:
             for chunk in table.chunks:
-                pieces = [columns(p) for p in probabilities(model, rows(chunk))] or [columns.none()]
                 cells = chunk.cells
-                for name, column in zip(added, pa.concat_tables(pieces).columns, strict=True):
+                for name, column in zip(added, columns(read(chunk)), strict=True):
                     cells = cells.append_column(name, column)
                 progress.update(len(cells))
                 yield cells
@@ -71,47 +71,43 @@ def run(options: Namespace) -> None:
 
 
 class _AnswerColumns:
-    """Turns probabilities into the columns that are added to a table, and counts the rows."""
+    """Answers rows with the columns that are added to them, and counts them."""
 
-    def __init__(self, tax: Taxonomy, layout: Layout, threshold: float, top: int) -> None:
-        self._tax, self._threshold, self._top = tax, threshold, min(top, len(tax.leaves))
+    def __init__(self, fitted: Fitted, layout: Layout, max_error: float | None, top: int) -> None:
+        tax = fitted.tax
+        self._fitted, self._threshold = fitted, fitted.calibration.threshold(max_error)
+        self._top = min(top, len(tax.leaves))
         self.rows = self.stopped = self.unreadable = 0
         self.names = ["predicted_path"]
-        for level in level_names(list(layout.labels), tax.depth):
+        for level in fitted.level_names:
             self.names += [
                 f"predicted_{level}" if level != "path" else "predicted_name",
                 f"{level}_probability",
             ]
         for rank in range(1, self._top + 1):
             self.names += [f"top_{rank}_path", f"top_{rank}_probability"]
-        sep = layout.sep or " > "
+        sep = layout.origin.sep or " > "
         joined = [sep.join(map(str, path)) for level in tax.levels for path in level]
         self._paths = pa.array(joined, pa.large_string())
         self._starts = np.cumsum([0, *tax.sizes[:-1]])
         self._names = [_name_array(level, depth) for depth, level in enumerate(tax.levels, 1)]
 
-    def __call__(self, p: NDArray[Any]) -> pa.Table:
-        answers = Answers.of([p] if len(p) else [], self._tax)
+    def __call__(self, x: pd.DataFrame) -> list[pa.Array]:
+        answers = self._fitted.answer(x, top=self._top or 1)
         guess, unreadable = answers.guess(self._threshold), answers.unreadable
         depth = (guess >= 0).sum(axis=1)
-        last = self._starts[depth - 1] + guess[np.arange(len(p)), depth - 1]
+        last = self._starts[depth - 1] + guess[np.arange(len(x)), depth - 1]
         columns = [self._paths.take(pa.array(last, mask=depth == 0))]
         for names, said, confidence in zip(self._names, guess.T, answers.confidence.T, strict=True):
             name = names.take(pa.array(said, mask=said < 0))
             columns += [name, _shares(confidence, np.asarray(name.is_null()))]
-        if self._top:
-            leaves = np.argsort(-p, axis=1, kind="stable")[:, : self._top]
-            for leaf, chance in zip(leaves.T, np.take_along_axis(p, leaves, 1).T, strict=True):
-                path = self._paths.take(pa.array(self._starts[-1] + leaf, mask=unreadable))
-                columns += [path, _shares(chance, unreadable)]
-        self.rows += len(p)
+        for rank in range(self._top):
+            leaves = pa.array(self._starts[-1] + answers.top[:, rank], mask=unreadable)
+            columns += [self._paths.take(leaves), _shares(answers.chances[:, rank], unreadable)]
+        self.rows += len(x)
         self.unreadable += int(unreadable.sum())
-        self.stopped += int(((depth < self._tax.depth) & ~unreadable).sum())
-        return pa.table(columns, self.names)
-
-    def none(self) -> pa.Table:
-        """The columns with no rows."""
-        return self(np.empty((0, len(self._tax.leaves)), np.float32))
+        self.stopped += int(((depth < guess.shape[1]) & ~unreadable).sum())
+        return columns
 
 
 def _name_array(level: tuple[Any, ...], depth: int) -> pa.Array:

@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._cli.features import FeatureReader
-from lexjax._cli.inputs import Layout, hints_of, label_columns
-from lexjax._cli.labels import read_labels, respelt
+from lexjax._base import OptionError
+from lexjax._cli.inputs import Labelled, Layout
+from lexjax._cli.labels import hints_of, label_columns, read_labels
 from lexjax._cli.tree import read_taxonomy
-from lexjax._estimator.kinds import column_kinds
-from lexjax._io import Chunk, Table, cells, open_table
-from lexjax._taxonomy import Taxonomy
+from lexjax._estimator import Origin
+from lexjax._features import FileReader
+from lexjax._io import Chunk, Table, ValueReader, cells, open_table
+from lexjax._taxonomy import Taxonomy, respelt
 
 
 class TrainingSet(NamedTuple):
     """What `fit` trains on. `roles` says for every column of the file how it was understood."""
 
     name: str
-    x: pd.DataFrame
-    paths: pd.Series
+    rows: Labelled
     weights: NDArray[np.float64] | None
     groups: list[str] | None
     taxonomy: Taxonomy | None
@@ -43,12 +43,7 @@ def read_training_set(options: Namespace) -> TrainingSet:
         given = table.kinds | {table.find(name): kind for name, kind in options.kinds or ()}
         chunk = table.whole()
     paths = read_labels(table, chunk, labels, sep)
-    if (
-        taxonomy is None
-        and table.hierarchy
-        and labels == [table.label]
-        and options.short_labels == "unknown"
-    ):
+    if taxonomy is None and table.hierarchy and labels == [table.label]:
         taxonomy = Taxonomy.from_paths(table.hierarchy)
     if taxonomy is not None:
         paths = respelt(paths, taxonomy.leaves)
@@ -59,21 +54,18 @@ def read_training_set(options: Namespace) -> TrainingSet:
     features = [name for name in features if roles.get(name, "group") == "group"]
     if not features:
         raise ValueError(f"{table.name} has no column to learn from, besides the labels.")
-    reader = FeatureReader(table, options.decimal, options.dates, {})
-    known: dict[Any, Any] = {
-        name: reader.recognise(chunk, name, given.get(name)) for name in features
-    }
-    x = reader.frame(chunk, known)
-    kinds = column_kinds(x, {name: kind for name, kind in known.items() if kind})
-    roles |= {name: _described(x[name], kinds[name], reader) for name in features}
+    values = ValueReader(table, options.decimal, options.dates, {})
+    reader = FileReader(table, values)
+    kinds = reader.kinds(chunk, features, given)
+    x = reader.frame(chunk, kinds)
+    roles |= {name: _described(x[name], kinds[name], values) for name in features}
     return TrainingSet(
         table.name,
-        x,
-        paths,
-        _weights(table, chunk, reader, options.weights),
+        Labelled(x, pd.Series(paths, x.index, object)),
+        _weights(chunk, values, table.find(options.weights)) if options.weights else None,
         cells.text(chunk.cells, table.find(options.group)).to_pylist() if options.group else None,
         taxonomy,
-        Layout(kinds, reader.units, labels, sep),
+        Layout(kinds, Origin(labels, sep, values.units)),
         {name: roles.get(name, "not used") for name in table.names},
     )
 
@@ -86,9 +78,10 @@ def _given_taxonomy(options: Namespace) -> Taxonomy | None:
     try:
         return read_taxonomy(options.taxonomy, plain)
     except ValueError as error:
-        raise ValueError(
-            f"{error} Flags for a taxonomy go to `lexjax tree {options.taxonomy} --json > "
-            "tree.json`; then pass --taxonomy tree.json."
+        raise OptionError(
+            error,
+            f" Flags for a taxonomy go to `lexjax tree {options.taxonomy} --json > "
+            "tree.json`; then pass --taxonomy tree.json.",
         ) from None
 
 
@@ -120,28 +113,23 @@ def _features(table: Table, roles: dict[str, str], options: Namespace) -> list[s
     return features
 
 
-def _described(column: pd.Series, kind: str, reader: FeatureReader) -> str:
+def _described(column: pd.Series, kind: str, values: ValueReader) -> str:
     if kind == "ignore":
-        filled = column.dropna()[lambda values: values != ""]
+        filled = column.dropna()[lambda cell: cell != ""]
         reasons = "empty", "one value", "names each row, as an id does"
         return f"not used: {reasons[min(filled.nunique(), 2)]}"
     notes: list[Any] = [kind]
     if kind == "category":
         notes.append(f"{column.nunique():,} values")
-    if reader.values.took_comma(str(column.name)):
+    if values.took_comma(str(column.name)):
         notes.append("with a decimal comma")
-    if unit := reader.units.get(str(column.name)):
+    if unit := values.units.get(str(column.name)):
         notes.append(f"in {unit}")
     return ", ".join(notes)
 
 
-def _weights(
-    table: Table, chunk: Chunk, reader: FeatureReader, name: str | None
-) -> NDArray[np.float64] | None:
-    if name is None:
-        return None
-    column = reader.frame(chunk, {(name := table.find(name)): "number"})[name]
-    weights = pd.to_numeric(column, errors="coerce").to_numpy(float)
+def _weights(chunk: Chunk, values: ValueReader, name: str) -> NDArray[np.float64]:
+    weights = values.read(chunk, {name: "number"})[name]
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         typed = cells.text(chunk.cells, name)[row := int(bad.argmax())].as_py()
         raise ValueError(

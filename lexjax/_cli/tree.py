@@ -5,8 +5,10 @@ import io
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
-from lexjax._io import File
+import lexjax
+from lexjax import _io
 from lexjax._taxonomy import Taxonomy, show_path
 
 
@@ -25,19 +27,15 @@ def run(options: Namespace) -> None:
 
 def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
     """The tree of a model file, or of a taxonomy file that is read with these options."""
+    source: Any = io.BytesIO(sys.stdin.buffer.read()) if file == "-" else file
+    delimiter = options.delimiter
     if Path(file).is_file():
         with Path(file).open("rb") as stream:
             start = stream.read(10)
         if start[6:] == b'\0\0{"':  # The length of a safetensors header, and its JSON.
-            from lexjax._estimator.classifier import LexClassifier
-
-            return LexClassifier.load(file).taxonomy_
+            return lexjax.LexClassifier.load(file).taxonomy_
         if start.startswith((b"PK\x03\x04", b"PAR1\x15")):
-            return _of_sheet(file, options)
-    return _of_text(io.BytesIO(sys.stdin.buffer.read()) if file == "-" else file, options)
-
-
-def _of_text(source: File, options: Namespace) -> Taxonomy:
+            source, delimiter = _as_csv(file, options.sheet), ","
     columns = options.columns and [
         int(name) if name.isdecimal() else name for name in options.columns
     ]
@@ -45,34 +43,30 @@ def _of_text(source: File, options: Namespace) -> Taxonomy:
         source,
         format=options.layout or ("arff" if options.format == "arff" else None),
         sep=options.sep,
-        delimiter=options.delimiter,
+        delimiter=delimiter,
         header=options.header,
         columns=columns,
         encoding=options.encoding,
     )
 
 
-def _of_sheet(file: str, options: Namespace) -> Taxonomy:
+def _as_csv(file: str, sheet: str | None) -> io.StringIO:
     """A taxonomy in a workbook or a Parquet file is read as the same table in CSV would be."""
-    from lexjax._io import Hints, cells, open_table
-
     text = io.StringIO()
-    with open_table(file, Hints(sheet=options.sheet)) as table:
+    with _io.open_table(file, _io.Hints(sheet=sheet)) as table:
         found = table.whole().cells
-        columns = (cells.text(found, name).to_pylist() for name in table.names)
+        columns = (_io.cells.text(found, name).to_pylist() for name in table.names)
         csv.writer(text, lineterminator="\n").writerows([table.header, *zip(*columns, strict=True)])
     text.seek(0)
     text.name = file
-    return _of_text(text, Namespace(**{**vars(options), "delimiter": ","}))
+    return text
 
 
 def _of_labels(options: Namespace) -> Taxonomy:
-    from lexjax._cli.inputs import hints_of, label_columns
-    from lexjax._cli.labels import read_labels
-    from lexjax._io import open_table
+    from lexjax._cli.labels import hints_of, label_columns, read_labels  # It loads Arrow.
 
     given = options.labels or ()
-    with open_table(options.file, hints_of(options, given, given)) as table:
+    with _io.open_table(options.file, hints_of(options, given, given)) as table:
         names, sep = label_columns(table, given, options.sep)
         paths = read_labels(table, table.whole(), names, sep)
     return Taxonomy.from_paths(paths, short_labels=options.short_labels)

@@ -4,37 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
-from lexjax._answers.metrics import evaluate, weighted_f1
+from lexjax._answers import weighted_f1
 from lexjax._base import warn
-from lexjax._core.heads import Protect, check_options
-from lexjax._estimator import holdout, model_file, recipe
-from lexjax._estimator.calibration import Calibration
-from lexjax._estimator.embeddings import EncoderOptions, Source
-from lexjax._estimator.examples import (
-    checked_weights,
-    labelled_rows,
-    labelled_table,
-    usable_rows,
-    warn_of_unreadable,
-)
-from lexjax._estimator.features import FeatureEncoder
-from lexjax._estimator.fitting import Fitter, Rows
-from lexjax._estimator.giveaways import warn_of_giveaways
-from lexjax._estimator.inputs import Column, Table, as_table, is_named
-from lexjax._estimator.kinds import Kind
-from lexjax._estimator.labels import as_answers, as_classes, guesses
-from lexjax._estimator.network import Network
-from lexjax._estimator.settings import check_settings
+from lexjax._core import Protect
+from lexjax._estimator import fitting, model_file, pickles
+from lexjax._estimator.answers import Calibration
+from lexjax._estimator.fitted import Fitted, Origin
+from lexjax._estimator.labels import as_answers, as_classes, labelled_data
+from lexjax._features import Column, EncoderOptions, Kind, Source, is_named
 from lexjax._taxonomy import UNKNOWN, ShortLabels, Taxonomy
 
 
@@ -59,6 +45,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         epochs: The most passes over the rows; with none held out, their exact number.
         validation_fraction: The share of rows to hold out. "auto" is 10 to 20%, up to 10,000 rows.
         random_state: Fixes the held-out rows, the first weights and the order of the batches.
+        baseline: Whether to fit a flat linear model too, for `lexjax evaluate` to compare with.
         verbose: Whether to show progress on standard error.
 
     Attributes:
@@ -76,13 +63,8 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
     ['car>door', 'bike>tyre']
     """
 
-    _features: FeatureEncoder
-    _network: Network
-    _calibration: Calibration
-    _majority: int  # The commonest training leaf.
-    _notes: dict[str, Any]  # What the commands keep in the model file, with `_arrays`.
-    _arrays: dict[str, NDArray[Any]]
-    held_out_: dict[str, Any] | None
+    __module__ = "lexjax"  # What a pickle calls it, wherever this file goes.
+    _fitted: Fitted
 
     def __init__(
         self,
@@ -98,6 +80,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         epochs: int | Literal["auto"] = "auto",
         validation_fraction: float | Literal["auto"] = "auto",
         random_state: int | np.random.RandomState | None = None,
+        baseline: bool = False,
         verbose: bool = False,
     ) -> None:
         self.taxonomy = taxonomy
@@ -111,6 +94,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         self.epochs = epochs
         self.validation_fraction = validation_fraction
         self.random_state = random_state
+        self.baseline = baseline
         self.verbose = verbose
 
     def fit(
@@ -132,58 +116,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
                 out whole, so that its repeats do not flatter the held-out figures.
             validation: `(X, y)` to use in place of held-out rows. They are never trained on.
         """
-        check_settings(self, groups, validation)
-        table, labels = labelled_table(X, y, self.sep)
-        tax = labels.tree(self.taxonomy, self.short_labels)
-        y = labels.encoded(tax, strict=True)
-        weights, groups = (
-            checked_weights(sample_weight, len(y)),
-            holdout.group_codes(groups, len(y)),
-        )
-        width, protect = recipe.width_and_protect(tax, self.width, self.protect)
-        check_options(tax, width, None, protect)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-
-        encoder = FeatureEncoder.fit(table, self.column_kinds, self._options, width)
-        warn_of_giveaways(table, encoder.kinds, y)
-        data, rows = usable_rows(encoder, self._options, table, labels, y, weights)
-        if validation is None:
-            held = holdout.hold_out(y, rows, self.validation_fraction, groups, seed)
-            held_out = data.take(held) if len(held) else None
-        else:
-            held, held_out = rows[:0], self._validation_rows(validation, encoder, tax)
-        training = np.setdiff1d(rows, held)
-        if held_out is not None:
-            holdout.warn_of_repeats(data.features, training, held_out.features)
-
-        fitter = Fitter(
-            data,
-            tax,
-            recipe.make_recipe(width, protect, encoder, data.features),
-            seed,
-            self.verbose,
-        )
-        epochs = self.epochs
-        if isinstance(epochs, str):
-            epochs = recipe.most_epochs(data.features, may_stop=held_out is not None)
-        network, epochs, history = fitter.run(training, epochs, held_out)
-        held_p, held_y = np.zeros((0, len(tax.leaves)), np.float32), y[:0]
-        if held_out is not None:
-            held_p, held_y = network.probabilities(held_out.features), held_out.y
-        if len(held) > recipe.NEGLIGIBLE_SHARE * len(rows):
-            # The same run on a few more rows is about as sure, so the calibration carries over.
-            retrained = fitter.run(rows, epochs)[0]
-            network = dataclasses.replace(retrained, temperature=network.temperature)
-
-        # Nothing is set until here, so a failed fit leaves an earlier model as it was.
-        source: Any = "held-out" if validation is None else "validation"
-        self._calibration = Calibration.fit([(held_p, held_y)], tax, source)
-        self._features, self._network = encoder, network.rounded()
-        self._held_out_rows, self._held_out_proba = held, held_p
-        self._majority = int(np.bincount(y[rows, -1] + 1, minlength=2)[1:].argmax())
-        self._notes, self._arrays = {}, {}
-        self.history_, self.protect_ = history, protect
-        self.held_out_ = evaluate(held_y, guesses(held_p, tax, 0.0), tax) if len(held_y) else None
+        self._fitted = fitting.fit(self, X, y, sample_weight, groups, validation)
         return self
 
     def predict(self, X: Any, *, max_error: float | None = None) -> NDArray[np.object_]:
@@ -194,33 +127,30 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
             max_error: Stop early where unsure, so that this share of rows is wrong at most, on
                 average. That holds for rows like the held-out ones, or those of `calibrate`.
         """
-        return as_answers(self._guesses(as_table(X), max_error), self.taxonomy_, self.sep)
+        fitted = record_of(self)
+        threshold = fitted.calibration.threshold(max_error)
+        return as_answers(fitted.answer(X).guess(threshold), fitted.tax, self.sep)
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Probabilities `[rows, leaves]`; NaN in a row whose image cannot be read."""
-        table = as_table(X)
-        p = np.empty((table.shape[0], len(self.taxonomy_.leaves)), np.float32)
-        for place, batch in self._batches(table):
-            p[place] = batch
-        return p
+        return record_of(self).probabilities(X)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The hierarchical F1. A label that the tree lacks is wrong from where it leaves it."""
-        table, labels = labelled_table(X, y, self.sep)
-        y = labels.encoded(self.taxonomy_, strict=False)
-        weights = checked_weights(sample_weight, len(y)).astype(float) * labelled_rows(labels, y)
-        return weighted_f1(y, self._guesses(table, None), self.taxonomy_, weights)
+        fitted, (x, labels) = record_of(self), labelled_data(X, y, self.sep)
+        y = labels.encoded(fitted.tax, strict=False)
+        weights = fitting.row_weights(sample_weight, len(y)).astype(float) * labels.given()
+        return weighted_f1(y, fitted.answer(x).guess(), fitted.tax, weights)
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Base `max_error` on these rows, which are like those to come and were not trained on.
 
         The probabilities stay as they are, and so do the answers without `max_error`.
         """
-        table, labels = labelled_table(X, y, self.sep)
-        y = labels.encoded(self.taxonomy_, strict=False)
-        partial = (y == UNKNOWN).any(axis=1) & labelled_rows(labels, y)
-        batches = ((p, y[place]) for place, p in self._batches(table))
-        calibration = Calibration.fit(batches, self.taxonomy_, "calibrate")
+        fitted, (x, labels) = record_of(self), labelled_data(X, y, self.sep)
+        y = labels.encoded(fitted.tax, strict=False)
+        partial = (y == UNKNOWN).any(axis=1) & labels.given()
+        calibration = Calibration.fit(fitted.answer(x), y, "calibrate")
         if not calibration.rows:
             raise ValueError("No row has a complete label. Calibrate on rows labelled to a leaf.")
         if partial.any():
@@ -228,23 +158,24 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
                 f"{partial.sum():,} of {len(y):,} labels stop before a leaf, first in row "
                 f"{labels.numbers[np.argmax(partial)]}. They would hide errors, and are left out."
             )
-        self._calibration = calibration
+        self._fitted = dataclasses.replace(fitted, calibration=calibration)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file. A failure leaves an existing file as it was."""
-        self._check_fitted()
-        model_file.save(self, path)
+        model_file.save(path, self.get_params(deep=False), record_of(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> LexClassifier:
         """Read a model that `save` or `lexjax fit` wrote. Nothing in the file is run."""
-        return model_file.load(cls, path)
+        settings, fitted = model_file.load(path)
+        model = cls(**settings)
+        model.baseline, model._fitted = fitted.baseline is not None, fitted
+        return model
 
     @property
     def taxonomy_(self) -> Taxonomy:
-        self._check_fitted()
-        return self._network.tax
+        return record_of(self).tax
 
     @property
     def classes_(self) -> NDArray[np.object_]:
@@ -252,18 +183,27 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def width_(self) -> int:
-        self._check_fitted()
-        return len(self._network.params["shared"]["bias"])
+        return record_of(self).network.width
+
+    @property
+    def protect_(self) -> Protect:
+        return record_of(self).network.protect
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        return record_of(self).network.history
+
+    @property
+    def held_out_(self) -> dict[str, Any] | None:
+        return record_of(self).figures
 
     @property
     def column_kinds_(self) -> dict[Column, Kind]:
-        self._check_fitted()
-        return dict(self._features.kinds)
+        return dict(record_of(self).encoder.kinds)
 
     @property
     def n_features_in_(self) -> int:
-        self._check_fitted()
-        return self._features.columns
+        return record_of(self).encoder.columns
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -272,7 +212,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         return np.array(list(self.column_kinds_), object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_network")
+        return hasattr(self, "_fitted")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -281,49 +221,25 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    @property
-    def _options(self) -> EncoderOptions:
-        return EncoderOptions(self.encoder, self.image_size, self.verbose)
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.packed(super().__getstate__())
 
-    def _threshold(self, max_error: float | None) -> float:
-        self._check_fitted()
-        return 0.0 if max_error is None else self._calibration.threshold(max_error)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(pickles.unpacked(state))
 
-    def _matrix(self, X: Any) -> Any:
-        """The features as one matrix, for other models to be compared on."""
-        dense, entries = self._features(as_table(X), self._options)[0]
-        return sparse.hstack([dense, entries], "csr", np.float32) if entries.shape[1] else dense
 
-    def _batches(self, table: Table) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-        """Some rows' places and probabilities at a time, so that memory stays bounded."""
-        start, problems = 0, dict[int, str]()
-        for features, unreadable in self._features.chunks(
-            table, self._options, self._network.chunk_size
-        ):
-            p = self._network.probabilities(features)
-            p[[row - start for row in unreadable]] = np.nan
-            problems |= unreadable
-            yield slice(start, start + len(p)), p
-            start += len(p)
-        warn_of_unreadable(problems, start, "get no answer")
+__test__ = {"LexClassifier": LexClassifier.__doc__}  # Or doctest would take it for an import.
 
-    def _guesses(self, table: Table, max_error: float | None) -> NDArray[np.int32]:
-        threshold, tax = self._threshold(max_error), self.taxonomy_
-        guess = np.empty((table.shape[0], tax.depth), np.int32)
-        for place, p in self._batches(table):
-            guess[place] = guesses(p, tax, threshold)
-        return guess
 
-    def _validation_rows(self, pair: Sequence[Any], encoder: FeatureEncoder, tax: Taxonomy) -> Rows:
-        try:
-            table, labels = labelled_table(pair[0], pair[1], self.sep)
-            y = labels.encoded(tax, strict=False)
-            weights = checked_weights(None, len(y))
-            data, rows = usable_rows(encoder, self._options, table, labels, y, weights)
-        except ValueError as error:
-            raise ValueError(f"In the validation rows: {error}") from None
-        return data.take(rows)
+def record_of(model: LexClassifier) -> Fitted:
+    """What `fit` left, with the pretrained encoders where the model's settings now put them."""
+    if not model.__sklearn_is_fitted__():
+        raise NotFittedError("This LexClassifier is not fitted yet. Call `fit`, or `load` one.")
+    options = EncoderOptions(model.encoder, model.image_size, model.verbose)
+    encoder = dataclasses.replace(model._fitted.encoder, options=options)
+    return dataclasses.replace(model._fitted, encoder=encoder)
 
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This LexClassifier is not fitted yet. Call `fit`, or `load` one.")
+
+def note_origin(model: LexClassifier, origin: Origin) -> None:
+    """Have a fitted model remember how its training file was laid out."""
+    model._fitted = dataclasses.replace(model._fitted, origin=origin)

@@ -1,152 +1,140 @@
-"""Training with averaged weights, until held-out rows stop improving."""
+"""From the estimator's settings and labelled rows to the fitted record."""
 
-import dataclasses
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import jax
-import jax.numpy as jnp
+import numbers
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
-import optax
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
-from tqdm.auto import tqdm
+from sklearn.utils import check_random_state
 
-from lexjax._core.losses import agreeing_columns, agreement_loss
-from lexjax._estimator.features import Features
-from lexjax._estimator.network import Network, Params, init_params
-from lexjax._estimator.recipe import Recipe
-from lexjax._estimator.step import Batches, make_trainer
-from lexjax._taxonomy import Taxonomy
-from lexjax.training._checkpoints import Progress
-from lexjax.training._loop import History, Loop, is_watched
-from lexjax.training._model import Model
-from lexjax.training._rows import Batch
-from lexjax.training._step import initial_state
+from lexjax._answers import evaluate
+from lexjax._base import Option, OptionError, check_count, checked_weights
+from lexjax._core import check_options
+from lexjax._estimator import holdout
+from lexjax._estimator.answers import Answers, Calibration
+from lexjax._estimator.fitted import ANSWERING, Fitted, HeldOut, answers_of
+from lexjax._estimator.giveaways import warn_of_giveaways
+from lexjax._estimator.labels import Labels, labelled_data
+from lexjax._features import Data, EncoderOptions, FeatureEncoder
+from lexjax._models import MODELS, Model, Rows, Settings, Task, rows_at_once, settled
+from lexjax._taxonomy import Taxonomy, check_sep
 
-_LEAST_STEPS = 16  # In an epoch, which repeats the rows if they are few.
-_PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for progress, and its bounds.
-_PROGRESS = 0.997  # A held-out loss must fall to this share of the best to count as better.
-_TIE = 2.0  # In nats, over all held-out rows: about one more mistake.
-_TEMPERATURES = 0.25, 4.0
+if TYPE_CHECKING:
+    from lexjax._estimator.classifier import LexClassifier
+
+_NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
 
 
-class Rows(NamedTuple):
-    """Labelled features."""
+def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validation: Any) -> Fitted:
+    """`LexClassifier.fit`, with the settings that were `asked` for."""
+    _check_settings(asked, groups, validation)
+    x, labels = labelled_data(x, y, asked.sep)
+    tax = labels.tree(asked.taxonomy, asked.short_labels)
+    y = labels.encoded(tax, strict=True)
+    weights, groups = row_weights(weights, len(y)), holdout.group_codes(groups, len(y))
+    settings = _settings(asked, tax)
 
-    features: Features
-    y: NDArray[np.int32]
-    weights: NDArray[np.float32]
+    options = EncoderOptions(asked.encoder, asked.image_size, asked.verbose)
+    encoder = FeatureEncoder.fit(x, asked.column_kinds, options, settings.width)
+    warn_of_giveaways(x, encoder.kinds, y)
+    data, rows = _usable_rows(encoder, x, labels, y, weights)
+    if validation is None:
+        held = holdout.hold_out(y, rows, asked.validation_fraction, groups, settings.seed)
+        training, held_out = np.setdiff1d(rows, held), data.take(held)
+    else:
+        training, (held_out, held) = rows, _validation_rows(validation, asked.sep, encoder, tax)
+    if len(held):
+        holdout.warn_of_repeats(data.features, training, held_out.features)
 
-    def take(self, rows: Any) -> "Rows":
-        """These rows."""
-        return Rows(self.features.take(rows), self.y[rows], self.weights[rows])
+    task = Task(data, training, held_out if len(held) else None, encoder, tax, settings)
+    names = [ANSWERING, "baseline"] if asked.baseline else [ANSWERING]
+    models = {name: model for name in names if (model := MODELS[name].fit(task))}
+    pieces = held_out.features.pieces(rows_at_once(tax))
+    answers = Answers.joined(answers_of(models, features, tax, 1) for _, features in pieces)
+    if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows):
+        first, whole = models[ANSWERING], task._replace(rows=rows, held_out=None)
+        models[ANSWERING] = first.fit(whole, after=first) or first
 
-
-@dataclasses.dataclass(frozen=True)
-class Fitter:
-    """What two runs on the same data share: one to find the number of epochs, one on all rows."""
-
-    data: Rows
-    tax: Taxonomy
-    recipe: Recipe
-    seed: int
-    verbose: bool
-
-    def run(
-        self, rows: NDArray[np.intp], epochs: int, held_out: Rows | None = None
-    ) -> tuple[Network, int, History]:
-        """Train on these rows. Returns the best network, its epoch, and every epoch's record."""
-        size = self.recipe.batch_size
-        if held_out is not None:
-            # A class with no training row only gets less likely, which says nothing about stopping.
-            taught = np.isin(held_out.y[:, -1], self.data.y[rows, -1]) | (held_out.y[:, -1] < 0)
-            held_out = held_out.take(taught) if taught.any() else held_out
-        rows = np.tile(rows, max(1, round(_LEAST_STEPS * size / len(rows))))
-        trainer = make_trainer(self.recipe.step, self.tax)
-        rng = np.random.default_rng(self.seed)
-        params = init_params(rng, self.data.features, self.recipe.width, self.tax)
-        model = Model(trainer.apply, params, self.recipe.noise)
-        inputs = Batches(self.data.features, rows, self.recipe.hiding, size)
-        patience = int(np.clip(_PATIENT_STEPS * size / len(rows), *_PATIENT_EPOCHS))
-        title = "Training on all rows" if held_out is None else "Training"
-        total = epochs if held_out is None else None
-        pause = 0.1 if is_watched() else 10.0
-        with tqdm(
-            desc=title, total=total, unit=" epochs", disable=not self.verbose, mininterval=pause
-        ) as bar:
-            watch = _Watch(Network(params, self.tax), held_out, patience, bar)
-            loop = Loop(
-                model=model,
-                step=trainer.step,
-                data=Batch(inputs, self.data.y[rows], self.data.weights[rows]),
-                epochs=epochs,
-                batch_size=size,
-                seed=self.seed,
-                on_epoch=watch.after_epoch,
-                stop_when=watch.has_stalled,
-                show_progress=False,
-            )
-            start = Progress(initial_state(model, trainer.optimizer, self.tax.depth), [], 0.0)
-            history = loop.run(start)[1]
-        return watch.best, watch.best_epoch, history
-
-
-class _Watch:
-    """Averages the epochs' weights, which does what a falling rate would with no end set ahead."""
-
-    def __init__(self, start: Network, held_out: Rows | None, patience: int, bar: tqdm) -> None:
-        self.held_out, self.patience, self.bar = held_out, patience, bar
-        self.average = self.best = start
-        self.best_loss, self.best_epoch, self.last_progress = np.inf, 0, 0
-
-    def after_epoch(self, model: Model, record: dict[str, Any]) -> dict[str, float]:
-        epoch = record["epoch"]
-        share = np.float32(3 / (epoch + 2))  # Late epochs count most, and the start not at all.
-        params = _moved(self.average.params, model.params, share)
-        self.average = Network(jax.device_get(params), self.average.tax)
-        self.bar.update()
-        if self.held_out is None:
-            self.best, self.best_epoch, self.last_progress = self.average, epoch, epoch
-            return {}
-        loss, temperature = _calibrated_loss(self.average, self.held_out)
-        self.bar.set_postfix_str(f"held-out loss {loss:.3f}", refresh=False)
-        if loss < _PROGRESS * self.best_loss - 1e-4:
-            self.last_progress = epoch
-        self.best_loss = min(loss, self.best_loss)
-        # Of epochs that the held-out rows can hardly tell apart, the last is the most accurate.
-        if loss <= self.best_loss + _TIE / len(self.held_out.y):
-            self.best = dataclasses.replace(self.average, temperature=temperature)
-            self.best_epoch = epoch
-        return {"held_out_loss": loss}
-
-    def has_stalled(self, history: History) -> bool:
-        return len(history) - self.last_progress >= self.patience
-
-
-@jax.jit
-def _moved(start: Params, end: Params, share: Any) -> Params:
-    return optax.incremental_update(end, start, share)
-
-
-def _calibrated_loss(network: Network, rows: Rows) -> tuple[float, float]:
-    """The least loss at any temperature, so that being too sure does not end a run early."""
-    logits, weights = jnp.asarray(network.leaf_logits(rows.features)), rows.weights
-
-    def loss(log_temperature: float) -> float:
-        temperature = np.float32(np.exp(log_temperature))
-        return float(_loss(logits, temperature, rows.y, weights, network.tax))
-
-    # Without the prior, a few rows with no mistake would drive the temperature to its bound.
-    best = minimize_scalar(
-        lambda log: loss(log) + log**2 / len(weights),
-        bounds=np.log(_TEMPERATURES),
-        method="bounded",
-        options={"xatol": 0.01},
+    return Fitted(
+        tax,
+        encoder,
+        {name: _as_stored(model, encoder, tax) for name, model in models.items()},
+        Calibration.fit(answers, held_out.y, "held-out" if validation is None else "validation"),
+        majority=int(np.bincount(y[rows, -1] + 1, minlength=2)[1:].argmax()),
+        figures=evaluate(held_out.y, answers.guess(), tax) if len(held) else None,
+        held_out=HeldOut(held, answers) if len(held) else None,
     )
-    return loss(best.x), float(np.exp(best.x))
 
 
-@jax.jit
-def _loss(logits: Any, temperature: Any, y: Any, weights: Any, tax: Taxonomy) -> jax.Array:
-    losses = agreement_loss(logits / temperature, agreeing_columns(y, tax)[-1])
-    return jnp.average(losses, weights=weights)
+def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float32]:
+    """A weight per row, the largest being 1."""
+    weights = checked_weights("sample_weight", sample_weight, rows)
+    return (weights / weights.max()).astype(np.float32)
+
+
+def _as_stored(model: Model, encoder: FeatureEncoder, tax: Taxonomy) -> Model:
+    """At the precision of the model file, so that saving changes no answer."""
+    return model.restored(*model.stored(), encoder, tax)
+
+
+def _settings(asked: LexClassifier, tax: Taxonomy) -> Settings:
+    width, protect = settled(tax, asked.width, asked.protect)
+    check_options(tax, width, None, protect)
+    epochs = None if isinstance(asked.epochs, str) else asked.epochs
+    seed = int(check_random_state(asked.random_state).randint(2**31 - 1))
+    return Settings(width, protect, epochs, seed, asked.verbose)
+
+
+def _usable_rows(
+    encoder: FeatureEncoder, x: Data, labels: Labels, y: NDArray[np.int32], weights: NDArray[Any]
+) -> tuple[Rows, NDArray[np.intp]]:
+    """All rows, and the positions of those that have a label, a weight and readable images."""
+    features = encoder(x, "are left out")
+    usable = labels.given() & (weights > 0) & ~features.unreadable
+    if not usable.any():
+        raise ValueError("No row has both a label and usable features. Pass some that do.")
+    return Rows(features, y, weights), np.flatnonzero(usable)
+
+
+def _validation_rows(
+    pair: Any, sep: str | None, encoder: FeatureEncoder, tax: Taxonomy
+) -> tuple[Rows, NDArray[np.intp]]:
+    try:
+        x, labels = labelled_data(pair[0], pair[1], sep)
+        y = labels.encoded(tax, strict=False)
+        data, rows = _usable_rows(encoder, x, labels, y, row_weights(None, len(y)))
+    except ValueError as error:
+        raise OptionError("In the validation rows: ", error) from None
+    return data.take(rows), rows
+
+
+def _check_settings(asked: LexClassifier, groups: Any, validation: Any) -> None:
+    """scikit-learn wants the settings checked in `fit`, and not before."""
+    check_sep(asked.sep)
+    if not isinstance(asked.taxonomy, Taxonomy | None):
+        raise TypeError(
+            f"`taxonomy` must be a lexjax.Taxonomy, but is {asked.taxonomy!r:.60}. Make one "
+            "with Taxonomy.read or Taxonomy.from_paths."
+        )
+    for name in ("width", "epochs"):
+        if getattr(asked, name) != "auto":
+            check_count(name, getattr(asked, name), meaning='"auto" or a whole number')
+    share = asked.validation_fraction
+    if share != "auto" and not (isinstance(share, numbers.Real) and 0 <= float(share) < 1):
+        raise ValueError(
+            f'`validation_fraction` must be "auto" or a share from 0 to below 1; got {share!r}.'
+        )
+    if validation is None:
+        return
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise TypeError("`validation` must be a pair: validation=(X, y).")
+    if groups is not None:
+        raise OptionError(
+            "With ",
+            Option("validation"),
+            " no rows are held out, so leave ",
+            Option("groups"),
+            " out.",
+        )

@@ -7,14 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lexjax._base import warn
-from lexjax._estimator.inputs import Column, Table, is_sparse
-from lexjax._estimator.kinds import Kind
+from lexjax._features import Column, Data, Kind, is_sparse
 
 _SAMPLE = 50_000
 _SHOWN = 5
 
 
-def warn_of_giveaways(frame: Table, kinds: Mapping[Column, Kind], y: NDArray) -> None:
+def warn_of_giveaways(frame: Data, kinds: Mapping[Column, Kind], y: NDArray) -> None:
     """Warn of each column whose values stand for the classes of a level, as names or codes do."""
     if is_sparse(frame):
         return

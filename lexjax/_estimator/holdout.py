@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._base import warn
-from lexjax._estimator.features import Features
+from lexjax._base import Option, OptionError, warn
+from lexjax._features import Features
 
 _FEWEST, _MOST = 10, 10_000
 _TOLERATED_REPEATS = 0.01
@@ -43,7 +43,9 @@ def _count(rows: int, fraction: float | str) -> int:
 def _whole_groups(groups: NDArray[np.intp], count: int, rng: np.random.Generator) -> NDArray:
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
-        raise ValueError("All rows are in one group, so none can be held out. Leave `groups` out.")
+        raise OptionError(
+            "All rows are in one group, so none can be held out. Leave ", Option("groups"), " out."
+        )
     order = rng.permutation(len(sizes))
     order = order[np.argsort(sizes[order] >= len(groups) / 2, kind="stable")]  # A giant one trains.
     enough = int(np.searchsorted(np.cumsum(sizes[order]), count)) + 1
@@ -70,8 +72,11 @@ def warn_of_repeats(features: Features, training: NDArray[np.intp], held_out: Fe
     if repeats > max(_TOLERATED_REPEATS * rows, 1):
         warn(
             f"{repeats:,} of the {rows:,} held-out rows repeat a training row. Unless new rows "
-            "will repeat as often, the held-out figures and `max_error` are too optimistic. Drop "
-            "the repeats, or keep each item's rows together with `groups`."
+            "will repeat as often, the held-out figures and ",
+            Option("max_error"),
+            " are too optimistic. Drop the repeats, or keep each item's rows together with ",
+            Option("groups"),
+            ".",
         )
 
 

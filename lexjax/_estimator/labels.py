@@ -8,11 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._answers.predict import predict
-from lexjax._base import warn
-from lexjax._estimator.inputs import row_numbers
-from lexjax._estimator.network import padded
-from lexjax._taxonomy import UNKNOWN, Path, ShortLabels, Taxonomy, clean_paths, encode
+from lexjax._base import Option, warn
+from lexjax._features import Data, as_data, row_numbers
+from lexjax._taxonomy import (
+    Path,
+    ShortLabels,
+    Taxonomy,
+    clean_paths,
+    encode,
+    respelt,
+    warn_of_unsplit,
+)
 
 
 class Labels:
@@ -30,8 +36,7 @@ class Labels:
 
     def tree(self, given: Taxonomy | None, short_labels: ShortLabels) -> Taxonomy:
         """The tree to train on. Warns of labels that look like a mistake."""
-        if doubt := self._doubt(set(self.paths)):
-            warn(doubt)
+        self._warn_of_doubts(set(self.paths))
         if given is None:
             return Taxonomy.from_paths(self.paths, short_labels=short_labels)
         if short_labels == "unknown":
@@ -41,28 +46,55 @@ class Labels:
 
     def encoded(self, tax: Taxonomy, *, strict: bool) -> NDArray[np.int32]:
         """As `tax.encode`. Unless `strict`, a label off the tree is wrong from there on."""
-        paths = self.paths
-        if self.sep is not None:  # In a string, an integer of the tree is its digits.
-            spelt: dict[Path, Path] = {tuple(map(str, node)): node for node in tax.nodes}
-            paths = [spelt.get(path, path) for path in paths]
+        # In a string, an integer of the tree is its digits.
+        paths = self.paths if self.sep is None else respelt(self.paths, tax.leaves)
         fix = "Correct them, or add them to it."
         return encode(paths, tax._columns, strict=strict, fix=fix, numbers=self.numbers)
 
-    def _doubt(self, paths: set[Path]) -> str | None:
-        if self.sep is not None and all(list(map(type, path)) == [int] for path in paths):
-            return (
-                f"`sep` is {self.sep!r}, but the labels are single numbers, so there is no tree. "
-                "If cross_val_predict numbered them, use its default method, or loop over folds."
+    def given(self) -> NDArray[np.bool_]:
+        """Which rows have a label, with a warning that counts the others."""
+        labelled = np.array(list(map(bool, self.paths)))
+        if not labelled.all():
+            warn(
+                f"{np.sum(~labelled):,} of {len(labelled):,} rows have no label, first row "
+                f"{self.numbers[np.argmin(labelled)]}, and are left out."
             )
-        if self.sep is not None and any(self.sep in str(name) for path in paths for name in path):
-            return f"Some names hold {self.sep!r}, so answers will be ambiguous. Use another `sep`."
-        if self.sep is None and self._are_strings:
-            for mark in (">", "/", "|", "::"):
-                if 2 * sum(mark in str(path) for path in paths) > len(paths):
-                    return f"Most labels hold {mark!r}. If it parts the levels, pass sep={mark!r}."
+        return labelled
+
+    def _warn_of_doubts(self, paths: set[Path]) -> None:
+        sep = Option("sep")
+        if self.sep is None:
+            if self._are_strings:
+                warn_of_unsplit(paths, None)
+        elif all(list(map(type, path)) == [int] for path in paths):
+            warn(
+                sep,
+                f" is {self.sep!r}, but the labels are single numbers, so there is no tree. "
+                "If cross_val_predict numbered them, use its default method, or loop over folds.",
+            )
+        elif any(self.sep in str(name) for path in paths for name in path):
+            warn(
+                f"Some names hold {self.sep!r}, so answers will be ambiguous. Use another ",
+                sep,
+                ".",
+            )
         if all(path[2:] and set(path) == {0, 1} and path.count(1) == 1 for path in paths):
-            return "`y` looks one-hot, but each column is read as a level. Pass the classes' names."
-        return None
+            warn(
+                Option("y"),
+                " looks one-hot, but each column is read as a level. Pass the classes' names.",
+            )
+
+
+def labelled_data(x: Any, y: Any, sep: str | None) -> tuple[Data, Labels]:
+    """The rows and their labels, after checking that there are some."""
+    x = as_data(x)
+    if not x.shape[0]:
+        raise ValueError("`X` has no rows. Pass at least one labelled row.")
+    if not x.shape[1]:
+        raise ValueError(
+            f"`X` has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required."
+        )
+    return x, Labels(y, sep, x.shape[0])
 
 
 def _as_rows(y: Any) -> Any:
@@ -75,15 +107,6 @@ def _as_rows(y: Any) -> Any:
     if hasattr(y, "to_pandas"):
         return y.to_pandas()
     return y if hasattr(y, "__len__") else np.asarray(y) if hasattr(y, "__array__") else list(y)
-
-
-def guesses(p: NDArray[np.float32], tax: Taxonomy, threshold: float) -> NDArray[np.int32]:
-    """`lexjax.predict`, but a row of NaN stops at the root."""
-    unread = np.isnan(p[:, :1])
-    readable = padded(np.where(unread, np.float32(1 / p.shape[1]), p))
-    return np.where(
-        unread, UNKNOWN, np.asarray(predict(readable, tax, threshold=threshold))[: len(p)]
-    )
 
 
 def as_classes(paths: tuple[Path, ...], sep: str | None) -> NDArray[np.object_]:

@@ -6,20 +6,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._answers.metrics import evaluate
-from lexjax._cli import baseline
-from lexjax._cli.answers import Answers, level_names
-from lexjax._estimator.labels import Labels
+from lexjax._answers import evaluate
+from lexjax._base import count
+from lexjax._estimator import Answers, Fitted, Labels
 from lexjax._taxonomy import UNKNOWN, Taxonomy
-
-if TYPE_CHECKING:
-    from lexjax._estimator.classifier import LexClassifier
 
 _MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)
 _CALIBRATED_ON = {
@@ -33,7 +29,7 @@ _CALIBRATED_ON = {
 class Scores:
     """Labelled rows and their answers. `source` is such as "rows of test.csv"."""
 
-    model: LexClassifier
+    fitted: Fitted
     x: pd.DataFrame
     paths: pd.Series
     answers: Answers
@@ -43,27 +39,27 @@ class Scores:
     @cached_property
     def y(self) -> NDArray[np.int32]:
         """The encoded labels."""
-        return Labels(self.paths, None, len(self.paths)).encoded(self.model.taxonomy_, strict=False)
+        return Labels(self.paths, None, len(self.paths)).encoded(self.tax, strict=False)
 
     @cached_property
     def guess(self) -> NDArray[np.int32]:
         """The answers, which stop early if there is a `max_error`."""
-        return self.answers.guess(self.model._threshold(self.max_error))
+        return self.answers.guess(self.fitted.calibration.threshold(self.max_error))
 
     @cached_property
     def figures(self) -> dict[str, Any]:
         """What `lexjax.evaluate` gives."""
-        return evaluate(self.y, self.guess, self.model.taxonomy_)
+        return evaluate(self.y, self.guess, self.tax)
 
     @cached_property
     def accuracies(self) -> dict[str, list[float | None]]:
         """Per level, for the model and each baseline. None of them stops early here."""
-        tax = self.model.taxonomy_
+        tax = self.tax
         leaves = tax.encode(tax.leaves)
         guesses = {"lexjax": self.answers.guess()}
-        if (flat := baseline.predict(self.model, self.x)) is not None:
-            guesses["flat linear"] = leaves[flat]
-        guesses["majority class"] = leaves[np.full(len(self.y), self.model._majority)]
+        if self.answers.flat is not None:
+            guesses["flat linear"] = leaves[self.answers.flat]
+        guesses["majority class"] = leaves[np.full(len(self.y), self.fitted.majority)]
         unreadable = self.answers.unreadable[:, None]
         return {
             name: evaluate(self.y, np.where(unreadable, UNKNOWN, guess), tax, per_node=False)[
@@ -75,28 +71,36 @@ class Scores:
     @property
     def levels(self) -> list[str]:
         """What each level is called."""
-        names = level_names(self.model._notes.get("labels", []), self.model.taxonomy_.depth)
-        return [name.replace("level_", "level ") for name in names]
+        return [name.replace("level_", "level ") for name in self.fitted.level_names]
 
     @property
     def tax(self) -> Taxonomy:
         """The model's tree."""
-        return self.model.taxonomy_
+        return self.fitted.tax
 
     @property
     def kinds(self) -> Mapping[Any, str]:
         """The kind of each column of `x`, unless the model was fitted on an array."""
-        return self.model.column_kinds_
+        return self.fitted.encoder.kinds
 
     @property
     def baseline_note(self) -> str:
         """A sentence on what the flat baseline is, or why there is none."""
-        return baseline.describe(self.model)
+        if (flat := self.fitted.baseline) is None:
+            if self.fitted.origin:
+                return (
+                    "There is no flat linear baseline, since training had rows for only one leaf."
+                )
+            return "A model saved from Python has no flat linear baseline, unless baseline=True."
+        seen = count(flat.of, "training row")
+        seen = f"a sample of {flat.rows:,} of the {seen}" if flat.rows < flat.of else seen
+        doubt = " With more time, a linear model may do better." * flat.is_cut_short
+        return f"The flat linear baseline is {flat.kind} on the same features of {seen}.{doubt}"
 
     @property
     def calibrated_on(self) -> str:
         """The rows that the thresholds rest on."""
-        calibration = self.model._calibration
+        calibration = self.fitted.calibration
         return f"{calibration.rows:,} {_CALIBRATED_ON[calibration.source]}"
 
     @cached_property
@@ -105,7 +109,7 @@ class Scores:
         found = {}
         for limit in sorted({*_MAX_ERRORS, self.max_error or _MAX_ERRORS[0]}):
             with suppress(ValueError):  # Too few rows were held out to promise that little.
-                guess = self.answers.guess(self.model._threshold(limit))
+                guess = self.answers.guess(self.fitted.calibration.threshold(limit))
                 found[limit] = evaluate(self.y, guess, self.tax, per_node=False, confusions=0)
         return found
 
@@ -128,8 +132,8 @@ class Scores:
             lines.append(
                 f"{partial:,} labels are partial. A deeper answer is not wrong, but lowers F1."
             )
-        if baseline.is_cut_short(self.model):
-            lines.append(baseline.describe(self.model))
+        if self.fitted.baseline and self.fitted.baseline.is_cut_short:
+            lines.append(self.baseline_note)
         return "\n".join(lines)
 
 

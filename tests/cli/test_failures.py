@@ -4,12 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from lexjax import LexClassifier
+from lexjax._estimator import Fitted
 from lexjax._io import table
 from tests.cli.shop import lexjax, products, save
+
+FULL = Path("/dev/full")
 
 
 @pytest.mark.parametrize(
@@ -50,15 +53,44 @@ def test_outputs_are_checked_first(command, cause, model, new, tmp_path, monkeyp
 def test_a_late_failure_leaves_the_old_output(
     stop, status, format, model, new, tmp_path, monkeypatch
 ):
-    def fail_late(self, x, original=LexClassifier.predict_proba):
-        return stop() if x.index[0] > 2 else original(self, x)
+    def fail_late(self, x, top, original=Fitted.answer):
+        return stop() if x.index[0] > 2 else original(self, x, top=top)
 
     monkeypatch.setattr(table, "CHUNK_ROWS", 4)
-    monkeypatch.setattr(LexClassifier, "predict_proba", fail_late)
+    monkeypatch.setattr(Fitted, "answer", fail_late)
     (out := tmp_path / f"out.{format}").write_text("old")
     result = lexjax("predict", model, file := save(new, tmp_path / "new.csv"), "-o", out)
     assert (result.status, len(result.err.splitlines())) == (status, 1)
     assert (out.read_text(), set(tmp_path.iterdir())) == ("old", {out, file})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "calibrate MODEL new.csv -o out.safetensors",
+        "evaluate MODEL new.csv --report out.html",
+        *(
+            f"predict MODEL new.csv -o out.{format}"
+            for format in ["csv", "csv.gz", "parquet", "xlsx"]
+        ),
+    ],
+)
+def test_a_full_disk_names_the_file_and_leaves_the_old_one(
+    command, model, new, tmp_path, monkeypatch
+):
+    def open_full(path, mode="r", *arguments, original=Path.open, **options):
+        is_output = path.parent == tmp_path and "w" in mode
+        return original(FULL if is_output else path, mode, *arguments, **options)
+
+    if not FULL.exists():
+        pytest.skip("needs a device that is always full, as Linux has")
+    monkeypatch.chdir(tmp_path)
+    save(new, tmp_path / "new.csv")
+    (out := Path(command.split()[-1])).write_text("old")
+    monkeypatch.setattr(Path, "open", open_full)
+    result = lexjax(*(model if word == "MODEL" else word for word in command.split()))
+    assert (result.status, result.err) == (1, f"lexjax: error: {out}: No space left on device.\n")
+    assert (out.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import re
 import shlex
 from pathlib import Path
 
-from lexjax._cli.arguments import parser
 from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER
 from tests.cli.shop import lexjax, products, save
 from tests.cli.test_pictures import COLOURS, paint
@@ -42,10 +41,9 @@ def test_every_example_runs(tmp_path, monkeypatch):
 
 
 def test_every_flag_is_on_the_page():
-    helps = "".join(
-        lexjax(name, "--help").out
-        for name in re.findall(r"^    (\w+)  ", parser().format_help(), re.M)
-    )
+    commands = re.findall(r"^    (\w+)(?:  |$)", lexjax("--help").out, re.M)
+    assert commands == ["fit", "calibrate", "predict", "evaluate", "tree"]
+    helps = "".join(lexjax(name, "--help").out for name in commands)
     flags = set(re.findall(r"--[a-z-]+", helps)) - {"--help"}
     assert len(flags) > 30
     assert flags == set(re.findall(r"--[a-z][a-z-]+", PAGE)) - {"--help"}

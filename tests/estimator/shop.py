@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lexjax import LexClassifier
+from lexjax._features import EncoderOptions, FeatureEncoder, as_data
 
 LEAVES = [("bike", "bell"), ("bike", "tyre"), ("car", "door"), ("car", "seat")]
 WORDS = [["ring", "brass"], ["rubber", "tread"], ["hinge", "handle"], ["leather", "cushion"]]
@@ -37,3 +38,12 @@ def quick(**settings):
     return LexClassifier(
         **{"width": 32, "epochs": 5, "protect": "loss", "random_state": 0, **settings}
     )
+
+
+def encoder_of(x, kinds=None):
+    """The features that the estimator would learn from, without the training."""
+    return FeatureEncoder.fit(as_data(x), kinds, EncoderOptions(), 256)
+
+
+def encoded(encoder, x):
+    return encoder(as_data(x)).matrix().toarray()

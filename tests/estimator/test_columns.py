@@ -7,17 +7,13 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from lexjax._estimator.categories import Categories
-from lexjax._estimator.cells import as_seconds, as_strings
-from lexjax._estimator.inputs import as_table, matched
-from lexjax._estimator.kinds import column_kinds
-from tests.estimator.shop import LEAVES, blobs, catalogue, quick
+from tests.estimator.shop import LEAVES, blobs, catalogue, encoded, encoder_of, quick
 
 
 @pytest.fixture(scope="module")
 def model():
     with warnings.catch_warnings(action="error"):
-        return quick(protect="auto").fit(*catalogue())
+        return quick().fit(*catalogue())
 
 
 @pytest.fixture
@@ -36,7 +32,6 @@ def test_a_mixed_frame(model):
     ("name", "cells", "kind"),
     [
         ("price", ["1.5", " 2e3", "", "NA", "−4", "7"], "number"),
-        ("price", [*map(str, range(30)), "twelve"], "number"),
         ("zip", ["00501", "10001", "10001", "94016"], "category"),
         ("size", ["8", "10", "XL", "M"] * 3, "category"),
         ("country", ["NA", "DE", "FR"] * 3, "category"),
@@ -58,18 +53,23 @@ def test_a_mixed_frame(model):
     ],
 )
 def test_kinds(name, cells, kind):
-    frame = as_table(pd.DataFrame({name: cells, "other": np.arange(len(cells)) / 3}))
-    assert column_kinds(frame, None)[name] == kind
+    frame = pd.DataFrame({name: cells, "other": np.arange(len(cells)) / 3})
+    assert encoder_of(frame).kinds[name] == kind
+
+
+def test_one_word_among_numbers_is_a_slip_and_not_a_category():
+    with pytest.raises(ValueError, match="'price' has 'twelve' in row 30"):
+        quick().fit({"price": [*map(str, range(30)), "twelve"]}, ["a"] * 31)
 
 
 def test_given_kinds_win_and_are_checked():
-    frame = as_table(pd.DataFrame({"zip": [1, 2], "id": [1, 2]}))
+    frame = pd.DataFrame({"zip": [1, 2], "id": [1, 2]})
     kinds = {"zip": "category", "id": "number"}
-    assert column_kinds(frame, kinds) == kinds
+    assert encoder_of(frame, kinds).kinds == kinds
     with pytest.raises(ValueError, match=r"'Zip'.* nearest is 'zip'"):
-        column_kinds(frame, {"Zip": "text"})
+        encoder_of(frame, {"Zip": "text"})
     with pytest.raises(ValueError, match="one of number, date"):
-        column_kinds(frame, {"zip": "float"})
+        encoder_of(frame, {"zip": "float"})
 
 
 def test_columns_are_matched_by_name_whatever_holds_them(model, new):
@@ -105,51 +105,77 @@ def test_gaps_unseen_values_and_outliers_are_predicted(model, new):
     assert np.isfinite(model.predict_proba(new.assign(weight=-1e308, title=None))).all()
 
 
-def test_a_category_is_the_same_however_a_program_writes_it():
-    shelves = Categories.fit(pd.Series([10, True, "café", "1.10", "1.1"], name=0), 9)
-    written = pd.DataFrame(["10.0", "TRUE", "cafe\u0301", "1.10", " 1.1"])
-    assert shelves(written).argmax(axis=1).tolist() == [2, 4, 3, 1, 0]
-    with pytest.warns(UserWarning, match="Most values of column 0 were never seen"):
-        assert not shelves(pd.DataFrame(["ten"] * 50)).any()
+@pytest.mark.parametrize(
+    ("trained", "written", "meant"),
+    [
+        ([10, "café"], ["10.0", "cafe\u0301"], ["10", "café"]),
+        (["1.10", "1.1", True], ["1.10", " 1.1", "TRUE"], ["1.10", "1.1", "true"]),
+        (["007", "08", "8"], [7, 8, "08"], ["007", "8", "08"]),
+        ([True, False], [1.0, 0.0], ["true", "false"]),
+    ],
+)
+def test_a_category_is_the_same_however_a_program_writes_it(trained, written, meant):
+    encoder = encoder_of({"shelf": trained}, {"shelf": "category"})
+    features = encoded(encoder, {"shelf": written}).nonzero()[1]
+    assert [encoder.names()[i] for i in features] == [f"shelf is {value!r}" for value in meant]
+    with pytest.warns(UserWarning, match="Most values of column 'shelf' were never seen"):
+        assert not encoded(encoder, {"shelf": ["ten"] * 50}).any()
 
 
-def test_a_code_that_lost_its_zeros_is_known():
-    codes = Categories.fit(pd.Series(["007", "08", "8"], name=0), 9)
-    assert codes(pd.DataFrame([7, 8, "08"])).argmax(axis=1).tolist() == [0, 2, 1]
-
-
-def test_a_boolean_that_became_a_number_is_known():
-    stocked = Categories.fit(pd.Series([True, False], name=0), 9)
-    assert stocked(pd.DataFrame([1.0, 0.0])).argmax(axis=1).tolist() == [1, 0]
+def test_every_feature_has_a_name_that_says_when_it_is_on():
+    x = catalogue()[0].assign(shop=[f"s{i % 40}" for i in range(200)])
+    x.loc[0, "weight"] = np.nan
+    encoder = encoder_of(x)
+    features = pd.DataFrame(encoded(encoder, x), columns=encoder.names())
+    assert features.columns.is_unique
+    for name, rows in {
+        "weight is missing": x["weight"].isna(),
+        "colour is 'red'": x["colour"] == "red",
+        "shop is 's7'": x["shop"] == "s7",
+        "title has the words 'ring part'": x["title"].str.startswith("ring"),
+        "title has the letters ' hi'": x["title"].str.startswith("hinge"),
+    }.items():
+        assert (features[name] > 0).tolist() == rows.tolist()
+    assert features["listed"].rank().equals(x["listed"].rank())
+    ramp = features.filter(like="weight from").iloc[:, 8]
+    low, high = map(float, ramp.name.split()[2::2])
+    np.testing.assert_allclose(
+        ramp[1:], np.interp(x["weight"][1:], [low, high], [-0.5, 0.5]), atol=1e-4
+    )
+    assert features.filter(like="listed from").columns[0].startswith("listed from 2024-01-0")
+    assert encoder_of(sparse.csr_array([[0, 1, 0, 2]])).names() == ["column 1", "column 3"]
 
 
 def test_times_as_programs_write_them():
+    start = pd.Timestamp("1970-01-01 13:00")
+    encoder = encoder_of({"at": start + pd.to_timedelta([-1, 0, 1], "s")})
     times = ["13:00:00 UTC", "1:00 PM", "13:00:00,5", "14:00+01:00"]
-    column = pd.Series([f"1970-01-01 {time}" for time in times], index=[7, 7, 3, 1])
-    assert (as_seconds(column) - 13 * 3600).tolist() == [0, 0, 0.5, 0]
+    written = pd.DataFrame({"at": [f"1970-01-01 {time}" for time in times]}, index=[7, 7, 3, 1])
+    meant = {"at": start + pd.to_timedelta([0, 0, 500, 0], "ms")}
+    np.testing.assert_array_equal(encoded(encoder, written), encoded(encoder, meant))
 
 
 def test_a_mask_is_kept_and_numbered_columns_are_matched():
-    x = np.ma.masked_equal([[1, -999], [3, 4]], -999)
-    assert as_table(x).isna().to_numpy().tolist() == [[False, True], [False, False]]
-    assert matched(as_table(as_table(x)[[1, 0]]), [0, 1], [0, 1]).iloc[1].tolist() == [3, 4]
+    x = np.array([[1, np.nan], [3, 4], [2, 9]])
+    encoder = encoder_of(x)
+    for same in np.ma.masked_equal(np.nan_to_num(x, nan=-999), -999), pd.DataFrame(x)[[1, 0]]:
+        np.testing.assert_array_equal(encoded(encoder, same), encoded(encoder, x))
 
 
 def test_arrow_columns_with_gaps():
     cells = {"stocked": [True, None, False], "price": [Decimal("1.5"), None, Decimal(2)]}
-    frame = pa.table(cells).to_pandas(types_mapper=pd.ArrowDtype)
-    assert column_kinds(frame, None) == {"stocked": "category", "price": "number"}
-    assert as_strings(frame["stocked"]) == ["True", "", "False"]
+    encoder = encoder_of(pa.table(cells).to_pandas(types_mapper=pd.ArrowDtype))
+    assert encoder.kinds == {"stocked": "category", "price": "number"}
+    assert encoder.names()[-3:] == ["stocked is ''", "stocked is 'false'", "stocked is 'true'"]
 
 
 @pytest.mark.parametrize("fill", [None, 0, np.nan])
 def test_sparse_frames_keep_their_names(fill):
-    x, y = blobs(LEAVES)
-    x = pd.DataFrame(x.clip(0), columns=[*"abcdefgh"])
-    model = quick().fit(x if fill is None else x.astype(pd.SparseDtype(float, fill)), y)
-    assert model._features.size(is_sparse=True) == (8 if fill == 0 else 0)
+    x = pd.DataFrame(blobs(LEAVES)[0].clip(0), columns=[*"abcdefgh"])
+    encoder = encoder_of(x if fill is None else x.astype(pd.SparseDtype(float, fill)))
+    assert encoder.size(is_sparse=True) == (8 if fill == 0 else 0)
     for same in (x.iloc[:, ::-1].astype(pd.SparseDtype(float, 0)), sparse.csr_array(x.to_numpy())):
-        np.testing.assert_allclose(model.predict_proba(same), model.predict_proba(x), atol=1e-6)
+        np.testing.assert_allclose(encoded(encoder, same), encoded(encoder, x), atol=1e-6)
 
 
 def test_a_sharp_rule_on_a_skewed_number_and_a_category():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lexjax
+from lexjax._estimator import record_of
 from lexjax._estimator.holdout import group_codes, hold_out
 from tests.estimator.shop import LEAVES, blobs, quick
 
@@ -52,7 +53,9 @@ def test_a_validation_set_stops_and_calibrates_but_is_not_trained_on():
     assert -np.log(p[np.arange(200), labels[:, 1]]).mean() == pytest.approx(min(losses), abs=0.01)
     assert lexjax.fit_temperature(p, labels, tax) == pytest.approx(1, abs=0.02)
     assert model.held_out_ == lexjax.evaluate(labels, lexjax.predict(p, tax), tax)
-    assert model._threshold(0.1) == pytest.approx(lexjax.calibrate(p, labels, tax, max_error=0.1))
+    assert record_of(model).calibration.threshold(0.1) == pytest.approx(
+        lexjax.calibrate(p, labels, tax, max_error=0.1)
+    )
     with pytest.raises(ValueError, match="In the validation rows: X has 2 features"):
         model.fit(x, y, validation=(x[:, :2], y))
     np.testing.assert_array_equal(model.predict_proba(x), p)  # The failed fit changed nothing.

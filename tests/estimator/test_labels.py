@@ -4,7 +4,7 @@ import pytest
 from hiclass.metrics import f1
 
 from lexjax import Taxonomy
-from lexjax._estimator.labels import Labels
+from lexjax._estimator import Labels
 from tests.estimator.shop import LEAVES, blobs, quick
 
 

@@ -9,7 +9,8 @@ import safetensors.numpy
 from scipy import sparse
 
 from lexjax import LexClassifier, Taxonomy
-from lexjax._base import MODEL_FILE
+from lexjax._base import MODEL_FILE, checksum
+from lexjax._estimator import record_of
 from tests.cli.shop import lexjax
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
 from tests.pretrained import tiny
@@ -32,7 +33,7 @@ def file(model, tmp_path):
 def test_a_loaded_model_is_the_saved_one(model, file):
     loaded, x = LexClassifier.load(file), catalogue(seed=1)[0]
     np.testing.assert_array_equal(loaded.predict_proba(x), model.predict_proba(x))
-    np.testing.assert_array_equal(loaded._calibration.scores, model._calibration.scores)
+    np.testing.assert_array_equal(*(record_of(m).calibration.scores for m in (loaded, model)))
     assert loaded.get_params() == model.get_params()
     for name in ("taxonomy_", "column_kinds_", "held_out_", "history_", "width_", "protect_"):
         assert getattr(loaded, name) == getattr(model, name)
@@ -83,6 +84,51 @@ def test_every_flipped_bit_is_noticed(tmp_path):
         file.write_bytes(altered)
         with pytest.raises(ValueError, match="altered|newer" if bit // 8 == version else "altered"):
             MODEL_FILE.read(file)
+
+
+@pytest.mark.parametrize("name", ["table", "sparse", "embeddings", "command"])
+def test_a_right_checksum_does_not_excuse_a_missing_short_or_nan_array(name, tmp_path):
+    description, arrays = MODEL_FILE.read(STORED / f"{name}.safetensors")
+    faults = [{key: arrays[key] for key in arrays if key != lost} for lost in arrays]
+    for key, array in arrays.items():
+        # Any number of calibration rows is possible.
+        if len(array) and key != "calibration/scores":
+            faults.append(arrays | {key: array[:-1]})
+        if array.size and array.dtype.kind == "f":
+            faults.append(arrays | {key: array.copy()})
+            faults[-1][key].flat[-1] = np.nan
+    assert len(faults) > 20
+    for faulty in faults:
+        MODEL_FILE.write(tmp_path / "m", description, faulty)
+        with pytest.raises(ValueError, match=r"m is damaged: .* Fit the model again"):
+            LexClassifier.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    "fault", [{"temperature": -1.0}, {"temperature": 0}, {"temperature": np.nan}, {"majority": 99}]
+)
+def test_a_right_checksum_does_not_excuse_an_impossible_value(fault, tmp_path):
+    description, arrays = MODEL_FILE.read(STORED / "table.safetensors")
+    MODEL_FILE.write(tmp_path / "m", description | fault, arrays)
+    with pytest.raises(ValueError, match=f"is damaged: its {next(iter(fault))}"):
+        LexClassifier.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("name", ["table", "sparse", "embeddings", "command"])
+def test_it_still_writes_format_1(name, tmp_path):
+    LexClassifier.load(STORED / f"{name}.safetensors").save(tmp_path / "m")
+    then, now = (MODEL_FILE.read(file) for file in (STORED / f"{name}.safetensors", tmp_path / "m"))
+    assert now[0] | {"lexjax": ""} == then[0] | {"lexjax": ""}
+    assert checksum(now[1]) == checksum(then[1])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_column_that_overflows_is_not_taken_for_damage(tmp_path):
+    x, y = blobs(LEAVES)
+    x[:, 1] /= 100
+    x[0, 1] = np.finfo(float).min  # What some maps write for "no data".
+    quick().fit(x, y).save(tmp_path / "m")
+    assert LexClassifier.load(tmp_path / "m").score(x, y) == 1
 
 
 def test_newer_and_foreign_files(file):

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from lexjax._estimator.ngrams import Ngrams
+from lexjax._features.ngrams import Ngrams
 from tests.estimator.shop import catalogue
 
 

@@ -5,13 +5,12 @@ import pytest
 from scipy import sparse
 
 import lexjax
-from lexjax._estimator.features import Features
-from lexjax._estimator.network import init_params, logits_of
-from lexjax._estimator.recipe import StepSettings, width_and_protect
-from lexjax._estimator.step import Batches, make_trainer
-from lexjax.training import Model
-from lexjax.training._rows import Batch
-from lexjax.training._step import initial_state
+from lexjax._features import Features
+from lexjax._models import settled
+from lexjax._models.layers import init_params, logits_of
+from lexjax._models.recipe import StepSettings
+from lexjax._models.step import Batches, make_trainer
+from lexjax.training import Batch, Model, initial_state
 
 SETTINGS = StepSettings("logits", smoothing=0.0, dropout=0.0)
 
@@ -20,7 +19,7 @@ def problem(tax, columns):
     rng = np.random.default_rng(0)
     entries = sparse.random(16, 60, 0.1, "csr", np.float32, rng)
     entries.resize(16, columns)
-    features = Features(rng.normal(size=(16, 3)).astype(np.float32), entries)
+    features = Features(rng.normal(size=(16, 3)).astype(np.float32), entries, np.zeros(16, bool))
     params = init_params(rng, features, 8, tax)
     trainer = make_trainer(SETTINGS, tax)
     model = Model(trainer.apply, params, np.zeros(3, np.float32))
@@ -41,14 +40,18 @@ def test_sparse_steps_equal_steps_on_the_dense_matrix(tax):
         logits = logits_of(weights[0], dense, whole @ weights[1], tax, protect="logits")
         return lexjax.level_losses(logits, labels, tax).sum()
 
+    @jax.jit
+    def adam_step(params, state, grads):
+        updates, state = adam.update(grads, state, params)
+        return optax.apply_updates(params, updates), state
+
     for rows in np.arange(8), np.arange(8, 16), np.arange(4, 12):
         state = trainer.step(state, Batch(batches[rows], y[rows], np.ones(8, np.float32)))
         whole = features.sparse[rows].toarray()
         rest, of_table = gradient((params, table), features.dense[rows], whole, y[rows])
         sums += np.mean(np.square(of_table), axis=1)
         table -= SETTINGS.table_rate * np.asarray(of_table) / np.sqrt(sums)[:, None]
-        updates, adam_state = adam.update(rest, adam_state, params)
-        params = optax.apply_updates(params, updates)
+        params, adam_state = adam_step(params, adam_state, rest)
     expected = {**params, "table": table}
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), state.params, expected)
 
@@ -68,7 +71,7 @@ def test_a_step_neither_computes_on_nor_copies_the_whole_table(tax):
 def test_a_batch_far_fuller_than_the_others_loses_nothing():
     entries = sparse.lil_matrix((5000, 3000), dtype=np.float32)
     entries[:, 0], entries[4321] = 1, 2
-    features = Features(np.zeros((5000, 0), np.float32), entries.tocsr())
+    features = Features(np.zeros((5000, 0), np.float32), entries.tocsr(), np.zeros(5000, bool))
     batches = Batches(features, np.arange(5000), np.zeros(3000, np.float32), 2)
     assert batches[np.array([0, 1])].values.shape == (2, 256)
     assert batches[np.array([0, 4321])].values.sum(axis=1).tolist() == [1, 6000]
@@ -84,4 +87,4 @@ def test_a_batch_far_fuller_than_the_others_loses_nothing():
 )
 def test_width_and_protect_suit_the_tree(parents, protect, expected):
     tax = lexjax.Taxonomy.from_paths([(i, j) for i in range(parents) for j in range(2)])
-    assert width_and_protect(tax, "auto", protect) == expected
+    assert settled(tax, "auto", protect) == expected

@@ -7,11 +7,12 @@ from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from lexjax._base import nearest, warn
-from lexjax._estimator.cells import as_strings
-from lexjax._estimator.inputs import Column, is_named, is_picture
-from lexjax._io import NO_NUMBER, dates, numbers
+from lexjax._base import Option, nearest, warn
+from lexjax._features.cells import as_strings
+from lexjax._features.inputs import Column, is_named, is_picture
+from lexjax._io import IMAGE_SUFFIXES, NO_NUMBER, dates, numbers
 
 Kind = Literal["number", "date", "category", "text", "image", "ignore"]
 
@@ -19,12 +20,30 @@ _SAMPLE = 20_000
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid)|^index|^row|^unnamed: 0|^)$|[a-z]I[dD]$")
 
 
-def column_kinds(frame: pd.DataFrame, given: Mapping[Column, Kind] | None) -> dict[Column, Kind]:
+class Spelling:
+    """Which strings count as numbers, dates and files: here, only as programs write them."""
+
+    def are_numbers(self, sample: pd.Series) -> NDArray[np.bool_]:
+        return ~np.isnan(numbers.parse(sample))
+
+    def are_dates(self, sample: pd.Series) -> NDArray[np.bool_]:
+        return sample.str.fullmatch(dates.ISO).to_numpy(bool)
+
+    def are_files(self, paths: pd.Series) -> bool:
+        # Unlike Path.is_file, this takes a name that is too long for a path as no file.
+        return any(os.path.isfile(os.path.expanduser(path)) for path in paths.iloc[:1000])  # noqa: PTH111, PTH113
+
+
+def column_kinds(
+    frame: pd.DataFrame, given: Mapping[Column, Kind] | None, spelling: Spelling | None = None
+) -> dict[Column, Kind]:
     """The kind of every column: as `given`, or else told from its cells."""
-    given = given or {}
+    given, spelling = given or {}, spelling or Spelling()
     _check_given(given, list(frame.columns))
     alone, named = frame.shape[1] == 1, is_named(frame.columns)
-    kinds = {name: given.get(name) or _kind_of(frame[name], alone) for name in frame.columns}
+    kinds = {
+        name: given.get(name) or _kind_of(frame[name], alone, spelling) for name in frame.columns
+    }
     guessed = [name for name, kind in kinds.items() if name not in given and kind != "image"]
     useless = [name for name in guessed if named and _is_id_or_constant(frame[name])]
     if any(kind != "ignore" for name, kind in kinds.items() if name not in useless):
@@ -37,7 +56,7 @@ def column_kinds(frame: pd.DataFrame, given: Mapping[Column, Kind] | None) -> di
     return kinds
 
 
-def _kind_of(column: pd.Series, alone: bool) -> Kind:
+def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
     present = column.dropna()
     if column.dtype.kind in "fiumM":
         return "ignore" if present.empty else "date" if column.dtype.kind == "M" else "number"
@@ -51,15 +70,23 @@ def _kind_of(column: pd.Series, alone: bool) -> Kind:
     cells = cells[cells != ""]
     if cells.empty:
         return "ignore"
-    if _are_image_paths(cells):
-        return _image_or_ignore(cells, column.name)
+    if cells.str.lower().str.endswith(tuple(IMAGE_SUFFIXES)).mean() > 0.5:
+        if spelling.are_files(cells):
+            return "image"
+        warn(
+            f"Column {column.name!r} names images, but they were not found "
+            f"({cells.iloc[0]!r:.80}), so it is ignored. Correct the paths, or set ",
+            Option("column_kinds"),
+            " to read the names as text.",
+        )
+        return "ignore"
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype) and not alone
     if is_categorical or pd.api.types.infer_dtype(present) == "boolean":
         return "category"
     values = cells[~cells.isin(NO_NUMBER)]
-    if _nearly_all(values, ~np.isnan(numbers.parse(values))):
+    if _nearly_all(values, spelling.are_numbers(values)):
         return "category" if values.str.fullmatch(r"0\d+").any() else "number"  # 007 is a code.
-    if _nearly_all(values, values.str.fullmatch(dates.ISO).to_numpy(bool)):
+    if _nearly_all(values, spelling.are_dates(values)):
         return "date"
     distinct = cells.drop_duplicates()
     is_short = distinct.str.split().str.len().mean() < 2 and distinct.str.len().mean() <= 20
@@ -75,23 +102,6 @@ def _nearly_all(values: pd.Series, fits: np.ndarray) -> bool:
     odd = values[~fits]
     are_rare = len(odd) <= max(len(values) // 20, 1) and len(odd) < fits.sum()
     return are_rare or 50 * odd.nunique() <= values[fits].nunique()
-
-
-def _are_image_paths(cells: pd.Series) -> bool:
-    from lexjax._io import IMAGE_SUFFIXES
-
-    return bool(cells.str.lower().str.endswith(tuple(IMAGE_SUFFIXES)).mean() > 0.5)
-
-
-def _image_or_ignore(paths: pd.Series, name: object) -> Kind:
-    # Unlike Path.is_file, this takes a name that is too long for a path as no file.
-    if any(os.path.isfile(os.path.expanduser(path)) for path in paths.iloc[:1000]):  # noqa: PTH111, PTH113
-        return "image"
-    warn(
-        f"Column {name!r} names images, but they were not found ({paths.iloc[0]!r:.80}), so it is "
-        "ignored. Correct the paths, or set `column_kinds` to read the names as text."
-    )
-    return "ignore"
 
 
 def _is_id_or_constant(column: pd.Series) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lexjax._base import Option, OptionError
 from lexjax._io import NO_NUMBER, dates, numbers
 
 
@@ -32,8 +33,7 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
         values = numbers.parse(cells)
         bad = ~np.isfinite(values) & ~cells.isin(NO_NUMBER).to_numpy()
     if bad.any():
-        fix = "Correct it or leave it empty; if the column is not numbers, set `column_kinds`"
-        _refuse(column, bad, "a finite number", fix)
+        _refuse(column, bad, "a finite number", *_correct_it("numbers"))
     return values
 
 
@@ -45,8 +45,7 @@ def as_seconds(column: pd.Series) -> NDArray[np.float64]:
         cells = pd.Series(as_strings(column), dtype=object)
         instants = dates.parse(cells)
         if (bad := np.isnat(instants) & ~cells.isin(NO_NUMBER).to_numpy()).any():
-            fix = "Correct it or leave it empty; if the column is not dates, set `column_kinds`"
-            _refuse(column, bad, "a date such as 2024-12-31", fix)
+            _refuse(column, bad, "a date such as 2024-12-31", *_correct_it("dates"))
     return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
 
 
@@ -60,13 +59,16 @@ def _spelled(cell: Any) -> str:
     return cell.decode(errors="replace").strip() if isinstance(cell, bytes) else str(cell)
 
 
-def _refuse(column: pd.Series, bad: NDArray[np.bool_], expected: str, fix: str) -> NoReturn:
+def _correct_it(kind: str) -> tuple[str, Option]:
+    fix = f"Correct it or leave it empty; if the column is not {kind}, set "
+    return fix, Option("column_kinds")
+
+
+def _refuse(column: pd.Series, bad: NDArray[np.bool_], expected: str, *fix: object) -> NoReturn:
     first, others = int(np.argmax(bad)), int(bad.sum()) - 1
     name, cell = (
         x.item() if isinstance(x, np.generic) else x for x in (column.name, column.iloc[first])
     )
     more = f", nor are at least {others:,} more" if others else ""
-    raise ValueError(
-        f"Column {name!r} has {cell!r:.60} in row {column.index[first]}, which is not "
-        f"{expected}{more}. {fix}."
-    )
+    fault = f"Column {name!r} has {cell!r:.60} in row {column.index[first]}"
+    raise OptionError(f"{fault}, which is not {expected}{more}. ", *fix, ".")

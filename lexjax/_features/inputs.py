@@ -11,10 +11,10 @@ from scipy import sparse
 from lexjax._base import nearest
 
 Column = str | int
-Table: TypeAlias = pd.DataFrame | sparse.csr_matrix
+Data: TypeAlias = pd.DataFrame | sparse.csr_matrix
 
 
-def as_table(x: Any) -> Table:
+def as_data(x: Any) -> Data:
     """`x` with no copy where that is possible. A frame's index holds the rows' numbers."""
     if sparse.issparse(x):
         return _as_csr(x)
@@ -28,20 +28,20 @@ def as_table(x: Any) -> Table:
     return frame
 
 
-def is_sparse(table: Table) -> bool:
-    """Whether `table` stores only its non-zeros, as a matrix or as a frame."""
-    return sparse.issparse(table) or all(
-        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in set(table.dtypes)
+def is_sparse(x: Data) -> bool:
+    """Whether `x` stores only its non-zeros, as a matrix or as a frame."""
+    return sparse.issparse(x) or all(
+        isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in set(x.dtypes)
     )
 
 
-def as_matrix(table: Table) -> sparse.csr_matrix:
-    """A table of numbers as a sparse matrix."""
-    if sparse.issparse(table):
-        return table
-    if is_sparse(table):
-        return _as_csr(table.sparse.to_coo())
-    return sparse.csr_matrix(table.to_numpy(float, na_value=np.nan))
+def as_matrix(x: Data) -> sparse.csr_matrix:
+    """Columns of numbers as a sparse matrix."""
+    if sparse.issparse(x):
+        return x
+    if is_sparse(x):
+        return _as_csr(x.sparse.to_coo())
+    return sparse.csr_matrix(x.to_numpy(float, na_value=np.nan))
 
 
 def row_numbers(data: Any, rows: int) -> pd.Index:
@@ -56,16 +56,11 @@ def is_named(names: Iterable[Column]) -> bool:
     return not isinstance(names, range) and any(name != place for place, name in enumerate(names))
 
 
-def take_rows(table: Table, rows: slice) -> Table:
-    """These rows, by position."""
-    return table[rows] if sparse.issparse(table) else table.iloc[rows]
-
-
-def matched(table: Table, known: Sequence[Column], needed: Sequence[Column]) -> Table:
-    """`table` under the names of training: by name where both have names, and else by position."""
-    names = range(table.shape[1]) if sparse.issparse(table) else list(table.columns)
+def matched(x: Data, known: Sequence[Column], needed: Sequence[Column]) -> Data:
+    """`x` under the names of training: by name where both have names, and else by position."""
+    names = range(x.shape[1]) if sparse.issparse(x) else list(x.columns)
     if is_named(names) and is_named(known):
-        if missing := [name for name in needed if name not in table.columns]:
+        if missing := [name for name in needed if name not in x.columns]:
             # Extra columns are the likeliest to be the missing one, misspelt.
             others = [name for name in names if name not in needed] or names
             more = f" Also missing: {', '.join(map(repr, missing[1:6]))}." if missing[1:] else ""
@@ -73,13 +68,13 @@ def matched(table: Table, known: Sequence[Column], needed: Sequence[Column]) -> 
                 f"The model needs the column {missing[0]!r}, which is missing; the nearest one "
                 f"present is {nearest(missing[0], others)!r}. Add it, or rename that one.{more}"
             )
-        return table[needed]
+        return x[needed]
     if is_named(names) and len(names) == len(known) and set(names) == set(known):
-        return table[list(known)]  # Numbered columns, in another order.
+        return x[list(known)]  # Numbered columns, in another order.
     if len(names) == len(known):
-        return table if sparse.issparse(table) else table.set_axis(known, axis=1)
-    if is_named(known) and len(names) == len(needed) and not sparse.issparse(table):
-        return table.set_axis(needed, axis=1)
+        return x if sparse.issparse(x) else x.set_axis(known, axis=1)
+    if is_named(known) and len(names) == len(needed) and not sparse.issparse(x):
+        return x.set_axis(needed, axis=1)
     raise ValueError(
         f"X has {len(names):,} features, but LexClassifier is expecting {len(known):,} features as "
         "input. Pass the columns of training, in the same order."

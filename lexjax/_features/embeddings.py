@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._estimator.cells import as_strings
-from lexjax._estimator.inputs import Column
+from lexjax._base import Option, OptionError
+from lexjax._features.cells import as_strings
+from lexjax._features.inputs import Column
+from lexjax._features.part import checked
 
 if TYPE_CHECKING:
-    from lexjax.pretrained._embed import Encoder
+    from lexjax.pretrained import Encoder
 
 Source = str | os.PathLike[str]
 
@@ -38,16 +40,18 @@ class EncoderOptions:
         """For "text" and "image", the encoder that was given, if any, `but` for these."""
         if not (sources := [source for source in self._sources if source not in but]):
             return {}
-        from lexjax.pretrained._embed import open_encoder
+        from lexjax.pretrained import open_encoder
 
         by_kind = {open_encoder(each, image_size=self.image_size).kind: each for each in sources}
         if len(by_kind) < len(sources):
-            raise ValueError("`encoder` takes at most one encoder for texts and one for images.")
+            raise OptionError(
+                Option("encoder"), " takes at most one encoder for texts and one for images."
+            )
         return by_kind
 
     def open(self, kind: str, expect: dict[str, Any] | None = None) -> Encoder:
         """The encoder for this kind of column. With `expect`, only the one of that identity."""
-        from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER, open_encoder
+        from lexjax.pretrained import DEFAULT_IMAGE_ENCODER, open_encoder
 
         source = expect["name"] if expect else DEFAULT_IMAGE_ENCODER
         if source not in self._sources:  # Else there is no need to fetch its latest revision.
@@ -65,6 +69,9 @@ class Embeddings:
     identity: dict[str, Any]
     mean: NDArray[np.float32]
     scale: float
+
+    def __post_init__(self) -> None:
+        checked("mean", self.mean * self.scale, (self.mean.size,))
 
     @classmethod
     def fit(cls, column: pd.Series, kind: str, options: EncoderOptions) -> Embeddings:
@@ -87,6 +94,10 @@ class Embeddings:
         """The number of features."""
         return len(self.mean)
 
+    def names(self) -> list[str]:
+        """The vector's entries mean nothing by themselves, so they are numbered."""
+        return [f"{self.column}[{entry}]" for entry in range(self.size)]
+
     def __call__(
         self, frame: pd.DataFrame, options: EncoderOptions, *, may_be_blank: bool
     ) -> tuple[NDArray[np.float32], dict[int, str]]:
@@ -97,11 +108,9 @@ class Embeddings:
         vectors, reasons = encoder.embed([items[i] for i in filled], progress=options.verbose)
         features = np.zeros((len(items), self.size), np.float32)
         features[filled] = np.nan_to_num((vectors - self.mean) * self.scale)
+        problems = {filled[place]: reason for place, reason in reasons.items()}
         if not may_be_blank and self.kind == "image":
-            problems = dict.fromkeys(set(range(len(items))).difference(filled), "no image is named")
-        else:
-            problems = {}
-        problems |= {filled[place]: reason for place, reason in reasons.items()}
+            problems |= dict.fromkeys(set(range(len(items))) - set(filled), "no image is named")
         return features, {
             place: f"{_name(items[place], f'row {frame.index[place]}')}: {reason}"
             for place, reason in sorted(problems.items())

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import re
-import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -13,8 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._base import warn
-from lexjax._estimator.cells import as_strings
-from lexjax._estimator.inputs import Column
+from lexjax._features.cells import as_strings
+from lexjax._features.inputs import Column
+from lexjax._taxonomy import one_spelling
 
 _FEW_CATEGORIES = 32
 _TELLING_ROWS = 50
@@ -43,8 +42,12 @@ class Categories:
         """A few values go with the numbers, where one more layer can combine them."""
         return self.size > _FEW_CATEGORIES
 
+    def names(self) -> list[str]:
+        """Such as "colour is 'red'"."""
+        return [f"{self.column} is {value!r}" for value in self.values]
+
     def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix | NDArray[np.float32]:
-        places = np.array([self._places.get(cell, -1) for cell in _folded(frame[self.column])])
+        places = np.array([self._places.get(cell, -1) for cell in _folded(frame[self.column])], int)
         if len(places) >= _TELLING_ROWS and np.mean(places < 0) > (0.95 if self.is_sparse else 0.5):
             warn(
                 f"Most values of column {self.column!r} were never seen in training, so they "
@@ -73,10 +76,3 @@ def _folded(column: pd.Series) -> list[str]:
     cells = as_strings(column)
     spelling = {cell: one_spelling(cell) for cell in set(cells)}
     return [spelling[cell] for cell in cells]
-
-
-def one_spelling(cell: str) -> str:
-    """Programs differ in how they write a boolean, a whole number and an accent."""
-    if cell.lower() in ("true", "false"):
-        return cell.lower()
-    return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0$", r"\1", cell))

@@ -11,14 +11,12 @@ import optax
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from lexjax._core.losses import smoothed_losses
-from lexjax._estimator.features import Features
-from lexjax._estimator.network import Params, logits_of
-from lexjax._estimator.recipe import StepSettings
+from lexjax._core import smoothed_losses
+from lexjax._features import Features
+from lexjax._models.layers import Params, logits_of
+from lexjax._models.recipe import StepSettings
 from lexjax._taxonomy import Taxonomy
-from lexjax.training._model import Model
-from lexjax.training._rows import Batch
-from lexjax.training._step import TrainState, make_step
+from lexjax.training import Batch, Model, TrainState, make_step
 
 
 class Inputs(NamedTuple):

@@ -15,8 +15,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from lexjax._estimator.cells import as_strings
-from lexjax._estimator.inputs import Column
+from lexjax._features.cells import as_strings
+from lexjax._features.inputs import Column
+from lexjax._features.part import checked
 
 _SPELLED_WORDS = 100  # Spelling out a long text multiplies its cost, and adds little to its words.
 _SPELLED_CHARACTERS = 1000
@@ -40,6 +41,9 @@ class Ngrams:
     characters: list[str]
     idf: NDArray[np.float32]
 
+    def __post_init__(self) -> None:
+        checked("idf", self.idf, (len(self.words) + len(self.characters),))
+
     @classmethod
     def fit(cls, column: pd.Series, most: int) -> Ngrams:
         """Keep the `most` commonest n-grams, half of them for each kind."""
@@ -62,6 +66,11 @@ class Ngrams:
     def size(self) -> int:
         """The number of features."""
         return len(self.idf)
+
+    def names(self) -> list[str]:
+        """Such as "title has the words 'red bell'". A space among letters is a word's edge."""
+        grams = {"words": self.words, "letters": self.characters}
+        return [f"{self.column} has the {what} {gram!r}" for what in grams for gram in grams[what]]
 
     def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix:
         texts = _folded(frame[self.column])

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._estimator.inputs import Table, as_matrix
+from lexjax._features.inputs import Data, as_matrix
+from lexjax._features.part import checked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,10 +21,13 @@ class SparseColumns:
     kept: NDArray[np.int64]
     scale: NDArray[np.float64]
 
+    def __post_init__(self) -> None:
+        checked("scale", self.scale, self.kept.shape)
+
     @classmethod
-    def fit(cls, table: Table, most: int) -> SparseColumns:
+    def fit(cls, x: Data, most: int) -> SparseColumns:
         """Keep the `most` commonest columns."""
-        matrix = _finite(as_matrix(table))
+        matrix = _finite(as_matrix(x))
         columns, counts = np.unique(matrix.indices[matrix.data != 0], return_counts=True)
         if not len(columns):
             raise ValueError("There is nothing to learn from: `X` holds only zeros.")
@@ -40,8 +44,12 @@ class SparseColumns:
         """The number of features."""
         return len(self.kept)
 
-    def __call__(self, table: Table) -> sparse.csr_matrix:
-        entries = _selected(_finite(as_matrix(table)), self.kept)
+    def names(self) -> list[str]:
+        """Each kept column's position."""
+        return [f"column {column}" for column in self.kept]
+
+    def __call__(self, x: Data) -> sparse.csr_matrix:
+        entries = _selected(_finite(as_matrix(x)), self.kept)
         entries.data = (entries.data * self.scale[entries.indices]).clip(-1e3, 1e3)
         return entries.astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""The settings of a training run, from the data and the tree."""
+"""The settings of the network's training, from the data and the tree."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -6,14 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._core.heads import Protect
-from lexjax._estimator.categories import Categories
-from lexjax._estimator.embeddings import Embeddings
-from lexjax._estimator.features import FeatureEncoder, Features, Part
-from lexjax._estimator.numeric import Numbers
+from lexjax._core import Protect
+from lexjax._features import Categories, Embeddings, FeatureEncoder, Numbers, Part
+from lexjax._models.interface import Task
 from lexjax._taxonomy import Taxonomy
 
-NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
 _TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
 
@@ -38,15 +35,15 @@ class Recipe(NamedTuple):
         hiding: The chance that each sparse feature is hidden from a row.
     """
 
-    width: int
     batch_size: int
     step: StepSettings
     noise: NDArray[np.float32]
     hiding: NDArray[np.float32]
 
 
-def width_and_protect(tax: Taxonomy, width: int | str, protect: Any) -> tuple[int, Protect]:
-    """Settle "auto". Protecting the logits takes a direction of k for each coarser one."""
+def settled(tax: Taxonomy, width: int | str, protect: Any) -> tuple[int, Protect]:
+    """The width and the protection, with "auto" decided by the tree."""
+    # Protecting the logits takes a direction of k for each coarser one.
     coarser = sum(tax.sizes[:-1])
     if isinstance(width, str):
         width = 256 if len(tax.leaves) <= 500 else 512
@@ -56,17 +53,17 @@ def width_and_protect(tax: Taxonomy, width: int | str, protect: Any) -> tuple[in
     return int(width), protect
 
 
-def most_epochs(features: Features, *, may_stop: bool) -> int:
+def most_epochs(task: Task) -> int:
     """Many rows need few passes, so the time grows more slowly than the rows."""
     # Adagrad's table settles much sooner than the dense layers do.
-    visits = 2_000_000 if features.dense.shape[1] else 180_000
-    return int(np.clip(visits / len(features.dense), 8, 60 if may_stop else 15))
+    rows, dense = task.data.features.dense.shape
+    visits = 2_000_000 if dense else 180_000
+    return int(np.clip(visits / rows, 8, 15 if task.held_out is None else 60))
 
 
-def make_recipe(
-    width: int, protect: Protect, encoder: FeatureEncoder, features: Features
-) -> Recipe:
+def make_recipe(task: Task) -> Recipe:
     """The recipe for these rows."""
+    encoder, features = task.encoder, task.data.features
     rows = len(features.dense)
     noise = np.zeros(features.dense.shape[1], np.float32)
     for part, place in _blocks(encoder, is_sparse=False):
@@ -86,9 +83,9 @@ def make_recipe(
 
     # Smoothing helps on texts, and harms on measurements and images.
     has_text = "text" in encoder.kinds.values() or hiding.max(initial=0) > 0.3
-    step = StepSettings(protect, smoothing=0.1 if has_text else 0.0)
+    step = StepSettings(task.settings.protect, smoothing=0.1 if has_text else 0.0)
     batch_size = 128 if rows < 50_000 else 256 if rows < 200_000 else 512
-    return Recipe(width, batch_size, step, noise, hiding)
+    return Recipe(batch_size, step, noise, hiding)
 
 
 def _blocks(encoder: FeatureEncoder, *, is_sparse: bool) -> list[tuple[Part, slice]]:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._estimator.cells import as_numbers, as_seconds
-from lexjax._estimator.inputs import Column
+from lexjax._features.cells import as_numbers, as_seconds
+from lexjax._features.inputs import Column
+from lexjax._features.part import checked
 
 _SAMPLED_CELLS = 4_000_000
 _FARTHEST = 5.0  # In standard deviations.
@@ -36,6 +37,13 @@ class Numbers:
     has_gaps: NDArray[np.bool_]
     knots: NDArray[np.float64]
 
+    def __post_init__(self) -> None:
+        parts = self.median, self.spread, self.mean, 1 / self.deviation, self.has_gaps, self.knots
+        statistics = np.column_stack(parts)
+        # A column with a number near 1e308 overflows. It scores 0, as a constant one does.
+        statistics[np.isnan(self.deviation) & ~np.isfinite(self.mean)] = 0
+        checked("statistics", statistics, (len(self.numbers + self.dates), statistics.shape[1]))
+
     @classmethod
     def fit(cls, frame: pd.DataFrame, numbers: list[Column], dates: list[Column]) -> Numbers:
         """Take each column's statistics from a spread of its values."""
@@ -50,6 +58,23 @@ class Numbers:
     def size(self) -> int:
         """The number of features."""
         return int(len(self.median) + self.has_gaps.sum() + np.count_nonzero(np.diff(self.knots)))
+
+    def names(self) -> list[str]:
+        """Each column, then those that may be missing, then the ramps."""
+        columns = [*self.numbers, *self.dates]
+
+        def knot(column: int, place: int) -> str:
+            value = self.knots[column, place]
+            return (
+                f"{value:g}" if column < len(self.numbers) else str(np.datetime64(int(value), "s"))
+            )
+
+        gaps = [f"{columns[column]} is missing" for column in np.flatnonzero(self.has_gaps)]
+        ramps = [
+            f"{columns[column]} from {knot(column, place)} to {knot(column, place + 1)}"
+            for column, place in np.argwhere(np.diff(self.knots))
+        ]
+        return [*map(str, columns), *gaps, *ramps]
 
     def __call__(self, frame: pd.DataFrame) -> NDArray[np.float32]:
         values = self._values(frame)

@@ -1,0 +1,98 @@
+"""What a model says of some rows, and the thresholds at which it stops."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._answers import chosen_paths, conformal_threshold, contradictions, top_paths
+from lexjax._base import Option
+from lexjax._features import checked
+from lexjax._models import padded
+from lexjax._taxonomy import UNKNOWN, Taxonomy
+
+Source = Literal["held-out", "validation", "calibrate"]
+
+
+class Answers(NamedTuple):
+    """All that is kept of the rows' probabilities, which for a large tree would fill the memory.
+
+    Attributes:
+        path: The complete path of `lexjax.predict`, `[rows, depth]`.
+        confidence: The probability of each node on it; NaN if the row's picture was unreadable.
+        top: The likeliest leaves, `[rows, top]`.
+        chances: Their probabilities.
+        flat: The baseline's leaf for each row, if it was asked for.
+    """
+
+    path: NDArray[np.int32]
+    confidence: NDArray[np.float32]
+    top: NDArray[np.int32]
+    chances: NDArray[np.float32]
+    flat: NDArray[np.intp] | None = None
+
+    @classmethod
+    def of(cls, p: NDArray[np.float32], tax: Taxonomy, top: int = 1) -> Answers:
+        """From leaf probabilities."""
+        path, confidence, leaves, chances = (
+            np.asarray(part)[: len(p)] for part in _decided(padded(p), tax, top)
+        )
+        return cls(path, confidence, leaves, chances)
+
+    @classmethod
+    def joined(cls, pieces: Iterable[Answers]) -> Answers:
+        """The rows of one piece after another."""
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+
+    @property
+    def unreadable(self) -> NDArray[np.bool_]:
+        """The rows that have no answer at all."""
+        return np.isnan(self.confidence[:, 0])
+
+    def guess(self, threshold: float = 0.0) -> NDArray[np.int32]:
+        """The paths, cut before their first node that is less likely than `threshold`."""
+        return np.where(self.confidence >= np.float32(threshold), self.path, np.int32(UNKNOWN))
+
+
+@functools.partial(jax.jit, static_argnames="top")
+def _decided(p: jax.Array, tax: Taxonomy, top: int) -> tuple[Any, ...]:
+    paths, chances = top_paths(p, tax, k=top)
+    return *chosen_paths(p, tax, "lexicographic"), paths[..., -1], chances
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """The scores of `lexjax.calibrate`, which serve any `max_error` later, and their source."""
+
+    scores: NDArray[np.float32]
+    surest: float
+    source: Source
+
+    def __post_init__(self) -> None:
+        checked("scores", self.scores, (self.scores.size,))
+
+    @classmethod
+    def fit(cls, answers: Answers, y: NDArray[np.int32], source: Source) -> Calibration:
+        """Partial labels and unreadable rows are left out."""
+        usable = (y != UNKNOWN).all(axis=1) & ~answers.unreadable
+        confidence, wrong = answers.confidence[usable], contradictions(y, answers.path)[usable]
+        scores = np.max(confidence, axis=1, where=wrong, initial=-1)
+        return cls(np.sort(scores), float(confidence.max(initial=0)), source)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows that count."""
+        return len(self.scores)
+
+    def threshold(self, max_error: float | None) -> float:
+        """Where answers must stop to keep within `max_error`; with None they never do."""
+        if max_error is None:
+            return 0.0
+        fix = "Use ", Option("calibrate"), " with more labelled rows that were not trained on"
+        return conformal_threshold(self.scores, self.surest, max_error, *fix)

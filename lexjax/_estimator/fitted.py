@@ -1,0 +1,106 @@
+"""All that fitting leaves, and the way from new rows to their answers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from lexjax._estimator.answers import Answers, Calibration
+from lexjax._features import FeatureEncoder, Features, as_data
+from lexjax._models import Linear, Model, Network, rows_at_once
+from lexjax._taxonomy import Taxonomy
+
+ANSWERING = "network"  # Any other model of a record is there to be compared with.
+
+
+class Origin(NamedTuple):
+    """How the training file was laid out, so that a command can read others like it.
+
+    Attributes:
+        labels: The columns of labels.
+        sep: What separates the names in a column of paths.
+        units: For a column of numbers, the unit or currency that its cells may carry.
+    """
+
+    labels: list[str]
+    sep: str | None
+    units: Mapping[str, str]
+
+
+class HeldOut(NamedTuple):
+    """Positions in the training or validation rows, and their answers before they were learnt."""
+
+    rows: NDArray[np.intp]
+    answers: Answers
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    """What the model file holds, and but for `held_out` nothing else.
+
+    Attributes:
+        models: By their names in `MODELS`.
+        majority: The commonest training leaf.
+        figures: `lexjax.evaluate` on the held-out rows, if there were any.
+        origin: None unless `lexjax fit` made the model.
+    """
+
+    tax: Taxonomy
+    encoder: FeatureEncoder
+    models: dict[str, Model]
+    calibration: Calibration
+    majority: int
+    figures: dict[str, Any] | None
+    origin: Origin | None = None
+    held_out: HeldOut | None = None
+
+    @property
+    def network(self) -> Network:
+        """The model whose settings and history the estimator shows."""
+        return cast(Network, self.models["network"])
+
+    @property
+    def baseline(self) -> Linear | None:
+        """The flat linear model, if one was fitted."""
+        return cast(Linear | None, self.models.get("baseline"))
+
+    @property
+    def level_names(self) -> list[str]:
+        """The names of the label columns if there is one for each level, and else numbers."""
+        labels, depth = self.origin.labels if self.origin else [], self.tax.depth
+        return labels if len(labels) == depth else [f"level_{i}" for i in range(1, depth + 1)]
+
+    def answer(self, x: Any, *, top: int = 1, baseline: bool = False) -> Answers:
+        """Answer rows of any number, with the `top` likeliest leaves and perhaps the baseline's."""
+        models = self.models if baseline else {ANSWERING: self.models[ANSWERING]}
+        return Answers.joined(answers_of(models, rows, self.tax, top) for _, rows in self._read(x))
+
+    def probabilities(self, x: Any) -> NDArray[np.float32]:
+        """`[rows, leaves]`; NaN in a row whose picture cannot be read."""
+        x = as_data(x)
+        p = np.empty((x.shape[0], len(self.tax.leaves)), np.float32)
+        for place, features in self._read(x):
+            p[place] = _probabilities(self.models[ANSWERING], features)
+        return p
+
+    def _read(self, x: Any) -> Iterator[tuple[slice, Features]]:
+        return self.encoder.chunks(as_data(x), "get no answer", rows_at_once(self.tax))
+
+
+def answers_of(models: dict[str, Model], features: Features, tax: Taxonomy, top: int) -> Answers:
+    """The answers for one piece of rows."""
+    answers = Answers.of(_probabilities(models[ANSWERING], features), tax, top)
+    if "baseline" in models:
+        return answers._replace(flat=models["baseline"].logits(features).argmax(axis=1))
+    return answers
+
+
+def _probabilities(model: Model, features: Features) -> NDArray[np.float32]:
+    p = softmax(model.logits(features), axis=1)
+    p[features.unreadable] = np.nan
+    return p

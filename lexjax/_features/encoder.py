@@ -1,0 +1,183 @@
+"""All columns as one set of features."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lexjax._base import Option, OptionError, warn
+from lexjax._features.categories import Categories
+from lexjax._features.embeddings import Embeddings, EncoderOptions
+from lexjax._features.inputs import Column, Data, is_sparse, matched
+from lexjax._features.kinds import Kind, column_kinds
+from lexjax._features.matrices import SparseColumns
+from lexjax._features.ngrams import Ngrams
+from lexjax._features.numeric import Numbers
+from lexjax._features.part import Part
+
+# By their names in the model file.
+ENCODERS: dict[str, type[Part]] = {
+    "numbers": Numbers,
+    "categories": Categories,
+    "ngrams": Ngrams,
+    "sparse": SparseColumns,
+    "embeddings": Embeddings,
+}
+
+_TABLE_CELLS = 2**26  # The network has a row of weights for each sparse feature: 256 MiB in all.
+_CHUNK_CELLS, _CHUNK_ROWS = 2**22, 8192
+_SHOWN = 5
+
+
+class Features(NamedTuple):
+    """Encoded rows, and those whose picture was unreadable. Either block may have no columns."""
+
+    dense: NDArray[np.float32]
+    sparse: sparse.csr_matrix
+    unreadable: NDArray[np.bool_]
+
+    def take(self, rows: Any) -> Features:
+        """These rows."""
+        return Features(*(part[rows] for part in self))
+
+    def pieces(self, size: int) -> Iterator[tuple[slice, Features]]:
+        """The places and features of `size` rows at a time."""
+        return ((place, self.take(place)) for place in _slices(len(self.dense), size))
+
+    def matrix(self) -> sparse.csr_matrix:
+        """Both blocks side by side, in the order of `FeatureEncoder.names`."""
+        return sparse.hstack([sparse.csr_matrix(self.dense), self.sparse], "csr", np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureEncoder:
+    """The fitted encoders of all columns.
+
+    Attributes:
+        kinds: How each column was understood; empty for a sparse matrix.
+        columns: The number of columns.
+        parts: The encoders, in the order of their features.
+        options: Where pretrained encoders are now, which is not stored.
+    """
+
+    kinds: dict[Column, Kind]
+    columns: int
+    parts: list[Part]
+    options: EncoderOptions = dataclasses.field(default_factory=EncoderOptions)
+
+    @classmethod
+    def fit(
+        cls, x: Data, given: Mapping[Column, Kind] | None, options: EncoderOptions, width: int
+    ) -> FeatureEncoder:
+        """Tell the kinds that are not `given`, and fit an encoder to each column."""
+        stays_sparse = is_sparse(x)
+        if stays_sparse and given:
+            raise ValueError("Sparse columns are all numbers. Leave `column_kinds` out.")
+        kinds: dict[Column, Kind] = (
+            dict.fromkeys(getattr(x, "columns", ()), "number")
+            if stays_sparse
+            else column_kinds(x, given)
+        )
+        pretrained, room = options.named(), _TABLE_CELLS // max(width, 256)
+        for kind in set(pretrained).difference(kinds.values()):
+            raise OptionError(
+                f"The encoder {pretrained[kind]} takes {kind}s, but no column holds any. Leave ",
+                Option("encoder"),
+                f" out, or say which column is {kind!r} in ",
+                Option("column_kinds"),
+                ".",
+            )
+        if stays_sparse:
+            return cls(kinds, x.shape[1], [SparseColumns.fit(x, room)], options)
+
+        def named(kind: Kind) -> list[Column]:
+            return [name for name in kinds if kinds[name] == kind]
+
+        parts: list[Part] = []
+        if named("number") or named("date"):
+            parts.append(Numbers.fit(x, named("number"), named("date")))
+        most = room // 4 // (len(named("category")) or 1)
+        parts += [Categories.fit(x[name], max(most, 100)) for name in named("category")]
+        for name in named("text"):
+            if "text" in pretrained:
+                parts.append(Embeddings.fit(x[name], "text", options))
+            else:
+                parts.append(Ngrams.fit(x[name], room // len(named("text"))))
+        parts += [Embeddings.fit(x[name], "image", options) for name in named("image")]
+        return cls(kinds, x.shape[1], parts, options)
+
+    @property
+    def pretrained(self) -> dict[str, str]:
+        """For "text" and "image", the name of the encoder that training used, if any."""
+        return {p.kind: p.identity["name"] for p in self.parts if isinstance(p, Embeddings)}
+
+    def size(self, *, is_sparse: bool) -> int:
+        """The number of sparse or of dense features."""
+        return sum(part.size for part in self.parts if part.is_sparse == is_sparse)
+
+    def names(self) -> list[str]:
+        """What each dense feature stands for, and then each sparse one."""
+        parts = sorted(self.parts, key=lambda part: part.is_sparse)
+        return [name for part in parts for name in part.names()]
+
+    def chunks(
+        self, x: Data, outcome: str, most: int = _CHUNK_ROWS
+    ) -> Iterator[tuple[slice, Features]]:
+        """Some rows' places and features at a time. A warning gives unreadable ones' `outcome`."""
+        needed = [name for name, kind in self.kinds.items() if kind != "ignore"]
+        x = matched(x, list(self.kinds) or range(self.columns), needed)
+        for kind, source in self.options.named(but=list(self.pretrained.values())).items():
+            if kind not in self.pretrained:
+                raise OptionError(
+                    f"The model was fitted with no encoder of {kind}s, so it cannot use {source}. "
+                    "Leave ",
+                    Option("encoder"),
+                    " out, or fit the model again.",
+                )
+        size = max(1, min(most, _CHUNK_CELLS // (self.size(is_sparse=False) or 1)))
+        problems: list[str] = []
+        for place in _slices(x.shape[0], size):
+            yield place, self._encode(x[place] if sparse.issparse(x) else x.iloc[place], problems)
+        if problems:
+            more = f"; and {len(problems) - _SHOWN:,} more" if problems[_SHOWN:] else ""
+            warn(
+                f"{len(problems):,} of {x.shape[0]:,} images cannot be read, and {outcome}: "
+                f"{'; '.join(problems[:_SHOWN])}{more}."
+            )
+
+    def __call__(self, x: Data, outcome: str = "are marked") -> Features:
+        """All of `chunks` at once."""
+        dense = np.empty((x.shape[0], self.size(is_sparse=False)), np.float32)
+        blocks, unreadable = [], np.empty(x.shape[0], bool)
+        for place, features in self.chunks(x, outcome):
+            dense[place], unreadable[place] = features.dense, features.unreadable
+            blocks.append(features.sparse)
+        return Features(dense, sparse.vstack(blocks, "csr"), unreadable)
+
+    def _encode(self, x: Data, problems: list[str]) -> Features:
+        if sparse.issparse(x) and not isinstance(self.parts[0], SparseColumns):
+            x = pd.DataFrame(x.toarray(), columns=list(self.kinds))
+        rows, reasons = x.shape[0], dict[int, str]()
+        dense = [np.empty((rows, 0), np.float32)]
+        blocks = [sparse.csr_matrix((rows, 0), dtype=np.float32)]
+        for part in self.parts:
+            if isinstance(part, Embeddings):
+                block, unreadable = part(x, self.options, may_be_blank=len(self.parts) > 1)
+                reasons |= unreadable
+            else:
+                block = part(x)
+            (blocks if part.is_sparse else dense).append(block)
+        problems += reasons.values()
+        unread = np.isin(np.arange(rows), list(reasons))
+        return Features(np.hstack(dense), sparse.hstack(blocks, "csr", np.float32), unread)
+
+
+def _slices(rows: int, size: int) -> Iterator[slice]:
+    """At least one, so that no rows give an empty result of the right shape."""
+    return (slice(start, start + size) for start in range(0, max(rows, 1), size))

@@ -1,0 +1,143 @@
+"""A linear model of the leaves, which knows nothing of the tree: the score to beat."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from lexjax._base import Arrays
+from lexjax._features import FeatureEncoder, Features, checked
+from lexjax._models.interface import Task
+from lexjax._taxonomy import Taxonomy
+
+_NON_ZEROS = 10**7  # Of features. Past that, the model gets a sample of the rows.
+# A pass of the SVM costs non-zeros times classes. It holds rows by classes, and features by
+# classes, as dense tables.
+_WORK, _TABLE = 10**9, 3 * 10**7
+_ROWS_PER_CLASS = 20
+_MEANS = "the nearest class mean"
+_KEPT_WEIGHTS = 500_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Linear:
+    """A row of `slopes` and a `bias` for each of the `leaves` that it saw.
+
+    Attributes:
+        kind: How it was fitted, in words.
+        rows: How many rows it learnt from, `of` those that it might have.
+    """
+
+    kind: str
+    rows: int
+    of: int
+    slopes: sparse.csr_matrix
+    bias: NDArray[np.float32]
+    leaves: NDArray[np.int32]
+    tax: Taxonomy
+
+    @classmethod
+    def fit(cls, task: Task, after: Linear | None = None) -> Linear | None:
+        """An SVM, on as many of the completely labelled rows as a bounded effort allows."""
+        data = task.data
+        usable = np.random.default_rng(0).permutation(task.rows[data.y[task.rows, -1] >= 0])
+        probe = data.features.take(usable[:200]).matrix()
+        if not probe.nnz or np.ptp(data.y[usable, -1]) == 0:
+            return None
+        features, y, weights = data.take(usable[: _NON_ZEROS * probe.shape[0] // probe.nnz])
+        x, y, weights = features.matrix(), y[:, -1], weights / weights.mean()
+        scale = sparse.diags(_scale(x, features.dense.shape[1]))
+
+        classes = len(np.unique(y))
+        rows = min(min(_WORK * len(y) // x.nnz, _TABLE) // classes, len(y))
+        kind, learn = "a linear SVM", _svm
+        # With thousands of classes, the sample that an SVM can afford misses most of them.
+        if rows < min(len(y) / 2, _ROWS_PER_CLASS * classes) or np.ptp(y[:rows]) == 0:
+            kind, learn, rows = _MEANS, _class_means, len(y)
+        leaves, codes = np.unique(y[:rows], return_inverse=True)
+        slopes, bias = learn((x[:rows] @ scale).tocsr(), codes, weights[:rows])
+        return cls(kind, rows, len(usable), _pruned(slopes @ scale), bias, leaves, task.tax)
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it was simplified, or saw only a sample, to bound its cost."""
+        return self.rows < self.of or self.kind == _MEANS
+
+    def logits(self, features: Features) -> NDArray[np.float32]:
+        """The margins; minus infinity for a leaf that had no row."""
+        logits = np.full((len(features.dense), len(self.tax.leaves)), -np.inf, np.float32)
+        logits[:, self.leaves] = (features.matrix() @ self._columns).toarray() + self.bias
+        return logits
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        """The slopes as the three arrays of a sparse matrix."""
+        return {"kind": self.kind, "rows": self.rows, "of": self.of}, {
+            "weights": self.slopes.data.astype(np.float16),
+            "features": self.slopes.indices.astype(np.int32),
+            "starts": self.slopes.indptr.astype(np.int32),
+            "bias": self.bias.astype(np.float32),
+            "leaves": self.leaves.astype(np.int32),
+        }
+
+    @classmethod
+    def restored(
+        cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy
+    ) -> Linear:
+        """The model that `stored` described."""
+        leaves, columns = arrays["leaves"], arrays["features"]
+        weights = checked("weights", arrays["weights"].astype(np.float32), columns.shape)
+        shape = len(leaves), encoder.size(is_sparse=False) + encoder.size(is_sparse=True)
+        slopes = sparse.csr_matrix((weights, columns, arrays["starts"]), shape)
+        slopes.check_format(full_check=True)  # SciPy would read past the end of its arrays.
+        if not np.isin(leaves, np.arange(len(tax.leaves))).all():
+            raise ValueError("its baseline has leaves that its tree lacks")
+        bias = checked("bias", arrays["bias"], leaves.shape)
+        return cls(fields["kind"], fields["rows"], fields["of"], slopes, bias, leaves, tax)
+
+    @functools.cached_property
+    def _columns(self) -> sparse.csr_matrix:
+        return self.slopes.T.tocsr()
+
+
+def _scale(x: sparse.csr_matrix, dense: int) -> NDArray[np.float64]:
+    """Gives rows a fixed length, in two parts, since numbers would drown the n-grams by them."""
+    is_dense = np.arange(x.shape[1]) < dense
+    squares = np.asarray(x.power(2, dtype=float).mean(axis=0)).ravel()
+    lengths = np.where(is_dense, squares[is_dense].sum() / 3, squares[~is_dense].sum())
+    return 1 / np.sqrt(np.where(lengths > 0, lengths, 1))
+
+
+def _svm(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[Any, Any]:
+    from sklearn.svm import LinearSVC  # Prediction should not wait for it.
+
+    uses = np.bincount(x.indices, minlength=x.shape[1])
+    kept = np.sort(np.argsort(-uses, kind="stable")[: _TABLE // (y.max() + 1)])
+    # One joint problem, loosely solved, is as accurate as one per class in a third of the time.
+    svm = LinearSVC(multi_class="crammer_singer", tol=1.0, random_state=0)
+    with warnings.catch_warnings(action="ignore"):  # Of convergence, which is bounded on purpose.
+        svm.fit(x[:, kept], y, weights)
+    slopes, bias = svm.coef_, svm.intercept_
+    if len(slopes) == 1:  # Two classes share a row.
+        slopes, bias = np.vstack([-slopes, slopes]), np.hstack([-bias, bias])
+    return sparse.csr_matrix(slopes) @ sparse.identity(x.shape[1], format="csr")[kept], bias
+
+
+def _class_means(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[Any, Any]:
+    """By cosine. scikit-learn's NearestCentroid would hold the means as a dense table."""
+    members = sparse.csr_matrix((weights, (y, np.arange(len(y)))))
+    return normalize(members @ x), np.zeros(members.shape[0])
+
+
+def _pruned(slopes: Any) -> sparse.csr_matrix:
+    slopes = slopes.tocsr()
+    if slopes.nnz > _KEPT_WEIGHTS:
+        slopes.data[np.argpartition(-np.abs(slopes.data), _KEPT_WEIGHTS)[_KEPT_WEIGHTS:]] = 0
+        slopes.eliminate_zeros()
+    return slopes

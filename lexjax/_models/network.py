@@ -1,0 +1,75 @@
+"""The model that gives the estimator's answers: a small network under lex heads."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._base import Arrays
+from lexjax._core import Protect
+from lexjax._features import FeatureEncoder, Features, checked
+from lexjax._models import recipe
+from lexjax._models.epochs import train
+from lexjax._models.interface import Task
+from lexjax._models.layers import Params, leaf_logits, make_params
+from lexjax._taxonomy import Taxonomy
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Trained weights, the temperature that calibrates them, and how they came about."""
+
+    params: Params
+    tax: Taxonomy
+    temperature: float
+    protect: Protect
+    history: list[dict[str, Any]]
+    best_epoch: int = 0  # For the second run alone, so it is not stored.
+
+    @classmethod
+    def fit(cls, task: Task, after: Network | None = None) -> Network:
+        """Train until the held-out rows stop improving, or for as long as `after` did."""
+        if after is not None:
+            # The same run on a few more rows is about as sure, so the temperature carries over.
+            return dataclasses.replace(after, params=train(task, after.best_epoch)[0].params)
+        best, history = train(task, task.settings.epochs or recipe.most_epochs(task))
+        protect = task.settings.protect
+        return cls(best.params, task.tax, best.temperature, protect, history, best.epoch)
+
+    @property
+    def width(self) -> int:
+        """Of the last shared layer."""
+        return self.params["table"].shape[1]
+
+    def logits(self, features: Features) -> NDArray[np.float32]:
+        """The leaves' calibrated logits."""
+        return leaf_logits(self.params, features, self.tax) / np.float32(self.temperature)
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        """The table is nearly all of a text model, so it is kept at half the precision."""
+        params = {**self.params, "table": self.params["table"].astype(np.float16)}
+        arrays = {
+            jax.tree_util.keystr(place, simple=True, separator="/"): array
+            for place, array in jax.tree.leaves_with_path(params)
+        }
+        fields = {"temperature": self.temperature, "protect": self.protect, "history": self.history}
+        return fields, arrays
+
+    @classmethod
+    def restored(
+        cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy
+    ) -> Network:
+        """The network that `stored` described."""
+
+        def find(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
+            return checked(name, np.asarray(arrays[name], np.float32), shape)
+
+        if not 0 < fields["temperature"] < np.inf:
+            raise ValueError(f"its temperature is {fields['temperature']}")
+        sizes = encoder.size(is_sparse=False), encoder.size(is_sparse=True)
+        params = make_params(find, *sizes, arrays["table"].shape[-1], tax)
+        return cls(params, tax, fields["temperature"], fields["protect"], fields["history"])

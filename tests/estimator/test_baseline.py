@@ -1,0 +1,53 @@
+"""The flat linear model, which the network's figures stand beside."""
+
+import numpy as np
+import pytest
+from sklearn.svm import LinearSVC
+
+from lexjax import LexClassifier, Taxonomy
+from lexjax._models import Linear, Rows, Task, linear
+from tests.cli.shop import lexjax, products, save
+from tests.estimator.shop import catalogue, encoded, encoder_of, quick
+
+COLUMNS = ["text", "price", "colour"]
+
+
+def baseline_of(x, leaves, size):
+    """The baseline alone, and its encoder."""
+    encoder, tax = encoder_of(x), Taxonomy.from_paths(range(size))
+    data = Rows(encoder(x), np.asarray(leaves)[:, None], np.ones(len(x), np.float32))
+    return Linear.fit(Task(data, np.arange(len(x)), None, encoder, tax, None)), encoder
+
+
+@pytest.mark.parametrize("leaves", [2, 4])
+def test_it_is_as_good_as_a_plain_svm(leaves):
+    train, test = (products(400, seed).query(f"index % 4 < {leaves}")[COLUMNS] for seed in (3, 4))
+    flat, encoder = baseline_of(train, train.index % 4, 4)
+    svm = LinearSVC().fit(encoded(encoder, train), train.index % 4)
+    plain = svm.score(encoded(encoder, test), test.index % 4)
+    assert np.mean(flat.logits(encoder(test)).argmax(1) == test.index % 4) >= plain - 0.02 > 0.65
+
+
+def test_with_too_many_classes_for_the_svm_every_class_is_still_learnt(monkeypatch):
+    monkeypatch.setattr(linear, "_TABLE", 100 * 30)
+    y = np.random.default_rng(0).permutation(1000) % 100
+    x = products(1000)[[]].assign(shelf=[f"s{leaf}" for leaf in y])
+    flat, encoder = baseline_of(x, y, 100)
+    assert (flat.rows, flat.logits(encoder(x)).argmax(1).tolist()) == (1000, y.tolist())
+
+
+def test_one_leaf_gives_none():
+    assert baseline_of(products(8)[COLUMNS], [1] * 8, 2)[0] is None
+
+
+def test_from_python_it_reaches_the_report_which_says_when_it_saw_a_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(linear, "_NON_ZEROS", 5000)
+    x, y = catalogue()
+    quick(baseline=True).fit(x, y).save(tmp_path / "m")
+    assert LexClassifier.load(tmp_path / "m").baseline
+    file = save(x.assign(path=list(map(">".join, y))), tmp_path / "rows.csv")
+    flags = "--labels", "path", "--sep", ">", "--report", tmp_path / "r.html"
+    out = lexjax("evaluate", tmp_path / "m", file, *flags).out
+    for text in out, (tmp_path / "r.html").read_text("utf-8"):
+        assert "a sample of " in text
+        assert " of the 160 training rows" in text
