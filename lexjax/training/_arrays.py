@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
 
 
 def copied(tree: Any) -> Any:
@@ -24,11 +26,25 @@ def map_data(fn: Callable[[Any], Any], tree: Any) -> Any:
     return jax.tree.map(lambda leaf: _like(leaf, fn(_data(leaf))), tree)
 
 
+def put(leaf: Any, sharding: Any) -> jax.Array:
+    """`leaf`, which every process must have, with a sharding that may span them."""
+    if sharding.is_fully_addressable or not getattr(leaf, "is_fully_addressable", True):
+        return jax.device_put(leaf, sharding)
+    data = np.asarray(_data(leaf))
+    return _like(leaf, jax.make_array_from_callback(data.shape, sharding, data.__getitem__))
+
+
+def on_host(leaf: Any) -> np.ndarray:
+    """A whole array. All processes must ask for one that is split between them."""
+    if isinstance(leaf, jax.Array) and not (leaf.is_fully_addressable or leaf.is_fully_replicated):
+        leaf = multihost_utils.process_allgather(leaf, tiled=True)
+    array = np.asarray(leaf)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+
+
 def named_arrays(tree: Any) -> dict[str, np.ndarray]:
     """Plain arrays under plain names, which outlive changes to Flax's and Optax's containers."""
-    arrays = {name: np.array(_data(leaf)) for name, leaf in _named(tree).items()}
-    canonical = jax.dtypes.canonicalize_dtype
-    return {name: a.astype(canonical(a.dtype), copy=False) for name, a in arrays.items()}
+    return {name: on_host(_data(leaf)) for name, leaf in _named(tree).items()}
 
 
 def named_types(tree: Any) -> dict[str, str]:
@@ -38,38 +54,44 @@ def named_types(tree: Any) -> dict[str, str]:
 
 
 def filled(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    """The inverse of `named_arrays`: a tree like `tree` that holds `arrays`."""
+    """The inverse of `named_arrays`: a tree that holds `arrays`, and is placed as `tree` is."""
 
-    def fill(path: Any, leaf: jax.Array) -> Any:
+    def fill(path: Any, leaf: Any) -> Any:
         if not np.size(leaf):
             return jnp.zeros_like(leaf)
-        array = arrays[_name(path)]
-        return _like(leaf, array if _is_key(leaf) else array.view(jnp.result_type(leaf)))
+        array = arrays[name_of(path)]
+        array = _like(leaf, array if _is_key(leaf) else array.view(jnp.result_type(leaf)))
+        is_placed = mesh_of(leaf) or getattr(leaf, "committed", False)
+        return put(array, leaf.sharding) if is_placed else array
 
     return copied(jax.tree.map_with_path(fill, tree))
 
 
-def differences(was: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]:
-    """A phrase for each name whose value has changed."""
-    return {
-        name: f"{name} was {was.get(name)!r} and is now {now.get(name)!r}"
-        for name in {**was, **now}
-        if was.get(name) != now.get(name)
-    }
+def mesh_of(leaf: Any) -> Mesh | None:
+    """The mesh of devices that an array is on, if any."""
+    mesh = getattr(getattr(leaf, "sharding", None), "mesh", None)
+    return mesh if isinstance(mesh, Mesh) else None
+
+
+def name_of(path: Any) -> str:
+    """A leaf's dotted path."""
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def first_difference(one: Mapping[str, str], other: Mapping[str, str]) -> tuple[str, str, str]:
+    """The first name whose type differs between two unequal `named_types`, and both types."""
+    name = next(name for name in {**one, **other} if one.get(name) != other.get(name))
+    return name, one.get(name, "missing"), other.get(name, "missing")
 
 
 def _named(tree: Any) -> dict[str, Any]:
     named = {}
     for path, leaf in jax.tree.leaves_with_path(tree):
-        if _name(path) in named:
-            raise ValueError(f"Two arrays would both be saved as {_name(path)!r}. Rename one.")
+        if name_of(path) in named:
+            raise ValueError(f"Two arrays would both be saved as {name_of(path)!r}. Rename one.")
         if np.size(leaf):  # Orbax refuses empty arrays.
-            named[_name(path)] = leaf
+            named[name_of(path)] = leaf
     return named
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def _is_key(leaf: Any) -> bool:

@@ -1,11 +1,14 @@
 """The trainer's front door: it checks what it is given, and sets up the loop."""
 
+import contextlib
+import dataclasses
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.typing import ArrayLike
@@ -15,10 +18,10 @@ from lexjax._core import level_losses
 from lexjax._taxonomy import Taxonomy
 from lexjax.training._arrays import filled, named_arrays
 from lexjax.training._checkpoints import Checkpoints, Progress
-from lexjax.training._loop import History, Loop
+from lexjax.training._loop import History, Loop, Record
 from lexjax.training._model import Model
 from lexjax.training._placement import Placement, choose_placement
-from lexjax.training._processes import check_same_everywhere, from_first_process
+from lexjax.training._processes import check_same_everywhere
 from lexjax.training._rows import Batch, fingerprint, take, training_rows
 from lexjax.training._step import (
     Augment,
@@ -29,6 +32,7 @@ from lexjax.training._step import (
     initial_state,
     make_step,
 )
+from lexjax.training._stream import Stream
 
 
 def fit(
@@ -40,13 +44,18 @@ def fit(
     *,
     epochs: int,
     batch_size: int = 128,
+    steps_per_epoch: int | None = None,
     seed: int = 0,
     weights: ArrayLike | None = None,
     gradient: Gradient = "sum",
     losses_fn: LossesFn | None = None,
     augment: Augment | None = None,
-    on_epoch: Callable[[Model, dict[str, Any]], Mapping[str, Any] | None] | None = None,
+    on_epoch: Callable[[Model, Record], Mapping[str, Any] | None] | None = None,
+    on_step: Callable[[Model, Record], object] | None = None,
+    every_steps: int = 100,
     stop_when: Callable[[History], bool] | None = None,
+    keep_best: Callable[[Record], float] | None = None,
+    keep_optimizer: bool = False,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = 60.0,
     resume: bool = False,
@@ -55,19 +64,22 @@ def fit(
     devices: Sequence[jax.Device] | None = None,
     compiler_options: Mapping[str, Any] | None = None,
 ) -> tuple[Model, History]:
-    """Train `model` on shuffled batches, with a step that is compiled once.
+    """Train `model` on shuffled arrays or a stream of batches, with a step that is compiled once.
 
     Args:
-        model: From `Model.from_nnx` or `Model.from_linen`. It is left as it is.
+        model: From `Model.from_nnx` or `Model.from_linen`. It is left as it is. If its arrays
+            are sharded, so are the optimiser's and the result's.
         optimizer: Any Optax optimiser that needs only gradients and the loss.
         x: An array with a row per example, or a tuple or dict of them. Anything with a length
-            that an array of row numbers can index will do, such as a memory map.
-        y: Labels `[rows, depth]`, from `tax.encode`.
+            that an array of row numbers can index will do, such as a memory map. Or a stream:
+            an iterable of `(x, y)` or `(x, y, weights)`, or a function that returns one.
+        y: Labels `[rows, ..., depth]`, from `tax.encode`. None for a stream.
         tax: The tree; or None with a `losses_fn` of your own, and then `y` may be like `x`.
         epochs: The number of passes, those before a resume included.
-        batch_size: Rows per step.
+        batch_size: Rows per step. A stream's batches are taken as they come.
+        steps_per_epoch: For a stream, the batches in an epoch; by default one whole pass.
         seed: Fixes the order of the rows and the `key` that the model is given.
-        weights: One per row.
+        weights: One per row, or one per label.
         gradient: Follow the gradient of the levels' "sum", or the "lexicographic" direction of
             `lex_value_and_grad`.
         losses_fn: Replaces `level_losses`: `losses_fn(outputs, y, weights)` returns a vector. It
@@ -75,16 +87,22 @@ def fit(
         augment: Changes each batch on the device, inside the step: `augment(key, x)` returns `x`.
         on_epoch: Called as `on_epoch(model, record)` after each epoch. A dict that it returns,
             such as validation scores, is added to the record.
+        on_step: Called as `on_step(model, record)` with the "step", the "epoch" and the mean
+            "losses" of this epoch's steps since the last call.
+        every_steps: The steps between calls of `on_step`.
         stop_when: Ends the training early, once `stop_when(history)` is true.
-        checkpoint_dir: Where to save after each epoch, and every `checkpoint_seconds` within one.
+        keep_best: Return the model of the epoch with the highest `keep_best(record)`.
+        keep_optimizer: Start from `model.optimizer_state` if there is one, and return a model
+            that has it, so that another call can go on where this one ended.
+        checkpoint_dir: A folder or a gs:// address, to save to after each epoch and within one.
         checkpoint_seconds: The most training time that a kill can lose, give or take a step.
         resume: Go on from the latest checkpoint, if there is one, to the same weights as an
             unbroken run. The data, the seed and the other settings must be the same.
         settings: What else must be the same to resume, such as the learning rate, which cannot
             be read from an optimiser.
         progress: Whether to show a bar on standard error.
-        devices: Those to split each batch over. By default all, in all processes, or as many as
-            divide `batch_size`. The result is that of one device, up to rounding.
+        devices: Those to split each batch over. By default those of the model's mesh; or all,
+            or as many as divide `batch_size`. The result is that of one device, up to rounding.
         compiler_options: XLA's options for the step, as `jax.jit` takes them.
 
     Returns:
@@ -94,51 +112,108 @@ def fit(
     Raises:
         FloatingPointError: A loss was not finite. No checkpoint holds the ruined weights.
     """
-    _check_kinds(model, optimizer, augment)
+    _check_kinds(model, optimizer, augment=augment, on_step=on_step, keep_best=keep_best)
     check_count("epochs", epochs)
     check_count("batch_size", batch_size)
+    check_count("every_steps", every_steps)
     check_count("seed", seed, least=0)
     if resume and checkpoint_dir is None:
         raise ValueError("resume=True needs the `checkpoint_dir` of the run to go on from.")
-    data = training_rows(x, y, tax, weights)
-    batch_size = min(batch_size, len(data.weights))
     losses_fn = losses_fn or _tree_losses(tax)
-    placement = choose_placement(devices, batch_size, model)
-    step = make_step(
-        model,
-        optimizer,
-        losses_fn,
-        gradient,
-        seed,
-        augment=augment,
-        sharding=placement.whole,
-        compiler_options=compiler_options,
-    )
-    sample = take(data, np.arange(batch_size)[placement.share(batch_size)])
-    fresh = initial_state(model, optimizer, count_losses(model, losses_fn, sample, augment))
+    model = model if keep_optimizer else dataclasses.replace(model, optimizer_state=None)
+    users_mesh = jax.sharding.get_mesh()
 
-    own, checkpoints = {"batch_size": batch_size, "seed": seed, "gradient": gradient}, None
-    if placement.spans_processes:
-        labels = fingerprint(data._replace(x=None))
-        check_same_everywhere({**own, "epochs": epochs, "labels or weights": labels})
-    if checkpoint_dir is not None:
-        digests = _digests(data, tax) if placement.leads else {}
-        checkpoints = Checkpoints(checkpoint_dir, {**own, **digests, **(settings or {})})
-    loop = Loop(
-        model=model,
-        step=step,
-        data=data,
-        epochs=epochs,
-        batch_size=batch_size,
-        seed=seed,
-        on_epoch=on_epoch,
-        stop_when=stop_when,
-        checkpoints=checkpoints,
-        checkpoint_seconds=checkpoint_seconds,
-        show_progress=progress,
-        placement=placement,
-    )
-    return loop.run(_start(fresh, checkpoints, resume, placement))
+    with contextlib.ExitStack() as stack:
+        data: Batch | Stream
+        if y is None and not _is_arrays(x):
+            data = _stream(x, tax, weights, steps_per_epoch, keeps_state=bool(checkpoint_dir))
+            data.warn_if_single_pass(epochs)
+            rows = stack.enter_context(data).sample
+            batch_size = len(rows.weights)
+        else:
+            data = rows = _arrays(x, y, tax, weights, steps_per_epoch)
+            batch_size = min(batch_size, len(rows.weights))
+        placement = choose_placement(devices, batch_size, model)
+        stack.enter_context(jax.set_mesh(None))  # From here on, `placement` says where arrays go.
+        model = model if placement.given is None else placement.place(model)
+
+        sample = take(rows, np.arange(batch_size)[placement.share(batch_size)])
+        levels = count_losses(model, losses_fn, sample, augment, placement)
+        fresh = initial_state(model, optimizer, levels, placement)
+        step = make_step(
+            model,
+            optimizer,
+            losses_fn,
+            gradient,
+            seed,
+            augment=augment,
+            placement=placement,
+            sharding=placement.shardings(fresh),
+            compiler_options=compiler_options,
+        )
+
+        own = {"batch_size": batch_size, "seed": seed, "gradient": gradient}
+        own |= {"steps_per_epoch": steps_per_epoch} if steps_per_epoch else {}
+        if placement.spans_processes:
+            labels = fingerprint(rows._replace(x=None))
+            check_same_everywhere({**own, "epochs": epochs, "labels or weights": labels})
+        checkpoints = None
+        if checkpoint_dir is not None:
+            digests = _digests(data, tax) if placement.leads else {}
+            checkpoints = Checkpoints(checkpoint_dir, {**own, **digests, **(settings or {})})
+        loop = Loop(
+            model=model,
+            step=step,
+            data=data,
+            epochs=epochs,
+            batch_size=batch_size,
+            seed=seed,
+            on_epoch=_within(users_mesh, on_epoch),
+            on_step=_within(users_mesh, on_step),
+            every_steps=every_steps,
+            stop_when=_within(users_mesh, stop_when),
+            keep_best=_within(users_mesh, keep_best),
+            keep_optimizer=keep_optimizer,
+            checkpoints=checkpoints,
+            checkpoint_seconds=checkpoint_seconds,
+            show_progress=progress,
+            placement=placement,
+        )
+        return loop.run(_start(fresh, checkpoints, resume, placement))
+
+
+def _is_arrays(x: Any) -> bool:
+    """Whether `x` holds rows, so that a `y` of None is a mistake and not the mark of a stream."""
+    parts = x if isinstance(x, tuple) else [x]
+    return any(isinstance(part, Mapping) or hasattr(part, "shape") for part in parts)
+
+
+def _arrays(x: Any, y: Any, tax: Taxonomy | None, weights: Any, steps_per_epoch: Any) -> Batch:
+    if y is None:
+        raise ValueError("`y` is None. Pass the labels, or as `x` a stream of (x, y) batches.")
+    if steps_per_epoch is not None:
+        raise ValueError("`steps_per_epoch` is for streams. With arrays, an epoch is all rows.")
+    return training_rows(x, y, tax, weights)
+
+
+def _stream(
+    x: Any, tax: Taxonomy | None, weights: Any, steps_per_epoch: Any, *, keeps_state: bool
+) -> Stream:
+    if weights is not None:
+        raise ValueError("`weights` is for arrays. Let the stream yield (x, y, weights).")
+    if steps_per_epoch is not None:
+        check_count("steps_per_epoch", steps_per_epoch)
+    return Stream(x, tax, steps_per_epoch, keeps_state=keeps_state)
+
+
+def _within(mesh: jax.sharding.Mesh, callback: Callable[..., Any] | None) -> Any:
+    """`callback`, run under the `jax.set_mesh` that `fit` was called in."""
+
+    def call(*args: Any) -> Any:
+        with jax.set_mesh(mesh):
+            return callback(*args)  # type: ignore[misc]
+
+    return callback if callback is None or mesh.empty else call
 
 
 def _start(
@@ -146,20 +221,18 @@ def _start(
 ) -> Progress:
     """Where the run begins. Other processes take it from the first, and read no file."""
 
-    def load() -> Progress:
-        return checkpoints.start(fresh, resume=resume) if checkpoints else Progress(fresh, [], 0.0)
+    def stored() -> Progress | None:
+        found = checkpoints.latest(fresh, resume=resume) if checkpoints else None
+        # Weights that are on no mesh yet may differ between the processes.
+        if found is None and placement.spans_processes and placement.given is None:
+            return Progress(named_arrays(fresh), [], 0.0)
+        return found
 
-    def packed() -> tuple[Any, ...]:
-        state, *rest = load()
-        return named_arrays(state), *rest
-
-    if not placement.spans_processes:
-        return load()
-    arrays, history, seconds = from_first_process(packed)
-    return Progress(filled(fresh, arrays), history, seconds)
+    found = placement.from_leader(stored)
+    return found._replace(state=filled(fresh, found.state)) if found else Progress(fresh, [], 0.0)
 
 
-def _check_kinds(model: Any, optimizer: Any, augment: Any) -> None:
+def _check_kinds(model: Any, optimizer: Any, **functions: Any) -> None:
     if not isinstance(model, Model):
         raise TypeError(
             f"`model` must be a lexjax.training.Model, but is a {type(model).__name__}. "
@@ -170,20 +243,28 @@ def _check_kinds(model: Any, optimizer: Any, augment: Any) -> None:
             "`optimizer` must be an Optax optimiser such as optax.adam(1e-3), but is a "
             f"{type(optimizer).__name__}."
         )
-    if augment is not None and not callable(augment):
-        raise TypeError(f"`augment` must be a function of (key, x), or None; got {augment!r:.60}.")
+    for name, function in functions.items():
+        if function is not None and not callable(function):
+            raise TypeError(f"`{name}` must be a function, or None; got {function!r:.60}.")
 
 
 def _tree_losses(tax: Taxonomy | None) -> LossesFn:
     if tax is None:
         raise ValueError("`tax` is None. Pass the taxonomy, or a `losses_fn` of your own.")
-    return lambda logits, y, weights: level_losses(logits, y, tax, weights=weights)
+
+    def losses(logits: Any, y: jax.Array, weights: jax.Array) -> jax.Array:
+        if weights.ndim < y.ndim - 1:  # A row's weight holds for all its pixels or tokens.
+            weights = jnp.ones_like(y[..., 0], weights.dtype) * weights.reshape(
+                -1, *[1] * (y.ndim - 2)
+            )
+        return level_losses(logits, y, tax, weights=weights)
+
+    return losses
 
 
-def _digests(data: Batch, tax: Taxonomy | None) -> dict[str, Any]:
+def _digests(data: Batch | Stream, tax: Taxonomy | None) -> dict[str, Any]:
     leaves = repr(tax.leaves if tax else None).encode("ascii", "backslashreplace")
-    return {
-        "rows": len(data.weights),
-        "data": fingerprint(data),
-        "taxonomy": hashlib.sha256(leaves).hexdigest()[:16],
-    }
+    tree = {"taxonomy": hashlib.sha256(leaves).hexdigest()[:16]}
+    if isinstance(data, Stream):
+        return {"rows": "a stream", **tree}
+    return {"rows": len(data.weights), "data": fingerprint(data), **tree}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -13,8 +14,16 @@ import numpy as np
 from jaxtyping import Array
 
 from lexjax._base import WEIGHTS_FILE, check_count
-from lexjax.training._arrays import filled, named_arrays, named_types
+from lexjax.training._arrays import (
+    filled,
+    first_difference,
+    map_data,
+    named_arrays,
+    named_types,
+    on_host,
+)
 from lexjax.training._feed import ahead
+from lexjax.training._placement import Placement, users_placement
 from lexjax.training._rows import as_rows, take
 
 if TYPE_CHECKING:  # Flax is slow to load, so each function that needs it imports it.
@@ -31,11 +40,13 @@ class Model:
             `key` is a fresh random key in training, and None otherwise.
         params: The arrays that the optimiser updates.
         state: Every other array, such as batch norm's running statistics.
+        optimizer_state: Optax's, after `fit(..., keep_optimizer=True)`. Otherwise None.
     """
 
     apply: Callable[..., tuple[Any, Any]] = dataclasses.field(metadata={"static": True})
     params: Any
     state: Any = None
+    optimizer_state: Any = None
 
     @classmethod
     def from_nnx(cls, module: nnx.Module, *, wrt: Any = None) -> Model:
@@ -104,13 +115,19 @@ class Model:
         """The outputs for all rows of `x` as NumPy arrays, with dropout and the like turned off."""
         check_count("batch_size", batch_size)
         x, rows = as_rows(x, "x")
-        size = min(batch_size, rows)
-        outputs = (
+        model = self._network()
+        placement = users_placement(model) or Placement()
+        size = placement.rounded_up(min(batch_size, rows))
+
+        def outputs(start: int) -> Any:
             # The last batch wraps around, to keep the shape that was compiled.
-            _predict(self, take(x, np.arange(start, start + size) % rows))
-            for start in range(0, rows, size)
-        )
-        batches = [jax.device_get(batch) for batch in ahead(outputs)]
+            chosen = (np.arange(start, start + size) % rows)[placement.share(size)]
+            batch = placement.split(take(x, chosen), len(chosen))
+            return _predictor(placement.mesh)(model, batch)
+
+        with jax.set_mesh(None):
+            model = placement.place(model) if placement.mesh else model
+            batches = [jax.device_get(b) for b in ahead(map(outputs, range(0, rows, size)))]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *batches)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -121,9 +138,9 @@ class Model:
         arrays = {
             # safetensors cannot read float8 or int4 into NumPy, so those are stored as bytes.
             name: array.view(np.uint8) if array.itemsize == 1 < array.dtype.isbuiltin else array
-            for name, array in named_arrays(self).items()
+            for name, array in named_arrays(self._network()).items()
         }
-        WEIGHTS_FILE.write(path, {"arrays": named_types(self)}, arrays)
+        WEIGHTS_FILE.write(path, {"arrays": named_types(self._network())}, arrays)
 
     def load(self, path: str | os.PathLike[str]) -> Model:
         """This network with the weights that `save` wrote. This model is left as it is.
@@ -132,15 +149,15 @@ class Model:
             ValueError: The file is damaged, or holds the weights of another network.
         """
         description, arrays = WEIGHTS_FILE.read(path)
-        stored, own = description["arrays"], named_types(self)
-        if names := [name for name in {**own, **stored} if stored.get(name) != own.get(name)]:
-            there, here = (types.get(names[0], "missing") for types in (stored, own))
+        stored, own = description["arrays"], named_types(self._network())
+        if stored != own:
+            name, here, there = first_difference(own, stored)
             raise ValueError(
-                f"{path} holds the weights of another network: {names[0]} is {there} in the "
-                f"file, and {here} in this model (arrays that differ: {len(names)}). Build the "
-                "model as it was built for training, with the same layers, sizes and taxonomy."
+                f"{path} holds the weights of another network: {name} is {there} in the file, and "
+                f"{here} in this model. Build the model as it was built for training, with the "
+                "same layers, sizes and taxonomy."
             )
-        return filled(self, arrays)
+        return filled(self._network(), arrays)
 
     def export(
         self,
@@ -165,16 +182,33 @@ class Model:
         )
 
         def predict(x: Any) -> Any:
-            outputs = _predict(self, x)
+            outputs = _predict(model, x)
             return outputs if then is None else then(outputs)
 
-        return jax.export.export(jax.jit(predict), platforms=platforms)(shapes)
+        model, mesh = self._network(), None
+        if (users := users_placement(model)) and users.mesh:
+            # The result runs on one device. A mesh of that one keeps the axes that layers may name.
+            one = np.array(jax.local_devices()[0]).reshape([1] * len(users.mesh.shape))
+            mesh = jax.sharding.Mesh(one, users.mesh.axis_names, axis_types=users.mesh.axis_types)
+            with jax.set_mesh(None):
+                model = map_data(on_host, model)
+        with jax.set_mesh(None):
+            placed = Placement(mesh, given={}).on_mesh(predict)
+            return jax.export.export(jax.jit(placed), platforms=platforms)(shapes)
+
+    def _network(self) -> Model:
+        return dataclasses.replace(self, optimizer_state=None)
 
     def __repr__(self) -> str:
         return f"Model({sum(np.size(leaf) for leaf in jax.tree.leaves(self.params)):,} parameters)"
 
 
-@jax.jit
+@functools.cache
+def _predictor(mesh: jax.sharding.Mesh | None) -> Callable[[Model, Any], Any]:
+    placement = Placement(mesh, given={})
+    return jax.jit(placement.on_mesh(_predict), out_shardings=placement.whole)
+
+
 def _predict(model: Model, x: Any) -> Any:
     return model.apply(model.params, model.state, x, train=False, key=None)[0]
 

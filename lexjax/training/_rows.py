@@ -22,17 +22,28 @@ class Batch(NamedTuple):
 
 def training_rows(x: Any, y: Any, tax: Taxonomy | None, weights: ArrayLike | None) -> Batch:
     """The training set, after checking that its parts fit each other and the tree."""
+    data = checked_rows(x, y, tax, weights)
+    if not data.weights.any():
+        raise ValueError("`weights` are all 0, so there is nothing to learn from.")
+    return data
+
+
+def checked_rows(x: Any, y: Any, tax: Taxonomy | None, weights: ArrayLike | None) -> Batch:
+    """Rows whose parts fit each other and the tree, each with a weight."""
     x, rows = as_rows(x, "x")
     y, labels = as_rows(y if tax is None else checked_labels(y, tax, "y"), "y")
+    if tax is not None and y.ndim == 1:
+        raise ValueError(f"`y` is one label. Pass one for each row, as [rows, {tax.depth}].")
     if labels != rows:
         raise ValueError(f"`x` has {rows:,} rows, but `y` has {labels:,}. Pass a label per row.")
     weights = np.ones(rows, np.float32) if weights is None else np.asarray(weights, np.float32)
-    if weights.shape != (rows,):
+    if weights.shape != (rows,) and not (tax and weights.shape == y.shape[:-1]):
         raise ValueError(
-            f"`weights` has shape {list(weights.shape)}. Pass one for each of the {rows:,} rows."
+            f"`weights` has shape {list(weights.shape)}. Pass one for each of the {rows:,} rows, "
+            "or for each label."
         )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError("`weights` must be finite, at least 0, and not all 0.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise ValueError("`weights` must be finite, and at least 0.")
     return Batch(x, y, weights)
 
 

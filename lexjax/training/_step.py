@@ -9,14 +9,16 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from lexjax._core import lex_value_and_grad
-from lexjax.training._arrays import copied
+from lexjax.training._arrays import copied, first_difference, named_types
 from lexjax.training._model import Model
+from lexjax.training._placement import Placement
 from lexjax.training._rows import Batch
 
 Gradient = Literal["sum", "lexicographic"]
 LossesFn = Callable[[Any, Any, Array], Float[Array, "levels"]]
 Augment = Callable[[Array, Any], Any]
 
+_ANYWHERE = Placement()
 _AUGMENT_STREAM = 2**31 - 1  # Far from the small numbers that Flax folds into the model's key.
 
 
@@ -45,6 +47,11 @@ class Tally(NamedTuple):
             jnp.where(first_bad, losses, self.bad_losses),
         )
 
+    def since(self, earlier: "Tally") -> "Tally":
+        """The tally of the steps after an `earlier` one of this epoch."""
+        losses = self.weighted_losses - earlier.weighted_losses
+        return self._replace(weighted_losses=losses, weight=self.weight - earlier.weight)
+
 
 class TrainState(NamedTuple):
     """Everything that the next step depends on. Checkpoints name their arrays by these fields."""
@@ -64,7 +71,8 @@ def make_step(
     seed: int,
     *,
     augment: Augment | None = None,
-    sharding: jax.sharding.Sharding | None = None,
+    placement: Placement = _ANYWHERE,
+    sharding: Any = None,
     compiler_options: Mapping[str, Any] | None = None,
 ) -> Callable[[TrainState, Batch], TrainState]:
     """A compiled step. It consumes the state that it is given, to update it in place.
@@ -97,18 +105,38 @@ def make_step(
         )
 
     options = dict(compiler_options or {})
-    return jax.jit(step, donate_argnums=0, out_shardings=sharding, compiler_options=options)
+    placed = placement.on_mesh(step, updates=True)
+    return jax.jit(placed, donate_argnums=0, out_shardings=sharding, compiler_options=options)
 
 
-def initial_state(model: Model, optimizer: optax.GradientTransformation, levels: int) -> TrainState:
+def initial_state(
+    model: Model,
+    optimizer: optax.GradientTransformation,
+    levels: int,
+    placement: Placement = _ANYWHERE,
+) -> TrainState:
     """The state before the first step, in arrays of its own."""
-    optimizer_state = jax.jit(optimizer.init)(model.params)
     step = jnp.zeros((), jnp.int32)
-    return copied(TrainState(model.params, model.state, optimizer_state, step, Tally.empty(levels)))
+    start = TrainState(model.params, model.state, model.optimizer_state, step, Tally.empty(levels))
+    init = placement.on_mesh(optimizer.init)
+    if start.optimizer is not None:
+        kept, needed = named_types(start.optimizer), named_types(jax.eval_shape(init, start.params))
+        if kept != needed:
+            raise ValueError(
+                "The model's `optimizer_state` is of another optimiser: {} is {} there, and {} in "
+                "this one. Pass the same optimiser, or leave `keep_optimizer` out to start afresh."
+                .format(*first_difference(kept, needed))
+            )  # fmt: skip
+    elif placement.given is None:
+        start = start._replace(optimizer=jax.jit(init)(start.params))
+    else:  # Left to XLA, the zeros that optimisers start from would be whole on every device.
+        out = placement.shardings(start._replace(optimizer=jax.eval_shape(init, start.params)))
+        start = start._replace(optimizer=jax.jit(init, out_shardings=out.optimizer)(start.params))
+    return copied(start if placement.given is None else placement.place(start))
 
 
 def count_losses(
-    model: Model, losses_fn: LossesFn, batch: Batch, augment: Augment | None = None
+    model: Model, losses_fn: LossesFn, batch: Batch, augment: Augment | None, placement: Placement
 ) -> int:
     """The length of what `losses_fn` returns, found without running the model."""
 
@@ -118,7 +146,7 @@ def count_losses(
         outputs, _ = model.apply(model.params, model.state, x, train=True, key=key)
         return jnp.asarray(losses_fn(outputs, batch.y, batch.weights))
 
-    shape = jax.eval_shape(losses, model, batch).shape
+    shape = jax.eval_shape(placement.on_mesh(losses), model, batch).shape
     if len(shape) != 1:
         raise ValueError(
             f"`losses_fn` must return a vector of losses, but returned shape {list(shape)}. "

@@ -1,8 +1,10 @@
 """A small problem, and networks with batch norm and dropout."""
 
+import jax
 import numpy as np
 import optax
 from flax import linen, nnx
+from jax.sharding import NamedSharding, PartitionSpec
 
 import lexjax
 from lexjax.training import Model, fit
@@ -11,6 +13,7 @@ from tests.trees import even_tree, random_labels
 TAX = even_tree(2, 2)
 Y = random_labels(np.random.default_rng(0), TAX, 50)
 X = (np.random.default_rng(1).normal(5, 0.3, (50, 4)) + 2 * np.eye(4)[Y[:, 1]]).astype(np.float32)
+BATCHES = [(X[start : start + 16], Y[start : start + 16]) for start in range(0, 50, 16)]
 
 
 class NnxNetwork(nnx.Module):
@@ -54,3 +57,27 @@ def train(model, **options):
     defaults = {"x": X, "y": Y, "tax": TAX, "epochs": 3, "batch_size": 16, "progress": False}
     # A large eps keeps Adam from blowing rounding up into a step where a gradient is zero.
     return fit(model, **{"optimizer": optax.adam(0.05, eps=1e-3), **defaults, **options})
+
+
+def sharded(model, mesh):
+    """The model with the first axis of its matrices split over the mesh's "data"."""
+
+    def place(leaf):
+        sharding = NamedSharding(mesh, PartitionSpec("data" if leaf.ndim == 2 else None))
+        return jax.device_put(leaf, sharding) if leaf.ndim else leaf
+
+    return jax.tree.map(place, model)
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill_at(step):
+    """Options that save before every step, and end the run after this one."""
+
+    def on_step(model, record):
+        if record["step"] == step:
+            raise Killed
+
+    return {"on_step": on_step, "every_steps": 1, "checkpoint_seconds": 0}

@@ -1,27 +1,22 @@
 import os
 import pickle
-import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
-import chex
 import jax
 import pytest
 
-from lexjax.training._checkpoints import saved_steps
-from tests.training.networks import linear_model, train
-from tests.training.workers import run
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Gloo and SIGKILL")
+from lexjax.training import saved_steps
+from tests.training.networks import BATCHES, X, linear_model, train
+from tests.training.workers import assert_same_run, outcome, run
 
 
-def work(*jobs):
+def work(*jobs, **variables):
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-    env |= {"JAX_PLATFORMS": "cpu"}
-    command, root = [sys.executable, "-m", "tests.training.workers"], Path(__file__).parents[2]
-    processes = [subprocess.Popen([*command, *job], cwd=root, env=env) for job in jobs]
+    options = {"cwd": Path(__file__).parents[2], "env": env | {"JAX_PLATFORMS": "cpu"} | variables}
+    processes = [subprocess.Popen([sys.executable, "-m", *job], **options) for job in jobs]
     try:
         return [process.wait(timeout=500) for process in processes]
     finally:
@@ -29,45 +24,35 @@ def work(*jobs):
             process.kill()
 
 
-def assert_same_run(actual, expected):
-    chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)
+def test_on_four_devices():
+    job = ["pytest", "-q", "-p", "no:cacheprovider", "tests/training/on_four_devices.py"]
+    assert work(job, JAX_NUM_CPU_DEVICES="4") == [0]
 
 
-# One test, so that parallel test runners start the workers only once.
-def test_two_processes_and_four_devices_give_the_result_of_one(tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Gloo and SIGKILL")
+def test_two_processes_give_the_result_of_one(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    assert work(*(["two_processes", tmp_path, port, me] for me in "01")) == [1, -9]
+    assert work(*(["tests.training.workers", tmp_path, port, me] for me in "01")) == [1, -9]
     expected = run(devices=jax.devices("cpu")[:1])
-    check_processes(tmp_path, expected)
-
-    # Process 1 was killed after its second epoch. That run ends on one device, and on four.
-    assert saved_steps(tmp_path / "killed") == [4, 8]
-    copy = shutil.copytree(tmp_path / "killed", tmp_path / "copy")
-    assert_same_run(run(checkpoint_dir=copy, resume=True), expected)
-    assert work(["four_devices", tmp_path]) == [0]
-    check_devices(pickle.loads((tmp_path / "four.pickle").read_bytes()), expected)
-
-
-def check_processes(folder, expected):
+    model, history = train(linear_model(), x=BATCHES, y=None, steps_per_epoch=12, epochs=2)
     for me in range(2):
-        results = pickle.loads((folder / f"process-{me}.pickle").read_bytes())
+        results = pickle.loads((tmp_path / f"process-{me}.pickle").read_bytes())
         assert_same_run(results["resumed"], expected)
+        assert_same_run(results["sharded"], (outcome(model, history), model(X)))
+        assert_same_run(model.load(tmp_path / f"disk-{me}.safetensors")(X), model(X))
+        assert results["sharded steps"] == ([] if me else [10, 12])
         assert "already holds checkpoints" in results["refused"]
         assert "differ in their labels" in results["own data"]
         assert "became nan at step 1" in results["diverged"]
     assert results["reads"] == [8] * 9  # Half of a batch: for the shapes, and for two epochs.
-    assert saved_steps(folder / "disk-0") == [8, 12]
-    assert not saved_steps(folder / "disk-0" / "nan")
-    assert not (folder / "disk-1").exists()
+    assert saved_steps(tmp_path / "disk-0") == [8, 12]
+    assert not saved_steps(tmp_path / "disk-0" / "nan")
+    assert not (tmp_path / "disk-1").exists()
 
-
-def check_devices(results, expected):
-    assert_same_run(results["streamed"], expected)
-    assert_same_run(results["resumed"], expected)
-    used = {"default": 4, "trained further": 4, "batch of 15": 3, "placed": 1}
-    assert {name: results[name] for name in used} == used
-    assert "16 rows cannot be split evenly over 3 devices" in results["uneven"]
+    # Process 1 was killed after its second epoch. That run ends on one device.
+    assert saved_steps(tmp_path / "killed") == [4, 8]
+    assert_same_run(run(checkpoint_dir=tmp_path / "killed", resume=True), expected)
 
 
 @pytest.mark.parametrize("devices", [[], 2, "cpu", jax.devices()[:1] * 2])

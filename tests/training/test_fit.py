@@ -12,6 +12,7 @@ import lexjax
 from lexjax.training import Model
 from tests.oracle import Oracle
 from tests.training.networks import (
+    BATCHES,
     TAX,
     NnxNetwork,
     X,
@@ -152,6 +153,63 @@ def test_on_epoch_adds_to_the_record_and_stop_when_ends_the_run():
     assert [record["twice"] for record in history] == [2, 4]
 
 
+def test_on_step_gets_the_model_and_the_losses_since_its_last_call():
+    calls = []
+    _, history = train(
+        Model(lambda w, state, x, **_: (w, state), 0.0),
+        optimizer=optax.sgd(1),
+        losses_fn=lambda w, y, weights: [-w],  # The weight counts the steps.
+        batch_size=10,
+        epochs=2,
+        on_step=lambda model, record: calls.append((model.params, *record.values())),
+        every_steps=2,
+    )
+    assert calls == [
+        (step, step, 1 + (step > 5), [loss])
+        for step, loss in [(2, -0.5), (4, -2.5), (6, -5), (8, -6.5), (10, -8.5)]
+    ]
+    assert history[1]["losses"] == [-7]
+
+
+def test_the_first_of_the_best_epochs_is_returned():
+    models = []
+    best, history = train(
+        linear_model(),
+        epochs=5,
+        on_epoch=lambda model, record: models.append(model),
+        keep_best=lambda record: [np.nan, 1, 3, 3, 2][record["epoch"] - 1],
+    )
+    chex.assert_trees_all_equal(best, models[2])
+    assert len(history) == 5
+
+
+def test_a_second_call_goes_on_with_the_optimisers_state(tmp_path):
+    stream = {"x": BATCHES, "y": None}
+    first, _ = train(linear_model(), keep_optimizer=True, keep_best=len, **stream)  # Epoch 1.
+    second, _ = train(first, epochs=2, keep_optimizer=True, **stream)
+    whole, _ = train(linear_model(), **stream)
+    chex.assert_trees_all_equal(second.params, whole.params)
+    assert (second.optimizer_state[0].count, whole.optimizer_state) == (12, None)
+    second.save(tmp_path / "weights")
+    chex.assert_trees_all_equal(whole.load(tmp_path / "weights"), whole)
+    with pytest.raises(ValueError, match="of another optimiser"):
+        train(first, optimizer=optax.sgd(0.1), keep_optimizer=True)
+
+
+@pytest.mark.parametrize("per_pixel", [False, True])
+def test_labels_for_pixels_train_as_the_same_labels_in_rows_do(per_pixel):
+    weights = np.arange(50.0) if per_pixel else np.arange(10.0).repeat(5)
+    y = np.where(np.arange(50)[:, None] % 7, Y, -1)
+    expected, _ = train(linear_model(), y=y, weights=weights, batch_size=50)
+    model, _ = train(
+        linear_model(),
+        x=X.reshape(10, 5, 4),
+        y=np.where(y < 0, -100, y).reshape(10, 5, 2),
+        weights=weights.reshape(10, 5) if per_pixel else weights[::5],
+    )
+    chex.assert_trees_all_close(model.params, expected.params, atol=1e-5)
+
+
 def test_the_bar_shows_each_levels_loss_and_the_time_left(capsys):
     _, history = train(linear_model(), progress=True)
     out, bar = capsys.readouterr()
@@ -175,6 +233,10 @@ def test_a_loss_that_is_not_finite_names_its_step():
         ({"x": X[1:]}, "`x` has 49 rows, but `y` has 50"),
         ({"x": X[:0], "y": Y[:0]}, "no rows"),
         ({"y": Y + 1}, "Encode the labels with this same taxonomy"),
+        ({"y": np.tile([0, 3], (50, 1))}, "Row 0 of `y`.* contradicts the tree"),
+        ({"steps_per_epoch": 3}, "is for streams"),
+        ({"keep_best": "h_f1"}, "`keep_best` must be a function"),
+        ({"weights": np.zeros(50)}, "all 0"),
         ({"weights": -np.ones(50)}, "at least 0"),
         ({"on_epoch": lambda *_: 0.5}, "a dict or None"),
         ({"epochs": 0}, "at least 1"),

@@ -1,4 +1,4 @@
-"""The programs that test_devices.py starts, since JAX fixes its devices once per process."""
+"""The program that test_devices.py starts twice, and what the tests of devices share."""
 
 import functools
 import os
@@ -6,35 +6,30 @@ import pickle
 import sys
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 
-from lexjax.training import _feed
+from lexjax.training import saved_steps
 from lexjax.training._arrays import named_arrays
-from tests.training.networks import X, Y, linear_model, nnx_model, train
+from tests.training.networks import BATCHES, X, Y, linear_model, nnx_model, sharded, train
 
 
 def jitter(key, x):
     return x + 0.1 * jax.random.normal(key, x.shape)
 
 
+def outcome(model, history):
+    return named_arrays((model.params, model.state)), [record["losses"] for record in history]
+
+
 def run(**options):
     """A run with batch norm, dropout, augmentation, the projection and a short last batch."""
-    model, history = train(nnx_model(), augment=jitter, **options)
-    return named_arrays(model), [record["losses"] for record in history]
+    return outcome(*train(nnx_model(), augment=jitter, **options))
 
 
-def devices_used(model=None, **options):
-    """The number of devices that a batch is split over, and the trained model."""
-    model, seen = model or linear_model(), set()
-
-    def look(key, x):
-        jax.debug.inspect_array_sharding(x, callback=seen.add)
-        return x
-
-    trained, _ = train(model, augment=look, epochs=1, **options)
-    (sharding,) = seen
-    return 240 // sharding.shard_shape((240, 4))[0], trained
+def assert_same_run(actual, expected):
+    chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
 def error_of(**options):
@@ -58,18 +53,6 @@ class Reader:
         return X[rows]
 
 
-def four_devices(folder):
-    jax.config.update("jax_num_cpu_devices", 4)
-    results = {"streamed": run(), "uneven": error_of(devices=jax.devices()[:3])}
-    results["default"], trained = devices_used()
-    results["trained further"] = devices_used(trained)[0]
-    results["batch of 15"] = devices_used(batch_size=15)[0]
-    results["placed"] = devices_used(jax.device_put(trained, jax.devices()[2]))[0]
-    _feed._free_bytes = lambda device: 2**30  # As an accelerator would say.
-    results["resumed"] = run(checkpoint_dir=folder / "killed", resume=True)
-    (folder / "four.pickle").write_bytes(pickle.dumps(results))
-
-
 def two_processes(folder, port, me):
     # Gloo would otherwise listen on the address of the host's name.
     gloo = jax._src.lib._jax.make_gloo_tcp_collectives
@@ -87,6 +70,13 @@ def two_processes(folder, port, me):
         "own data": error_of(x=X[me::2], y=Y[me::2]),
         "diverged": error_of(x=X * np.nan, checkpoint_dir=own / "nan", checkpoint_seconds=me),
     }
+    start = sharded(linear_model(), jax.make_mesh((2,), ("data",)))
+    streamed = {"x": BATCHES, "y": None, "steps_per_epoch": 12, "checkpoint_dir": own / "sharded"}
+    train(start, epochs=1, checkpoint_seconds=me, **streamed)
+    results["sharded steps"] = saved_steps(own / "sharded")
+    model, history = train(start, epochs=2, resume=True, **streamed)
+    model.save(own.with_suffix(".safetensors"))
+    results["sharded"] = outcome(model, history), model(X)
     (folder / f"process-{me}.pickle").write_bytes(pickle.dumps(results))
 
     def die(model, record):
@@ -100,4 +90,4 @@ def two_processes(folder, port, me):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    two_processes(Path(sys.argv[1]), *sys.argv[2:])
