@@ -25,27 +25,25 @@ def find_delimiter(text: str, wanted: Sequence[str] | None = None, width: int = 
         return hint[1]
     if width == 1:
         return None
-    merits = {}
+    merits, prose = {}, not _SEPARATING_COMMA.search(text)
     for mark in (None, *_DELIMITERS):
         filled = (row for row in records([text], mark, strict=False) if any(row.cells))
         rows = list(islice(filled, _SAMPLE_ROWS))
-        widths = [len(cells) for _, cells in rows]
+        widths = {line: len(cells) for line, cells in rows}
         split = sum(len(cells) > 1 and not any(map(opens_quote, cells)) for _, cells in rows)
-        prose = mark == "," and not _SEPARATING_COMMA.search(text)
-        known = widths.count(width)
+        known, header = [*widths.values()].count(width), None
         if wanted is not None and not width:
             known, header = locate_header(rows, wanted)
-            split *= any(row.line == header.line and len(row.cells) > 1 for row in rows if header)
-        elif prose and 2 * split <= len(rows):
-            split = 0
-        if split or mark is None:
-            # Names hardly ever hold a tab.
-            merits[mark] = known, split, not prose, mark == "\t", len(set(widths)) == 1
+        if mark is None or (split and (header is None or widths[header.line] > 1)):
+            is_prose, is_even = prose and mark == ",", len(set(widths.values())) == 1
+            # On a tie a tab wins, since names hardly ever hold one.
+            merits[mark] = known, split, not is_prose, mark == "\t", is_even
     best, *rivals = (mark for mark in merits if merits[mark] == max(merits.values()))
     if rivals:
         doubt = f"Either {best!r} or {rivals[0]!r} could separate the cells."
         raise OptionError(doubt, " Pass ", Option("delimiter"), ".")
-    return best
+    is_a_list = wanted is None and best == "," and prose and 2 * merits[","][1] <= len(rows)
+    return None if is_a_list else best
 
 
 def find_header(rows: Sequence[Row], is_header: Callable[[int], bool] | None = None) -> int | None:
