@@ -1,9 +1,8 @@
-from . import arff as arff
 from . import cells as cells
 from . import dates as dates
 from . import numbers as numbers
 from . import writers as writers
-from .arff import hierarchy_paths as hierarchy_paths
+from .arff import Arff as Arff
 from .folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from .folders import scan_folder as scan_folder
 from .layout import find_delimiter as find_delimiter

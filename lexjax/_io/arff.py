@@ -1,22 +1,21 @@
-"""ARFF files with a hierarchical attribute, as the Clus system defines them.
-
-The header lists the tree as paths, `a,a/b,a/b/c`, or as edges, `root/a,a/b,b/c`. A row's label is
-nodes joined by "@", each a path in the first form and a bare name in the second.
-"""
+"""ARFF files as Weka and Clus write them: a header of attributes, and dense or sparse rows."""
 
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._base import check_depth, nearest, warn
+from lexjax._base import nearest, warn
+from lexjax._io.arff_tree import Path, deepest_nodes, forms, spellings
+from lexjax._io.layout import unique
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_RELATION = re.compile(r"@relation(\s|$)", re.IGNORECASE)
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 # A quote opens a value only at its start, so the apostrophe of an unquoted name is plain text.
 # So is a % within a word: Clus's data sets have names like 0.2%_MMS.
@@ -26,33 +25,10 @@ _WORD = re.compile(rf"{_QUOTED}|\S+")
 _WEIGHT = re.compile(r",\s*\{\s*[\d.][\d.eE+-]*\s*\}$")
 _MISSING = ("?", "'?'", '"?"')
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_NUMERIC = ("numeric", "real", "integer")
-_TEXT = ("string", "date", "key")
+_KINDS = dict.fromkeys(["numeric", "real", "integer"], "numeric")
+_KINDS |= dict.fromkeys(["string", "date", "key"], "text")
 
-Path = tuple[str, ...]
 _Line = tuple[int, str]
-
-
-class Part(NamedTuple):
-    """What an ARFF file holds. Node names stay strings, since "01" is not "1".
-
-    Attributes:
-        names: The attributes, in order, without the hierarchical one. A second "x" is "x (2)".
-        columns: One per name: floats with NaN where a value is missing, or strings with None.
-        categories: The declared values of each nominal attribute.
-        label_name: The hierarchical attribute, or "" if there is none.
-        hierarchy: Every node of the tree, sorted.
-        labels: For each row, its deepest nodes, sorted; or None where the label is "?".
-        lines: The line of each row.
-    """
-
-    names: list[str]
-    columns: list[NDArray[Any]]
-    categories: dict[str, list[str]]
-    label_name: str
-    hierarchy: list[Path]
-    labels: list[list[Path] | None]
-    lines: list[int]
 
 
 class _Attribute(NamedTuple):
@@ -61,68 +37,62 @@ class _Attribute(NamedTuple):
     values: list[str]
 
 
-def hierarchy_paths(text: str) -> list[Path]:
-    """The path of every node of the hierarchical attribute, sorted."""
-    attributes, label, lines = _read_header(text.split("\n"), needs_tree=True)
-    labels = (row[label] for row in _rows(list(lines), attributes, label))
-    return sorted(filter(None, set(_spellings(attributes[label].values, labels).values())))
+class Arff:
+    """Reads the lines of an ARFF file. Node names stay strings, since "01" is not "1".
 
+    Attributes:
+        names: The attributes, in order, without the hierarchical one. A second "x" is "x (2)".
+        categories: The declared values of each nominal attribute.
+        label: The name of the hierarchical attribute, if there is one.
+    """
 
-def read_table(text: str) -> Part:
-    """The attributes, the tree and each row's label."""
-    return next(read_parts(text.split("\n"), needs_tree=True))
+    def __init__(self, text: Iterable[str], *, needs_tree: bool = True) -> None:
+        self._lines = _lines(text)
+        if not (declarations := _declarations(self._lines)):
+            raise ValueError("It is empty.")
+        found = [_attribute(*line) for line in declarations if not _RELATION.match(line[1])]
+        names = unique([attribute.name for attribute in found])
+        self._all = [each._replace(name=name) for each, name in zip(found, names, strict=True)]
+        trees = [i for i, attribute in enumerate(found) if attribute.kind == "hierarchical"]
+        if len(trees) > 1 or (not trees and (needs_tree or not found)):
+            raise ValueError(
+                f"The ARFF header has {len(trees)} hierarchical attributes, but needs exactly one, "
+                "such as: @attribute class hierarchical bike,bike/bell,car"
+            )
+        self._at, self.label = (trees[0], names.pop(trees[0])) if trees else (-1, None)
+        self.names = names
+        self.categories = {name: values for name, kind, values in self._all if kind == "nominal"}
+        self._nodes: dict[Path, Path] = {}
 
+    @property
+    def hierarchy(self) -> list[Path]:
+        """Every node, sorted. It may depend on the labels, of those rows that were read first."""
+        if self.label and not self._nodes:
+            labels = (_unquote(row[self._at]) for row in _rows(self._lines, self._all, self._at))
+            self._nodes = spellings(self._all[self._at].values, labels)
+        return sorted(set(self._nodes.values()) - {()})
 
-def read_parts(
-    text: Iterable[str], *, cells: int | None = None, needs_tree: bool = False
-) -> Iterator[Part]:
-    """`read_table` of a file's lines, in one or more parts of about that many `cells`."""
-    attributes, label, remaining = _read_header(text, needs_tree=needs_tree)
-    others = [attribute for i, attribute in enumerate(attributes) if i != label]
-    spellings, rows = None, cells and max(cells // len(attributes), 100)
-    while (lines := list(islice(remaining, rows))) or spellings is None:
-        numbers = [number for number, _ in lines]
+    def read(self, rows: int | None = None) -> tuple[list[NDArray[Any]], list[Any], list[int]]:
+        """The next `rows`, or all.
+
+        Returns:
+            A column for each of `names`, of floats with NaN or of strings with None; each row's
+            deepest nodes, or None where its label is "?"; and each row's line.
+        """
+        lines = list(islice(self._lines, rows))
+        numbers, labels = [number for number, _ in lines], []
         if weighted := [at for at, line in lines if line[-1] == "}" and _WEIGHT.search(line)]:
             warn(f"Rows have weights, first on line {weighted[0]}. The weights were left out.")
-        values = list(zip(*_rows(lines, attributes, label), strict=True)) or [()] * len(attributes)
-        labels = values.pop(label) if label >= 0 else ("?",) * len(lines)
-        if spellings is None:
-            spellings = _spellings(attributes[label].values, iter(labels)) if label >= 0 else {}
-        yield Part(
-            names=[attribute.name for attribute in others],
-            columns=[_column(*pair, numbers) for pair in zip(others, values, strict=True)],
-            categories={name: listed for name, kind, listed in others if kind == "nominal"},
-            label_name=attributes[label].name if label >= 0 else "",
-            hierarchy=sorted(filter(None, set(spellings.values()))),
-            labels=[_label(*pair, spellings) for pair in zip(labels, numbers, strict=True)],
-            lines=numbers,
-        )
-
-
-def _read_header(
-    text: Iterable[str], *, needs_tree: bool
-) -> tuple[list[_Attribute], int, Iterator[_Line]]:
-    """The attributes, the place of the hierarchical one or -1, and the lines of data."""
-    lines = _lines(text)
-    if not (declarations := _declarations(lines)):
-        raise ValueError("It is empty.")
-    attributes: dict[str, _Attribute] = {}
-    for number, line in declarations:
-        if line.split(maxsplit=1)[0].lower() == "@relation":
-            continue
-        attribute = _attribute(line, number)
-        name, copies = attribute.name, 1
-        while name in attributes:
-            copies += 1
-            name = f"{attribute.name} ({copies})"
-        attributes[name] = attribute._replace(name=name)
-    found = [i for i, (_, kind, _) in enumerate(attributes.values()) if kind == "hierarchical"]
-    if len(found) > 1 or (not found and (needs_tree or not attributes)):
-        raise ValueError(
-            f"The ARFF header has {len(found)} hierarchical attributes, but needs exactly one, "
-            "such as: @attribute class hierarchical bike,bike/bell,car"
-        )
-    return list(attributes.values()), found[0] if found else -1, lines
+        cells = list(zip(*_rows(lines, self._all, self._at), strict=True)) or [()] * len(self._all)
+        pairs = list(zip(self._all, cells, strict=True))
+        if self.label:
+            tree, typed = pairs.pop(self._at)
+            self._nodes = self._nodes or spellings(tree.values, map(_unquote, typed))
+            labels = [
+                None if cell in _MISSING else deepest_nodes(_unquote(cell), number, self._nodes)
+                for cell, number in zip(typed, numbers, strict=True)
+            ]
+        return [_column(*pair, numbers) for pair in pairs], labels, numbers
 
 
 def _lines(text: Iterable[str]) -> Iterator[_Line]:
@@ -147,7 +117,7 @@ def _declarations(lines: Iterator[_Line]) -> list[_Line]:
     return [(number, line.rstrip(", \t")) for number, line in header]
 
 
-def _attribute(line: str, number: int) -> _Attribute:
+def _attribute(number: int, line: str) -> _Attribute:
     match = _ATTRIBUTE.fullmatch(line)
     if not match:
         raise ValueError(
@@ -161,20 +131,13 @@ def _attribute(line: str, number: int) -> _Attribute:
     kind, rest = re.findall(r"^([A-Za-z]*)\s*(.*)", declaration)[0]
     if (kind := kind.lower()) == "hierarchical":
         entries = [_unquote(cell) for cell in _split(rest.removeprefix("{").removesuffix("}"))]
-        for entry in entries:
-            if "" in _names(entry):
-                raise ValueError(
-                    f"The hierarchy on line {number} has an empty name in {entry!r}. "
-                    "List the nodes like this: bike,bike/bell,car"
-                )
-            check_depth(entry.count("/") + 1, f"A node on line {number}")
         return _Attribute(name, kind, entries)
-    if kind not in _NUMERIC + _TEXT:
+    if kind not in _KINDS:
         raise ValueError(
             f"Line {number} gives {name!r} the type {declaration!r:.40}. Use numeric, string, "
             "date, hierarchical or a list such as {yes,no}."
         )
-    return _Attribute(name, "numeric" if kind in _NUMERIC else "text", [])
+    return _Attribute(name, _KINDS[kind], [])
 
 
 def _split(line: str) -> list[str]:
@@ -189,16 +152,7 @@ def _unquote(cell: str) -> str:
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), cell[1:-1])
 
 
-def _forms(text: str) -> list[str]:
-    """`text`, and with its accents stored the other way: rows may come from another system."""
-    return [text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
-
-
-def _names(spelling: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in spelling.split("/"))
-
-
-def _rows(lines: list[_Line], attributes: list[_Attribute], label: int) -> Iterator[list[str]]:
+def _rows(lines: Iterable[_Line], attributes: list[_Attribute], label: int) -> Iterator[list[str]]:
     """A cell per attribute for each line, dense or sparse."""
     lines = [(number, _WEIGHT.sub("", line) if line[-1] == "}" else line) for number, line in lines]
     sparse = {number: _sparse_cells(line, number) for number, line in lines if line[0] == "{"}
@@ -244,102 +198,19 @@ def _column(attribute: _Attribute, cells: tuple[str, ...], numbers: list[int]) -
     # In quotes, a question mark is a value wherever it can be one.
     missing = ("?",) if kind == "text" or "?" in declared else _MISSING
     values: dict[str, Any] = dict.fromkeys(missing, math.nan if kind == "numeric" else None)
-    for cell in dict.fromkeys(cells):
-        if cell in missing:
-            continue
-        values[cell] = value = _unquote(cell)
+    for cell in [cell for cell in dict.fromkeys(cells) if cell not in missing]:
+        value = _unquote(cell)
         if kind == "numeric":
-            values[cell] = _number(value)
-        elif kind == "nominal":
-            values[cell] = next((form for form in _forms(value) if form in declared), None)
-        if values[cell] is None:
-            fix = "Write a finite number"
-            if kind == "nominal":
-                near = nearest(value, declared or ["?"])
-                fix = f"Write a value that the header lists (the nearest: {near!r})"
+            with suppress(ValueError):
+                values[cell] = None if math.isinf(number := float(value)) else number
+        else:
+            values[cell] = next((v for v in forms(value) if kind == "text" or v in declared), None)
+        if values.get(cell) is None:
+            near = (
+                f"a value that the header lists (the nearest: {nearest(value, declared or '?')!r})"
+            )
             raise ValueError(
-                f"Line {numbers[cells.index(cell)]} has {value!r:.40} for {name!r}. "
-                f"{fix}, or ? if it is missing."
+                f"Line {numbers[cells.index(cell)]} has {value!r:.40} for {name!r}. Write "
+                f"{'a finite number' if kind == 'numeric' else near}, or ? if it is missing."
             )
     return np.array([values[cell] for cell in cells], float if kind == "numeric" else object)
-
-
-def _number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return None if math.isinf(number) else number
-
-
-def _spellings(entries: list[str], labels: Iterator[str]) -> dict[tuple[str, ...], Path]:
-    """The node that each way of writing one in a label stands for."""
-    paths = [_names(entry) for entry in entries]
-    if all(len(path) == 2 for path in paths):
-        parents, children = map(set, zip(*paths, strict=True))
-        # "1/2,2/3" may be edges, or paths without their ancestors. The labels tell which.
-        if any(parent.lower() == "root" for parent in parents) or (
-            all(parent != child for parent, child in paths)
-            and _fit_edges(labels, parents, children)
-        ):
-            return _edge_spellings(paths)
-    # Clus's own default is "1,1.2". A dot separates only where "/" never does and a parent shows.
-    parents = {entry.rpartition(".")[0] for entry in entries}
-    if all(len(path) == 1 for path in paths) and parents.intersection(entries):
-        return {(".".join(node),): node for node in _with_ancestors(e.split(".") for e in entries)}
-    return {node: node for node in _with_ancestors(paths)}
-
-
-def _fit_edges(labels: Iterator[str], parents: set[str], children: set[str]) -> bool:
-    """Whether no label is a path, and the pairs form a chain or a label is a bare child."""
-    names = {name.strip() for label in labels for name in _unquote(label).split("@")}
-    return not any("/" in name for name in names) and not children.isdisjoint(parents | names)
-
-
-def _with_ancestors(paths: Iterable[Sequence[str]]) -> set[tuple[str, ...]]:
-    return {tuple(path[:end]) for path in paths for end in range(1, len(path) + 1)}
-
-
-def _edge_spellings(edges: list[tuple[str, ...]]) -> dict[tuple[str, ...], Path]:
-    parent_of: dict[str, str] = {}
-    for parent, child in edges:
-        if parent_of.setdefault(child, parent) != parent:
-            raise ValueError(
-                f"The hierarchy is not a tree: {child!r} has two parents, {parent_of[child]!r} "
-                f"and {parent!r}. Keep one of them, or give each parent a copy of the node."
-            )
-    tops = set(parent_of.values()) - set(parent_of)
-    spellings: dict[tuple[str, ...], Path] = {}
-    for name in [*parent_of, *tops]:
-        line = [name]
-        while line[0] in parent_of:
-            if parent_of[line[0]] in line:
-                raise ValueError(
-                    f"The hierarchy is not a tree: {parent_of[line[0]]!r} is its own ancestor. "
-                    "Remove an edge of that cycle."
-                )
-            line.insert(0, parent_of[line[0]])
-            check_depth(len(line) - 1, f"The node {name!r}")
-        # A single top is the tree's root, not a level.
-        path = tuple(line[1:] if len(tops) == 1 else line)
-        spellings.update({tuple(line[start:]): path for start in range(len(line))})
-    return spellings
-
-
-def _label(cell: str, number: int, spellings: dict[tuple[str, ...], Path]) -> list[Path] | None:
-    if cell in _MISSING:
-        return None
-    if cell == "n" and (cell,) not in spellings:  # How Clus writes a label with no nodes.
-        return []
-    nodes = set()
-    for node in _unquote(cell).split("@"):
-        names = next((names for names in map(_names, _forms(node)) if names in spellings), None)
-        if names is None:
-            known = ["/".join(spelling) for spelling in spellings]
-            raise ValueError(
-                f"Line {number} has the label {node!r:.60}, which the header's hierarchy lacks; "
-                f"the nearest is {nearest(node, known)!r}. Correct it, add it to the header, or "
-                "write ? for a missing label."
-            )
-        nodes.add(spellings[names])
-    return sorted(nodes - {node[:end] for node in nodes for end in range(len(node))} - {()})

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow.compute as pc
 
@@ -53,10 +53,8 @@ def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
         return pictures.read(file)
     if file == "-" and sys.stdin is None:
         raise ValueError("It is closed.")
-    # Through a second buffer, `peek` waits for a slow pipe to fill it.
-    stream = io.BufferedReader(
-        sys.stdin.buffer if file == "-" else stack.enter_context(path.open("rb"))
-    )
+    source: Any = sys.stdin.buffer if file == "-" else stack.enter_context(path.open("rb"))
+    stream = io.BufferedReader(source)  # Through a second buffer, `peek` waits for a slow pipe.
     stack.callback(stream.detach)
     start = stream.peek()
     if binary_format(start) == "xls":

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pyarrow.types import is_date, is_timestamp
 
 from lexjax._base import Option, OptionError
 from lexjax._io import cells, numbers
@@ -53,7 +53,7 @@ class ValueReader:
             column = chunk.cells[name]
             if kind == "number" and cells.is_number(column.type):
                 typed[name] = cells.floats(column).to_numpy()
-            elif kind == "date" and pa.types.is_timestamp(column.type):
+            elif kind == "date" and (is_timestamp(column.type) or is_date(column.type)):
                 typed[name] = column.to_numpy().astype("datetime64[ms]")
             else:
                 text = pc.utf8_trim_whitespace(cells.text(chunk.cells, name))

@@ -2,10 +2,12 @@
 
 import datetime
 import gzip
+import io
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -14,23 +16,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lexjax._base import check_limit
 from lexjax._io import formulas
 from lexjax._io.cells import spell, text, values
 
-_SUFFIXES = {
-    ".csv": "csv",
-    ".txt": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".xlsx": "xlsx",
-    ".arff": "arff",
-}
+_FORMATS = ("csv", "tsv", "jsonl", "json", "arff", "parquet", "xlsx")
+_ALIASES = {"": "csv", "txt": "csv", "tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
+_ARFF_ESCAPES = str.maketrans({"'": r"\'", "\\": r"\\", "\n": r"\n", "\r": r"\r"})
 # What XML cannot hold, and text that looks like the escape for it.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -38,8 +31,9 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 def format_of(file: str) -> str:
     """The format that a file's name asks for."""
     name = Path(file).name.lower()
-    format = _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix or ".csv")
-    if format is None or (format in ("parquet", "xlsx") and name.endswith(".gz")):
+    suffix = Path(name.removesuffix(".gz")).suffix[1:]
+    format = _ALIASES.get(suffix, suffix)
+    if format not in _FORMATS or (format in ("parquet", "xlsx") and name.endswith(".gz")):
         raise ValueError(
             f"The name {file} does not tell a format to write. End it in .csv, .tsv, .jsonl, "
             ".json, .arff (each perhaps with .gz), .parquet or .xlsx."
@@ -62,16 +56,13 @@ def write(
         _write_sheet(file, header, chunks)
     else:
         if format in ("json", "jsonl"):
-            blocks = _json(chunks, array=format == "json")
+            blocks = _json(first.column_names, chunks, array=format == "json")
         elif format == "arff":
             blocks = _arff(first.schema, chunks)
         else:
             blocks = _delimited(header, chunks, "\t" if format == "tsv" else ",")
-        if zipped:
-            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                packed.writelines(map(str.encode, blocks))
-        else:
-            file.writelines(map(str.encode, blocks))
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as stream:
+            stream.writelines(map(str.encode, blocks))
 
 
 def _delimited(header: list[str], chunks: Iterator[pa.Table], delimiter: str) -> Iterator[str]:
@@ -96,18 +87,15 @@ def _joined(parts: list[Any], mark: str) -> pa.Array:
     return pc.binary_join_element_wise(*parts)
 
 
-def _rows(chunks: Iterator[pa.Table]) -> Iterator[tuple[list[str], tuple[Any, ...]]]:
+def _rows(chunks: Iterator[pa.Table]) -> Iterator[tuple[Any, ...]]:
     for chunk in chunks:
-        names = chunk.column_names
-        for row in zip(*(values(chunk, name) for name in names), strict=True):
-            yield names, row
+        yield from zip(*(values(chunk, name) for name in chunk.column_names), strict=True)
 
 
-def _json(chunks: Iterator[pa.Table], *, array: bool) -> Iterator[str]:
+def _json(names: list[str], chunks: Iterator[pa.Table], *, array: bool) -> Iterator[str]:
     encoder, before = json.JSONEncoder(ensure_ascii=False, default=spell), "[\n"
-    for names, row in _rows(chunks):
-        cells = (_finite(cell) for cell in row)
-        line = encoder.encode(dict(zip(names, cells, strict=True)))
+    for row in _rows(chunks):
+        line = encoder.encode(dict(zip(names, map(_finite, row), strict=True)))
         yield before + line if array else line + "\n"
         before = ",\n"
     if array:
@@ -115,22 +103,16 @@ def _json(chunks: Iterator[pa.Table], *, array: bool) -> Iterator[str]:
 
 
 def _arff(schema: pa.Schema, chunks: Iterator[pa.Table]) -> Iterator[str]:
-    def quoted(cell: str) -> str:
-        return (
-            "'" + re.sub(r"['\\]", r"\\\g<0>", cell).replace("\n", r"\n").replace("\r", r"\r") + "'"
-        )
+    def written(cell: str, number: bool = False) -> str:
+        return (cell if number or not cell else f"'{cell.translate(_ARFF_ESCAPES)}'") or "?"
 
     numeric = [pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in schema.types]
     yield "@relation answers\n"
     for name, number in zip(schema.names, numeric, strict=True):
-        yield f"@attribute {quoted(name)} {'numeric' if number else 'string'}\n"
+        yield f"@attribute {written(name)} {'numeric' if number else 'string'}\n"
     yield "@data\n"
-    for _, row in _rows(chunks):
-        pairs = zip(map(spell, row), numeric, strict=True)
-        yield ",".join(
-            (cell if number or not cell else quoted(cell)) or "?" for cell, number in pairs
-        )
-        yield "\n"
+    for row in _rows(chunks):
+        yield ",".join(map(written, map(spell, row), numeric)) + "\n"
 
 
 def _write_sheet(file: IO[bytes], header: list[str], chunks: Iterator[pa.Table]) -> None:
@@ -147,34 +129,32 @@ def _write_sheet(file: IO[bytes], header: list[str], chunks: Iterator[pa.Table])
         if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
             return value
         value = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", spell(value))
-        if len(value) > _SHEET_CELL:
-            raise _beyond_sheet(f"{_SHEET_CELL:,} characters in a cell")
+        _check_sheet(len(value), _SHEET_CELL, "characters in a cell")
         cell = WriteOnlyCell(sheet, value)
         cell.data_type = "s"  # Or "=1+1" would be a formula, and "#N/A" an error.
         return cell
 
-    if len(header) > _SHEET_COLUMNS:
-        raise _beyond_sheet(f"{_SHEET_COLUMNS:,} columns")
+    _check_sheet(len(header), _SHEET_COLUMNS, "columns")
     book = Workbook(write_only=True)
     sheet = book.create_sheet("answers")
     sheet.freeze_panes = "A2"
     try:
-        for number, row in enumerate(chain([header], (row for _, row in _rows(chunks))), 1):
-            check_sheet_rows(number - 1)
+        for number, row in enumerate(chain([header], _rows(chunks))):
+            check_sheet_rows(number)
             sheet.append(list(map(stored, row)))
     finally:
         sheet.close()
-    book.save(file)
+    book.save(packed := io.BytesIO())  # On a full disk, a half-written zip file fails again later.
+    file.write(packed.getbuffer())
 
 
 def check_sheet_rows(rows: int) -> None:
     """Refuse more rows than a sheet holds below its header."""
-    if rows >= _SHEET_ROWS:
-        raise _beyond_sheet(f"{_SHEET_ROWS:,} rows")
+    _check_sheet(rows + 1, _SHEET_ROWS, "rows")
 
 
-def _beyond_sheet(limit: str) -> ValueError:
-    return ValueError(f"A sheet holds at most {limit}. Write .csv or .parquet instead.")
+def _check_sheet(amount: int, most: int, unit: str) -> None:
+    check_limit(amount, most, "The sheet would have", unit, "Write .csv or .parquet instead.")
 
 
 def _finite(value: Any) -> Any:

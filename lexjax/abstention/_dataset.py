@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._base import warn
-from lexjax._io import File, arff, name_of, read_text
+from lexjax._io import Arff, File, name_of, read_text
 from lexjax._taxonomy import Taxonomy
 from lexjax.abstention._vectors import node_vectors
 
@@ -41,12 +41,13 @@ def read_arff(file: File, *, encoding: str | None = None) -> Dataset:
     """
     text = read_text(file, encoding)
     try:
-        table = arff.read_table(text)
+        table = Arff(text.split("\n"))
+        cells, labels, _ = table.read()
     except ValueError as error:
         raise ValueError(f"{name_of(file)}: {error}") from None
 
-    names, columns, left_out = [], [np.empty((len(table.labels), 0))], []
-    for name, column in zip(table.names, table.columns, strict=True):
+    names, columns, left_out = [], [np.empty((len(labels), 0))], []
+    for name, column in zip(table.names, cells, strict=True):
         if name in table.categories:
             values = table.categories[name]
             one_hot = column[:, None] == np.array(values, object)
@@ -60,12 +61,12 @@ def read_arff(file: File, *, encoding: str | None = None) -> Dataset:
     if left_out:
         warn(f"{name_of(file)} has text or date attributes, which were left out: {left_out}.")
 
-    labelled = np.array([label is not None for label in table.labels], bool)
+    labelled = np.array([label is not None for label in labels], bool)
     if not labelled.all():
         warn(
             f"{name_of(file)} has no label in {(~labelled).sum():,} of {len(labelled):,} rows. "
             "Select the others with `.labelled` before training or scoring."
         )
     tax = Taxonomy.from_paths(table.hierarchy)
-    targets = node_vectors([label or [] for label in table.labels], tax)
+    targets = node_vectors([label or [] for label in labels], tax)
     return Dataset(np.hstack(columns), targets, tax, tuple(names), labelled)

@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from lexjax._io import arff
+from lexjax import Taxonomy
 from lexjax.abstention import node_paths, read_arff
 
 CLEAN = """@relation parts
@@ -23,6 +23,15 @@ ROWS = CLEAN.removeprefix(HEADER)
 
 def read(text):
     return read_arff(io.BytesIO(text) if isinstance(text, bytes) else io.StringIO(text))
+
+
+def labels_of(text):
+    data = read(text)
+    return node_paths(data.targets, data.taxonomy)
+
+
+def nodes_of(text):
+    return sorted(Taxonomy.read(io.StringIO(text)).nodes)
 
 
 def with_hierarchy(hierarchy, *labels):
@@ -63,14 +72,15 @@ def test_every_spelling_reads_alike(text):
 
 
 def test_quotes_keep_commas_percent_signs_and_question_marks():
-    table = arff.read_table(
+    text = (
         "@attribute class hierarchical 007,NA,men's\n"
         "@attribute 'share, in %' {'a, b','5%','?',\"it's\",'\\''}\n@data\n"
         "007,'a, b'\nNA,'5%' % note\nmen's,'?'\nNA,\"it's\"\nNA,'\\''\nNA,?"
     )
-    assert table.names == ["share, in %"]
-    assert table.columns[0].tolist() == ["a, b", "5%", "?", "it's", "'", None]
-    assert table.labels[:3] == [[("007",)], [("NA",)], [("men's",)]]
+    values = ["a, b", "5%", "?", "it's", "'"]
+    assert read(text).feature_names == tuple(f"share, in %={value}" for value in values)
+    np.testing.assert_array_equal(read(text).features, [*np.eye(5), [np.nan] * 5])
+    assert labels_of(text)[:3] == [[("007",)], [("NA",)], [("men's",)]]
 
 
 def test_a_missing_label_is_not_an_empty_one():
@@ -110,24 +120,24 @@ def test_an_accent_matches_however_it_is_stored():
 def test_a_header_alone_has_a_tree_and_no_rows():
     assert read(HEADER).targets.shape == (0, 5)
     assert read(HEADER).features.shape == (0, 3)
-    assert arff.hierarchy_paths(with_hierarchy("a/b/c")) == [("a",), ("a", "b"), ("a", "b", "c")]
+    assert nodes_of(with_hierarchy("a/b/c")) == [("a",), ("a", "b"), ("a", "b", "c")]
 
 
 @pytest.mark.parametrize("top", ["root", "thing"])
 def test_edges_under_one_root_are_a_tree(top):
     text = with_hierarchy(f"bike/bell,{top}/bike,{top}/car", "bell@car", "bike", top)
-    assert arff.hierarchy_paths(text) == [("bike",), ("bike", "bell"), ("car",)]
-    assert arff.read_table(text).labels == [[("bike", "bell"), ("car",)], [("bike",)], []]
+    assert nodes_of(text) == [("bike",), ("bike", "bell"), ("car",)]
+    assert labels_of(text) == [[("bike", "bell"), ("car",)], [("bike",)], []]
 
 
 def test_edges_of_one_level_are_told_by_their_labels():
-    assert arff.read_table(with_hierarchy("all/a,all/b", "b")).hierarchy == [("a",), ("b",)]
-    assert arff.read_table(with_hierarchy("all/a,all/b", "all/b")).labels == [[("all", "b")]]
+    assert nodes_of(with_hierarchy("all/a,all/b", "b")) == [("a",), ("b",)]
+    assert labels_of(with_hierarchy("all/a,all/b", "all/b")) == [[("all", "b")]]
 
 
 def test_paths_that_look_like_edges_stay_paths():
-    table = arff.read_table(with_hierarchy("1/2,2/3,1/3", "2/3", "1/2"))
-    assert table.labels == [[("2", "3")], [("1", "2")]]
+    labels = labels_of(with_hierarchy("1/2,2/3,1/3", "2/3", "1/2"))
+    assert labels == [[("2", "3")], [("1", "2")]]
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from lexjax._base import Option, OptionError, check_choice
 from lexjax._io import (
     ARFF,
     MARKUP,
+    Arff,
     Row,
     find_delimiter,
-    hierarchy_paths,
     records,
     trimmed,
     without_repeats,
@@ -63,7 +63,7 @@ def read_paths(text: str, options: Options) -> tuple[Sequence[Any], Literal["unk
     if format is None and MARKUP.match(text):
         raise ValueError("It is XML or a web page. Save the tree as text, CSV or JSON.")
     if format == "arff" or (format is None and ARFF.match(text)):
-        paths = hierarchy_paths(text)
+        paths = Arff(text.split("\n")).hierarchy
     elif format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text)):
         document = json_form.parse(text, without_repeats)
         if json_form.is_saved_tree(document):

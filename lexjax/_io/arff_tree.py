@@ -1,0 +1,96 @@
+"""The hierarchical attribute of an ARFF file, as the Clus system defines it.
+
+The header lists the tree as paths, `a,a/b,a/b/c`, or as edges, `root/a,a/b,b/c`. A row's label is
+nodes joined by "@", each a path in the first form and a bare name in the second.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from lexjax._base import check_depth, nearest
+
+Path = tuple[str, ...]
+
+
+def spellings(entries: Sequence[str], labels: Iterable[str]) -> dict[Path, Path]:
+    """The node that each way of writing one in a label stands for."""
+    paths = list(map(_names, entries))
+    for entry, path in zip(entries, paths, strict=True):
+        check_depth(len(path), "A node of the hierarchy")
+        if "" in path:
+            fix = "List the nodes like this: bike,bike/bell,car"
+            raise ValueError(f"The hierarchy has an empty name in {entry!r}. {fix}")
+    if all(len(path) == 2 for path in paths) and _are_edges(paths, labels):
+        return _edge_spellings(paths)
+    # Clus's own default is "1,1.2". A dot separates only where "/" never does and a parent shows.
+    parents = {entry.rpartition(".")[0] for entry in entries}
+    if all(len(path) == 1 for path in paths) and parents.intersection(entries):
+        return {(".".join(node),): node for entry in entries for node in _chain(entry.split("."))}
+    return {node: node for path in paths for node in _chain(path)}
+
+
+def deepest_nodes(label: str, line: int, known: dict[Path, Path]) -> list[Path]:
+    """The nodes of a label that are not above another of them, sorted."""
+    if label == "n" and (label,) not in known:  # How Clus writes a label with no nodes.
+        return []
+    nodes = set()
+    for node in label.split("@"):
+        names = next((names for names in map(_names, forms(node)) if names in known), None)
+        if names is None:
+            raise ValueError(
+                f"Line {line} has the label {node!r:.60}, which the header's hierarchy lacks; "
+                f"the nearest is {nearest(node, ['/'.join(each) for each in known])!r}. Correct "
+                "it, add it to the header, or write ? for a missing label."
+            )
+        nodes.add(known[names])
+    return sorted(nodes - {(), *(above for node in nodes for above in _chain(node[:-1]))})
+
+
+def forms(text: str) -> list[str]:
+    """`text`, and with its accents stored the other way: rows may come from another system."""
+    return [text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+
+
+def _names(spelling: str) -> Path:
+    return tuple(name.strip() for name in spelling.split("/"))
+
+
+def _chain(path: Sequence[str]) -> Iterable[Path]:
+    return accumulate((name,) for name in path)
+
+
+def _are_edges(pairs: list[Path], labels: Iterable[str]) -> bool:
+    """Whether "1/2,2/3" are edges, and not paths without their ancestors. The labels tell."""
+    parents, children = map(set, zip(*pairs, strict=True))
+    if any(parent.lower() == "root" for parent in parents):
+        return True
+    names = {name.strip() for label in labels for name in label.split("@")}
+    are_paths = any("/" in name for name in names) or any(a == b for a, b in pairs)
+    return not (are_paths or children.isdisjoint(parents | names))
+
+
+def _edge_spellings(edges: list[Path]) -> dict[Path, Path]:
+    parent_of: dict[str, str] = {}
+    for parent, child in edges:
+        if parent_of.setdefault(child, parent) != parent:
+            raise ValueError(
+                f"The hierarchy is not a tree: {child!r} has two parents, {parent_of[child]!r} "
+                f"and {parent!r}. Keep one of them, or give each parent a copy of the node."
+            )
+    tops = set(parent_of.values()) - set(parent_of)
+    spellings: dict[Path, Path] = {}
+    for name in [*parent_of, *tops]:
+        line = [name]
+        while line[0] in parent_of:
+            if parent_of[line[0]] in line:
+                raise ValueError(
+                    f"The hierarchy is not a tree: {parent_of[line[0]]!r} is its own ancestor. "
+                    "Remove an edge of that cycle."
+                )
+            line.insert(0, parent_of[line[0]])
+            check_depth(len(line) - 1, f"The node {name!r}")
+        # A single top is the tree's root, not a level.
+        path = tuple(line[1:] if len(tops) == 1 else line)
+        spellings.update({tuple(line[start:]): path for start in range(len(line))})
+    return spellings
