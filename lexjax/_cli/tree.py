@@ -1,6 +1,5 @@
 """`lexjax tree`: the tree in a taxonomy file, a model, a table or a folder."""
 
-import csv
 import io
 import sys
 from argparse import Namespace
@@ -34,8 +33,8 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
             start = stream.read(10)
         if start[6:] == b'\0\0{"':  # The length of a safetensors header, and its JSON.
             return lexjax.LexClassifier.load(file).taxonomy_
-        if start.startswith((b"PK\x03\x04", b"PAR1\x15")):
-            source, delimiter = _as_csv(file, options.sheet), ","
+        if _io.binary_format(start):  # A sheet is read as the same table in CSV would be.
+            source, delimiter = _io.as_csv(file, options.sheet), ","
     columns = options.columns and [
         int(name) if name.isdecimal() else name for name in options.columns
     ]
@@ -48,18 +47,6 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
         columns=columns,
         encoding=options.encoding,
     )
-
-
-def _as_csv(file: str, sheet: str | None) -> io.StringIO:
-    """A taxonomy in a workbook or a Parquet file is read as the same table in CSV would be."""
-    text = io.StringIO()
-    with _io.open_table(file, _io.Hints(sheet=sheet)) as table:
-        found = table.whole().cells
-        columns = (_io.cells.text(found, name).to_pylist() for name in table.names)
-        csv.writer(text, lineterminator="\n").writerows([table.header, *zip(*columns, strict=True)])
-    text.seek(0)
-    text.name = file
-    return text
 
 
 def _of_labels(options: Namespace) -> Taxonomy:

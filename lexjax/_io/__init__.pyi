@@ -13,6 +13,7 @@ from .numbers import NO_NUMBER as NO_NUMBER
 from .opening import as_csv as as_csv
 from .opening import open_table as open_table
 from .rows import Row as Row
+from .rows import filled as filled
 from .rows import records as records
 from .rows import trimmed as trimmed
 from .table import Chunk as Chunk

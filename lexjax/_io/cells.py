@@ -71,10 +71,8 @@ def is_nested(cells: pa.Table, name: str) -> bool:
 def text(cells: pa.Table, name: str) -> pa.Array:
     """A column as strings, with "" where a cell is missing."""
     column = cells[name]
-    is_plain = not (
-        pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)
-    )
-    if cells.schema.field(name).metadata == MIXED or not is_plain:
+    is_compound = pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)
+    if is_compound or cells.schema.field(name).metadata == MIXED:
         return pa.array(map(spell, values(cells, name)), pa.large_string())
     if is_text(column.type) or pa.types.is_integer(column.type) or column.type == pa.null():
         return column.cast(pa.large_string()).fill_null("").combine_chunks()

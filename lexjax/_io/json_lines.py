@@ -7,9 +7,9 @@ from typing import Any
 
 from lexjax._base import check_limit
 from lexjax._io import limits
-from lexjax._io.layout import unique, without_repeats
+from lexjax._io.layout import without_repeats
 from lexjax._io.rows import lines
-from lexjax._io.table import Chunk, Table
+from lexjax._io.table import Table
 from lexjax._io.typed import Record, tabulate
 
 _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
@@ -17,11 +17,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
 
 def read(name: str, blocks: Iterable[str], stack: ExitStack, *, array: bool) -> Table:
     """A column for every key of any row."""
-    names, rows, chunks = tabulate(_objects(_items(blocks) if array else _lines(blocks)), (), stack)
-    if not names:
-        raise ValueError("It is empty.")
-    named = (Chunk(cells.rename_columns(unique(names)), at) for cells, at in chunks)
-    return Table(name, names, named if "" in names else chunks, rows)
+    return tabulate(name, [], _objects(_items(blocks) if array else _lines(blocks)), stack)
 
 
 def _lines(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:
@@ -42,9 +38,7 @@ def _items(blocks: Iterable[str]) -> Iterator[tuple[int, Any]]:
 def _objects(items: Iterable[tuple[int, Any]]) -> Iterator[Record]:
     for number, item in items:
         if not isinstance(item, dict):
-            raise ValueError(
-                f'Row {number} is {item!r:.40}, not an object such as {{"text": "hi"}}.'
-            )
+            raise ValueError(f'Row {number} is {item!r:.40}, not an object like {{"a": "b"}}.')
         yield number, item
 
 

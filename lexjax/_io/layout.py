@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from lexjax._base import Option, OptionError
-from lexjax._io.rows import EXCEL_HINT, Row, opens_quote, records, trimmed
+from lexjax._io.rows import EXCEL_HINT, Row, filled, opens_quote, records, trimmed
 
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS, _TITLE_ROWS = 1000, 20
@@ -27,8 +27,7 @@ def find_delimiter(text: str, wanted: Sequence[str] | None = None, width: int = 
         return None
     merits, prose = {}, not _SEPARATING_COMMA.search(text)
     for mark in (None, *_DELIMITERS):
-        filled = (row for row in records([text], mark, strict=False) if any(row.cells))
-        rows = list(islice(filled, _SAMPLE_ROWS))
+        rows = list(islice(filled(records([text], mark, strict=False)), _SAMPLE_ROWS))
         widths = {line: len(cells) for line, cells in rows}
         split = sum(len(cells) > 1 and not any(map(opens_quote, cells)) for _, cells in rows)
         known, header = [*widths.values()].count(width), None
@@ -42,8 +41,9 @@ def find_delimiter(text: str, wanted: Sequence[str] | None = None, width: int = 
     if rivals:
         doubt = f"Either {best!r} or {rivals[0]!r} could separate the cells."
         raise OptionError(doubt, " Pass ", Option("delimiter"), ".")
-    is_a_list = wanted is None and best == "," and prose and 2 * merits[","][1] <= len(rows)
-    return None if is_a_list else best
+    # In a list of names with no header, a few may be such as "milk, whole".
+    is_list = wanted is None and best == "," and prose and 2 * merits[best][1] <= len(rows)
+    return None if is_list else best
 
 
 def find_header(rows: Sequence[Row], is_header: Callable[[int], bool] | None = None) -> int | None:
@@ -65,10 +65,7 @@ def find_header(rows: Sequence[Row], is_header: Callable[[int], bool] | None = N
 
 def locate_header(first: Sequence[Row], wanted: Sequence[str]) -> tuple[int, Row | None]:
     """How many of the wanted names the header has, and its row. None if all rows are blank."""
-    rows = [
-        Row(line, trimmed(cells))
-        for line, cells in [r for r in first if any(r.cells)][:_TITLE_ROWS]
-    ]
+    rows = [Row(line, trimmed(cells)) for line, cells in islice(filled(first), _TITLE_ROWS)]
     if not rows:
         return 0, None
     names = set(map(folded, wanted))

@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
@@ -13,10 +14,8 @@ from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Table, rows_per_chunk
 
 def read(name: str, stream: IO[bytes]) -> Table:
     """The columns keep their types."""
-    try:
+    with _explained():
         file = pq.ParquetFile(stream, buffer_size=1 << 16, page_checksum_verification=True)
-    except (pa.ArrowException, OSError) as error:
-        raise _damaged(error) from None
     typed = file.schema_arrow.names
     # That is how pandas stores an index with no name.
     header = ["" if column.startswith("__index_level_") else column.strip() for column in typed]
@@ -30,12 +29,10 @@ def _chunks(file: pq.ParquetFile, schema: pa.Schema) -> Iterator[Chunk]:
     most = max(min(rows_per_chunk(len(schema)), CHUNK_CHARACTERS * rows // size), 1)
     yield Chunk(schema.empty_table(), np.empty(0, np.int64))
     start = 1
-    try:
+    with _explained():
         for batch in file.iter_batches(most):
             cells = pa.table(batch.columns, schema.names).cast(schema)
             yield Chunk(cells, np.arange(start, start := start + len(batch)))
-    except (pa.ArrowException, OSError) as error:
-        raise _damaged(error) from None
 
 
 def _plain(field: pa.Field, name: str) -> pa.Field:
@@ -44,7 +41,10 @@ def _plain(field: pa.Field, name: str) -> pa.Field:
     return field.with_name(name).with_type(kind)
 
 
-def _damaged(error: Exception) -> ValueError:
-    return ValueError(
-        f"It is a Parquet file that is cut short or damaged ({error}). Copy it again."
-    )
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        problem = f"It is a Parquet file that is cut short or damaged ({error})."
+        raise ValueError(f"{problem} Copy it again.") from None

@@ -32,6 +32,11 @@ def lines(blocks: Iterable[str]) -> Iterator[str]:
         yield rest
 
 
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows that are not blank."""
+    return (row for row in rows if any(row.cells))
+
+
 def trimmed(cells: list[Any]) -> list[Any]:
     """The cells without the empty ones at their end."""
     end = len(cells)

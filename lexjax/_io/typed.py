@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from lexjax._io import limits
 from lexjax._io.cells import MIXED, is_text, strings, to_json
-from lexjax._io.table import CHUNK_CHARACTERS, Chunk, rows_per_chunk
+from lexjax._io.layout import unique
+from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Table, rows_per_chunk
 
 _BATCH = 64
 _TYPES = {
@@ -31,26 +32,26 @@ _TYPES = {
 Record = tuple[int, dict[str, Any]]
 
 
-def tabulate(
-    records: Iterable[Record], names: Iterable[str], stack: ExitStack
-) -> tuple[list[str], int, Iterator[Chunk]]:
-    """The names, the number of rows and the chunks of numbered records.
+def tabulate(name: str, header: list[str], records: Iterable[Record], stack: ExitStack) -> Table:
+    """The table of numbered records. Their keys are `unique(header)`, or any if there is no header.
 
     The last record may still bring a new key or type, so all wait in a temporary file until then.
     """
     waiting = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    types: dict[str, set[type]] = {name: set() for name in names}
+    types: dict[str, set[type]] = {key: set() for key in unique(header)}
     records, rows = iter(records), 0
     while batch := list(islice(records, _BATCH)):
         for _, record in batch:
-            for name, value in record.items():
+            for key, value in record.items():
                 # Beyond 2**53 a float would round it, and a long id must stay as it is.
                 large = type(value) is int and abs(value) > 2**53
-                types.setdefault(name, set()).add(object if large else type(value))
+                types.setdefault(key, set()).add(object if large else type(value))
         limits.check_columns(len(types))
         pickle.dump(batch, waiting)
         rows += len(batch)
-    schema = pa.schema(_field(name, found - {type(None)}) for name, found in types.items())
+    if not (header := header or list(types)):
+        raise ValueError("It is empty.")
+    schema = pa.schema(map(_field, unique(header), types.values()))
 
     def chunks() -> Iterator[Chunk]:
         end, most = waiting.tell(), rows_per_chunk(len(schema))
@@ -60,17 +61,17 @@ def tabulate(
             stop = min(waiting.tell() + CHUNK_CHARACTERS, end)
             while len(batch) < most and waiting.tell() < stop:
                 batch += pickle.load(waiting)
-            columns = [_column([row.get(key.name) for _, row in batch], key) for key in schema]
+            cells = ([row.get(key) for _, row in batch] for key in types)
             numbers = np.array([number for number, _ in batch], np.int64)
-            yield Chunk(pa.table(columns, schema=schema), numbers)
+            yield Chunk(pa.table(list(map(_column, cells, schema)), schema=schema), numbers)
             if waiting.tell() == end:
                 return
 
-    return list(types), rows, chunks()
+    return Table(name, header, chunks(), rows)
 
 
 def _field(name: str, types: set[type]) -> pa.Field:
-    kind = _TYPES.get(frozenset(types))
+    kind = _TYPES.get(frozenset(types - {type(None)}))
     return pa.field(name, kind) if kind else pa.field(name, pa.large_string(), metadata=MIXED)
 
 

@@ -42,10 +42,9 @@ def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
             (line, {key: cell for key, cell in zip(names, cells, strict=True) if cell != ""})
             for line, cells in below
         )
-        _, rows, chunks = tabulate(records, names, stack)
+        return tabulate(name, header, records, stack)
     except _DAMAGE as error:
         raise ValueError(f"It is a damaged workbook ({error}). Save it again.") from None
-    return Table(name, header, chunks, rows)
 
 
 def _check_archive(archive: zipfile.ZipFile) -> None:

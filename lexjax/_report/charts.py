@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from lexjax._answers import contradictions
+from lexjax._estimator import Answers
 from lexjax._report.scores import Scores
 from lexjax._taxonomy import UNKNOWN
 
@@ -43,7 +44,7 @@ def calibration(scores: Scores) -> Markup:
     return _svg(axes, hints)
 
 
-def coverage_lines(answers: Any, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
+def coverage_lines(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
     """Per level, the shares answered and wrong: some of the points of `coverage_curve`."""
     confidence = np.nan_to_num(answers.confidence, nan=-1)
     first_wrong = np.max(confidence, axis=1, where=contradictions(y, answers.path), initial=-1)
@@ -56,7 +57,7 @@ def coverage_lines(answers: Any, y: NDArray[np.int32]) -> list[NDArray[np.float6
     return [np.column_stack([reaching(level), reaching(first_wrong)]) for level in confidence.T]
 
 
-def calibration_bins(answers: Any, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
+def calibration_bins(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.float64]]:
     """Per level and bin of confidence: the mean confidence, the share right, and the rows."""
     levels = []
     for said, confidence, truth in zip(answers.path.T, answers.confidence.T, y.T, strict=True):

@@ -33,7 +33,7 @@ def mistakes(scores: Scores) -> list[dict[str, Any]]:
 
 
 def _examples(scores: Scores, rows: Any) -> Iterator[dict[str, Any]]:
-    kinds = {name: scores.kinds.get(name) for name in scores.x}
+    kinds = {name: scores.fitted.encoder.kinds.get(name) for name in scores.x}
     pictured = [name for name in kinds if kinds[name] == "image"]
     shown = [name for name in kinds if kinds[name] not in ("image", "ignore")]
     shown.sort(key=lambda name: kinds[name] != "text")  # Texts say the most about a row.

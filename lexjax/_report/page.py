@@ -1,6 +1,7 @@
 """Fills the page's template."""
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from lexjax._report.scores import Scores, percent
 from lexjax._taxonomy import OFF_TREE, show_path
 
 _MOST_NODES = 20_000
+_MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)
 
 Node = dict[str, Any]  # An entry of the `per_node` of `lexjax.evaluate`.
 
@@ -38,6 +40,7 @@ def write_report(scores: Scores, file: str, model_file: str) -> None:
         unseen=(scores.y == OFF_TREE).any(axis=1).sum(),
         coverage=charts.coverage(scores),
         calibration=charts.calibration(scores),
+        promises=_promises(scores),
         mistakes=mistakes(scores),
         branches=_branches(nodes),
         most_nodes=_MOST_NODES,
@@ -45,6 +48,16 @@ def write_report(scores: Scores, file: str, model_file: str) -> None:
     )
     with atomic_path(file) as partial:
         partial.write_text(page, "utf-8", "replace")
+
+
+def _promises(scores: Scores) -> dict[float, dict[str, Any]]:
+    """The figures under each of some usual values of `max_error`."""
+    found = {}
+    for limit in sorted({*_MAX_ERRORS, scores.max_error or _MAX_ERRORS[0]}):
+        with suppress(ValueError):  # Too few rows were held out to promise that little.
+            threshold = scores.fitted.calibration.threshold(limit)
+            found[limit] = scores.figures_of(scores.answers.guess(threshold))
+    return found
 
 
 def _branches(nodes: list[Node]) -> list[Node]:

@@ -1,9 +1,5 @@
 """A model's figures on labelled rows, beside those of two simple baselines."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,13 +12,6 @@ from lexjax._answers import evaluate
 from lexjax._base import count
 from lexjax._estimator import Answers, Fitted, Labels
 from lexjax._taxonomy import UNKNOWN, Taxonomy
-
-_MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)
-_CALIBRATED_ON = {
-    "held-out": "held-out training rows",
-    "validation": "validation rows",
-    "calibrate": "rows given to lexjax calibrate",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,19 +43,17 @@ class Scores:
     @cached_property
     def accuracies(self) -> dict[str, list[float | None]]:
         """Per level, for the model and each baseline. None of them stops early here."""
-        tax = self.tax
-        leaves = tax.encode(tax.leaves)
+        leaves = self.tax.encode(self.tax.leaves)
         guesses = {"lexjax": self.answers.guess()}
         if self.answers.flat is not None:
             guesses["flat linear"] = leaves[self.answers.flat]
         guesses["majority class"] = leaves[np.full(len(self.y), self.fitted.majority)]
-        unreadable = self.answers.unreadable[:, None]
-        return {
-            name: evaluate(self.y, np.where(unreadable, UNKNOWN, guess), tax, per_node=False)[
-                "accuracy"
-            ]
-            for name, guess in guesses.items()
-        }
+        return {name: self.figures_of(guess)["accuracy"] for name, guess in guesses.items()}
+
+    def figures_of(self, guess: NDArray[np.int32]) -> dict[str, Any]:
+        """The main figures of other answers, but for the rows whose picture cannot be read."""
+        guess = np.where(self.answers.unreadable[:, None], UNKNOWN, guess)
+        return evaluate(self.y, guess, self.tax, per_node=False, confusions=0)
 
     @property
     def levels(self) -> list[str]:
@@ -79,39 +66,16 @@ class Scores:
         return self.fitted.tax
 
     @property
-    def kinds(self) -> Mapping[Any, str]:
-        """The kind of each column of `x`, unless the model was fitted on an array."""
-        return self.fitted.encoder.kinds
-
-    @property
     def baseline_note(self) -> str:
         """A sentence on what the flat baseline is, or why there is none."""
         if (flat := self.fitted.baseline) is None:
             if self.fitted.origin:
-                return (
-                    "There is no flat linear baseline, since training had rows for only one leaf."
-                )
+                return "There is no flat linear baseline, since training had rows of one leaf only."
             return "A model saved from Python has no flat linear baseline, unless baseline=True."
         seen = count(flat.of, "training row")
         seen = f"a sample of {flat.rows:,} of the {seen}" if flat.rows < flat.of else seen
         doubt = " With more time, a linear model may do better." * flat.is_cut_short
         return f"The flat linear baseline is {flat.kind} on the same features of {seen}.{doubt}"
-
-    @property
-    def calibrated_on(self) -> str:
-        """The rows that the thresholds rest on."""
-        calibration = self.fitted.calibration
-        return f"{calibration.rows:,} {_CALIBRATED_ON[calibration.source]}"
-
-    @cached_property
-    def promises(self) -> dict[float, dict[str, Any]]:
-        """The figures under each of some usual values of `max_error`."""
-        found = {}
-        for limit in sorted({*_MAX_ERRORS, self.max_error or _MAX_ERRORS[0]}):
-            with suppress(ValueError):  # Too few rows were held out to promise that little.
-                guess = self.answers.guess(self.fitted.calibration.threshold(limit))
-                found[limit] = evaluate(self.y, guess, self.tax, per_node=False, confusions=0)
-        return found
 
     def __str__(self) -> str:
         figures, (ours, *others) = self.figures, self.accuracies.items()
@@ -129,9 +93,8 @@ class Scores:
             f"Hierarchical F1: {percent(figures['h_f1'])}."
         )
         if partial := int((self.y == UNKNOWN).any(axis=1).sum()):
-            lines.append(
-                f"{partial:,} labels are partial. A deeper answer is not wrong, but lowers F1."
-            )
+            note = "A deeper answer is not wrong, but lowers F1."
+            lines.append(f"{partial:,} labels are partial. {note}")
         if self.fitted.baseline and self.fitted.baseline.is_cut_short:
             lines.append(self.baseline_note)
         return "\n".join(lines)

@@ -3,6 +3,7 @@
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.calibration import calibration_curve
 
@@ -55,6 +56,36 @@ def test_the_page_stands_alone_and_a_users_text_stays_text(model, new, tmp_path)
     assert not {"src", "href"} & page.attributes
     assert any(text.startswith(f"text: {ATTACK}") for text in page.texts)
     assert f"row 2, bike > {ATTACK}" in page.texts
+
+
+def test_the_charts_are_inline_and_each_bin_says_what_it_holds(fitted):
+    page = Page((fitted[0] / "report.html").read_text("utf-8"))
+    assert page.tags.count("svg") == 2
+    assert {"rows with a wrong answer", "answers that are right", "100%"} <= set(page.texts)
+    bins = [int(text.split()[0]) for text in page.texts if text.endswith("% right")]
+    assert sum(bins) == 2 * 40  # Two levels.
+
+
+def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(tmp_path, monkeypatch):
+    rows = pd.DataFrame([(a + b / 9, f"{ATTACK}{a}", f"b{b}") for a in range(9) for b in range(7)])
+    rows.columns = ["x", "a", "b"]
+    model = library.LexClassifier(epochs=1, random_state=0).fit(rows[["x"]], rows[["a", "b"]])
+    model.save(tmp_path / "model")
+    file = save(pd.concat([rows, *[rows[-7:]] * 9]), tmp_path / "rows.csv")
+
+    def report():
+        flags = "--labels", "a,b", "--report", tmp_path / "r.html"
+        assert lexjax("evaluate", tmp_path / "model", file, *flags).status == 0
+        return Page((tmp_path / "r.html").read_text("utf-8"))
+
+    page, other_bold = report(), 4 + 1  # The headlines, and the tree's heading.
+    assert (page.tags.count("details"), page.tags.count("b")) == (9, other_bold + 72)
+    assert "open" not in page.attributes
+    assert "script" not in page.tags
+    assert "Leaves with the most missed rows" in page.texts
+    monkeypatch.setattr("lexjax._report.page._MOST_NODES", 16)
+    page = report()
+    assert (page.tags.count("details"), page.tags.count("b")) == (1, other_bold + 16)
 
 
 def test_the_curve_lies_on_the_librarys(random_answers):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lexjax._base import nearest
-from lexjax._io import Row
+from lexjax._io import Row, filled, records, trimmed
 
 
 class Grid(NamedTuple):
@@ -37,6 +37,12 @@ class Grid(NamedTuple):
         if self.header.count(column) > 1:
             raise ValueError(f"Several columns are called {column!r}. Give its position.")
         return self.header.index(column)
+
+
+def read_rows(text: str, delimiter: str | None) -> list[Row]:
+    """The rows that are neither blank nor a comment, without the empty cells at their ends."""
+    rows = filled(records([text], delimiter))
+    return [Row(line, trimmed(cells)) for line, cells in rows if not cells[0].startswith("# ")]
 
 
 def make_grid(rows: Sequence[Row], header_index: int | None) -> Grid:

@@ -6,20 +6,11 @@ from dataclasses import astuple, dataclass
 from typing import Any, Literal, get_args
 
 from lexjax._base import Option, OptionError, check_choice
-from lexjax._io import (
-    ARFF,
-    MARKUP,
-    Arff,
-    Row,
-    find_delimiter,
-    records,
-    trimmed,
-    without_repeats,
-)
+from lexjax._io import ARFF, MARKUP, Arff, find_delimiter, without_repeats
 from lexjax._taxonomy import json_form
 from lexjax._taxonomy.forms import lines, nested
 from lexjax._taxonomy.forms.doubts import AS_PATHS, doubt
-from lexjax._taxonomy.forms.grid import make_grid
+from lexjax._taxonomy.forms.grid import make_grid, read_rows
 from lexjax._taxonomy.forms.headings import is_heading, locate_header, warn_of_titles
 from lexjax._taxonomy.forms.tables import table_paths
 from lexjax._taxonomy.paths import Path, check_sep
@@ -94,11 +85,7 @@ def _text_paths(text: str, options: Options) -> Sequence[Path]:
         not _has_header(cells_text) if format else _is_lines(text, cells_text, sep)
     ):
         return lines.line_paths(text, sep, header)
-    found = records([cells_text], delimiter or find_delimiter(cells_text))
-    rows = [
-        Row(line, trimmed(cells)) for line, cells in found if any(cells) and cells[0][:2] != "# "
-    ]
-    if not rows:
+    if not (rows := read_rows(cells_text, delimiter or find_delimiter(cells_text))):
         return []
     named = [column for column in (() if columns is None else columns) if isinstance(column, str)]
     table = make_grid(rows, locate_header(rows, header, named))
