@@ -1,6 +1,8 @@
 """Compiled programs kept on disk, so that a command's second run starts sooner."""
 
+import contextlib
 import os
+from pathlib import Path
 
 import jax
 
@@ -25,6 +27,28 @@ def enable_compilation_cache() -> None:
         return
     if not os.access(folder, os.W_OK | os.X_OK):
         return
+    with contextlib.suppress(OSError):  # The disk may still be full.
+        _drop_broken_entries(folder)
     jax.config.update("jax_compilation_cache_dir", str(folder))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _MIN_COMPILE_SECONDS)
+
+
+def _drop_broken_entries(folder: Path) -> None:
+    """JAX never replaces an entry that a full disk or a kill cut short, but warns of it for ever.
+
+    Only those that have changed since the last check are read.
+    """
+    from jax._src.compilation_cache import decompress_executable  # Its codec varies by install.
+
+    mark = folder / "checked"
+    since = mark.stat().st_mtime_ns if mark.exists() else 0
+    for entry in folder.glob("*-cache"):
+        if entry.stat().st_mtime_ns >= since:
+            try:
+                is_whole = bool(decompress_executable(entry.read_bytes()))
+            except Exception:
+                is_whole = False
+            if not is_whole:
+                entry.unlink()
+    mark.touch()

@@ -14,11 +14,16 @@ import pytest
 from flax import nnx
 
 import lexjax
-from lexjax.training import Model, _feed
-from lexjax.training._cache import enable_compilation_cache
+from lexjax.training import (
+    Model,
+    _feed,
+    enable_compilation_cache,
+    initial_state,
+    make_step,
+    take,
+    training_rows,
+)
 from lexjax.training._placement import Placement
-from lexjax.training._rows import take, training_rows
-from lexjax.training._step import initial_state, make_step
 from tests.training.networks import TAX, X, Y, linear_model, nnx_model, train
 from tests.training.workers import jitter
 
@@ -112,11 +117,6 @@ def test_an_exported_model_answers_for_any_number_of_rows():
         chex.assert_trees_all_close(loaded.call(X[:rows]), take(expected, slice(rows)), atol=1e-5)
 
 
-def test_the_trainer_loads_neither_flax_nor_orbax():
-    code = "import sys, lexjax.training; sys.exit('flax' in sys.modules or 'orbax' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
 @pytest.fixture
 def configured(monkeypatch):
     """What `enable_compilation_cache` sets, without setting it."""
@@ -141,3 +141,24 @@ def test_the_cache_goes_where_the_user_says(configured, monkeypatch, tmp_path, v
         monkeypatch.setenv(variable, str(place))
         enable_compilation_cache()
         assert configured["jax_compilation_cache_dir"] == str(tmp_path / folder)
+
+
+def test_a_cut_cache_entry_is_made_again_and_neither_flax_nor_orbax_is_loaded(tmp_path):
+    program = """
+import jax, pathlib, sys
+from lexjax.training import enable_compilation_cache
+assert not {"flax", "orbax"} & set(sys.modules), "the trainer should not wait for these"
+for kept in (0.5, 0, 1):
+    jax.config.update("jax_compilation_cache_dir", None)
+    enable_compilation_cache()
+    jax.clear_caches()
+    jax.lax.sin(1.0)
+    (entry,) = pathlib.Path(sys.argv[1]).glob("compiled/*sin*")
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[: int(kept * len(whole))])
+"""
+    env = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    env |= {"LEXJAX_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    subprocess.run(
+        [sys.executable, "-W", "error::UserWarning", "-c", program, tmp_path], env=env, check=True
+    )
