@@ -3,6 +3,7 @@
 import os
 import re
 
+from lexjax._base import Option, OptionError
 from lexjax.pretrained import _bert, _vit
 from lexjax.pretrained._resnet import ResNet
 from lexjax.pretrained._source import Source, locate
@@ -33,7 +34,7 @@ def load_backbone(
     source = locate(name_or_folder)
     backbone = build(source, image_size)
     if image_size is not None and backbone.kind == "text":
-        raise ValueError(f"{source.name} encodes texts, so leave `image_size` out.")
+        raise OptionError(f"{source.name} encodes texts, so leave ", Option("image_size"), " out.")
     return backbone
 
 

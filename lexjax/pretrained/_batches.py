@@ -1,6 +1,7 @@
 """Items as batches of a few fixed shapes, so that little is compiled.
 
-An item's own length alone decides its batch's shape. So its vector is the same in any company.
+On a given device an item's own length decides its batch's shape, so its vector does not depend on
+the other items.
 """
 
 from collections import defaultdict
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+import jax
 import numpy as np
 
 from lexjax.pretrained._bert import padded
@@ -17,8 +19,9 @@ from lexjax.pretrained._tokens import Reading
 
 Batch = tuple[list[bytes], np.ndarray]  # Keys, and at least as many rows.
 
-_PIXELS_PER_BATCH = 4 * 224**2
-_TOKENS_PER_BATCH = 1024
+# Batches of this size stay in a CPU's caches. An accelerator takes one for each GiB of its memory.
+_PIXELS_PER_BATCH, _TOKENS_PER_BATCH = 4 * 224**2, 1024
+_MOST_AT_ONCE = 32
 _TEXTS_AT_ONCE = 16_384
 _SHORTEST = 16
 
@@ -35,7 +38,8 @@ def image_batches(
             except UnreadableImageError as error:
                 on_problem(key, error.reason)
 
-    return _stacked(rows(), min(_PIXELS_PER_BATCH // framing.size**2, 32) or 1)
+    pixels = max(framing.size**2, _PIXELS_PER_BATCH // 32)  # At most 32 small images on a CPU.
+    return _stacked(rows(), _scale() * _PIXELS_PER_BATCH // pixels or 1)
 
 
 def text_batches(reading: Reading, texts: Mapping[bytes, str]) -> Iterator[Batch]:
@@ -46,7 +50,13 @@ def text_batches(reading: Reading, texts: Mapping[bytes, str]) -> Iterator[Batch
             length = min(max(2 ** (len(tokens) - 1).bit_length(), _SHORTEST), reading.length)
             by_length[length].append((key, padded(tokens, length)))
         for length, rows in by_length.items():
-            yield from _stacked(rows, _TOKENS_PER_BATCH // length or 1)
+            yield from _stacked(rows, _scale() * _TOKENS_PER_BATCH // length or 1)
+
+
+def _scale() -> int:
+    """How many of a CPU's batches make one here. All memory counts, so that it does not vary."""
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)  # A CPU has none.
+    return min(2 ** max(memory.bit_length() - 31, 0), _MOST_AT_ONCE)
 
 
 def _stacked(rows: Iterable[tuple[bytes, np.ndarray]], size: int) -> Iterator[Batch]:

@@ -7,7 +7,6 @@ changed bit, so each row has a checksum. A cache that fails costs time, never th
 import contextlib
 import json
 import sqlite3
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lexjax._base import cache_home
+from lexjax._base import cache_home, warn
 
 _VERSION = 1  # Raise it when the same encoder would give other numbers.
 _WAIT_SECONDS = 30
@@ -70,10 +69,9 @@ class Cache:
                 self._run(store)
         except (OSError, RuntimeError, sqlite3.Error) as error:
             self._writable = False
-            warnings.warn(
+            warn(
                 f"Embeddings cannot be cached ({error}), so the next run will compute them again. "
-                "Set LEXJAX_CACHE_DIR to a folder that can be written.",
-                stacklevel=2,
+                "Set LEXJAX_CACHE_DIR to a folder that can be written."
             )
 
     def _run(self, action: Callable[[sqlite3.Connection], None]) -> None:

@@ -1,9 +1,9 @@
 """Nested folders as a labelled data set: photos/animal/pet/cat/1.jpg is animal > pet > cat."""
 
 import os
-import warnings
 from pathlib import Path
 
+from lexjax._base import warn
 from lexjax._io import scan_folder
 
 _NAMED_IN_A_WARNING = 5
@@ -19,5 +19,5 @@ def read_folder(root: str | os.PathLike[str]) -> tuple[list[Path], list[tuple[st
     if skipped:
         named = [f"{path} ({reason})" for path, reason in skipped.items()][:_NAMED_IN_A_WARNING]
         more = ", ..." if len(skipped) > len(named) else ""
-        warnings.warn(f"Passed over {len(skipped):,}: {', '.join(named)}{more}", stacklevel=2)
+        warn(f"Passed over {len(skipped):,}: {', '.join(named)}{more}")
     return files, labels

@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, UInt8
 
-from lexjax._base import check_count
+from lexjax._base import Option, OptionError, check_count
 from lexjax.pretrained._images import read_image
 from lexjax.pretrained._source import Source
 
@@ -96,7 +96,7 @@ def read_framing(source: Source, image_size: int | None) -> Framing:
         return framing
     check_count("image_size", image_size, least=_SIZES[0], meaning="a number of pixels")
     if image_size not in _SIZES:
-        raise ValueError(f"`image_size` must be at most {_SIZES[-1]}; got {image_size}.")
+        raise OptionError(Option("image_size"), f" must be at most {_SIZES[-1]}; got {image_size}.")
     return dataclasses.replace(framing, size=int(image_size))
 
 

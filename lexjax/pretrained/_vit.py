@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from lexjax._base import Option, OptionError
 from lexjax.pretrained._pixels import ImageBackbone, read_framing
 from lexjax.pretrained._source import Source
 from lexjax.pretrained._transformer import Layout, Shape, blocks
@@ -36,7 +37,9 @@ class VisionTransformer(ImageBackbone):
         self.framing = read_framing(source, image_size)
         self.patch = config["patch_size"]
         if self.framing.size < self.patch:
-            raise ValueError(f"`image_size` must be at least {self.patch} for {source.name}.")
+            raise OptionError(
+                Option("image_size"), f" must be at least {self.patch} for {source.name}."
+            )
         weights = Weights(source, f"{config['model_type']}.")
         positions = weights["embeddings.position_embeddings"][0]
         self.width = positions.shape[-1]
@@ -47,11 +50,11 @@ class VisionTransformer(ImageBackbone):
         self.norm = weights.layer_norm("layernorm", self.shape.epsilon)
 
     def __call__(self, pixels: UInt8[Array, "rows size size 3"]) -> Float[Array, "rows width"]:
-        rows, patch, grid = len(pixels), self.patch, self.framing.size // self.patch
+        rows, patch, grid = pixels.shape[0], self.patch, self.framing.size // self.patch
         x = self._normalised(pixels)[:, : grid * patch, : grid * patch]
         x = x.reshape(rows, grid, patch, grid, patch, 3).swapaxes(2, 3).reshape(rows, grid**2, -1)
         x = self.patches(x) + self.positions[...]
-        x = jnp.concatenate([jnp.repeat(self.class_token[...], rows, axis=0), x], axis=1)
+        x = jnp.concatenate([jnp.broadcast_to(self.class_token[...], x[:, :1].shape), x], axis=1)
         for block in self.blocks:
             x = block(x)
         return self.norm(x[:, 0])

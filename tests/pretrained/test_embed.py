@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -65,6 +66,19 @@ def test_an_unreadable_image_gets_no_vector_and_moves_no_other(tmp_path):
         assert (problems[0], problems[2]) == ("it is not an image", "there is no such file")
         assert np.isnan(vectors[list(problems)]).all()
         np.testing.assert_allclose(vectors[[1, 3]], embed([first, second], tiny.IMAGE), atol=1e-6)
+
+
+@pytest.mark.parametrize(("gib", "rows"), [(None, 4), (0.5, 4), (6, 16), (12, 32), (105, 128)])
+def test_a_batch_grows_with_the_devices_memory(gib, rows, monkeypatch):
+    device = SimpleNamespace(memory_stats=lambda: gib and {"bytes_limit": int(gib * 2**30)})
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    monkeypatch.setattr(
+        _embed, "_forward", lambda *a: shapes.append(a[-1].shape) or np.ones((1, 32))
+    )
+    shapes = []
+    embed(images()[:1], tiny.IMAGE, image_size=224)
+    embed(["a"])
+    assert shapes == [(rows, 224, 224, 3), (16 * rows, 16)]
 
 
 def test_only_what_is_new_is_computed(batches, capsys):

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 import pytest
 from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import LocalEntryNotFoundError
 
-from lexjax.pretrained import load_backbone
-from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER, open_encoder
+from lexjax.pretrained import DEFAULT_IMAGE_ENCODER, load_backbone, open_encoder
+from lexjax.training import Model
 from tests.pretrained import tiny
 from tests.pretrained.samples import REAL, TEXTS, images
 
@@ -43,12 +44,14 @@ def test_a_size_that_is_not_the_publishers_nor_a_multiple_of_the_patch(offline):
     assert distance(embedded(encoder), recorded("tiny", "vit-43")) < 1e-5
 
 
-@pytest.mark.parametrize(("folder", "items"), [(tiny.IMAGE, images()), (tiny.TEXT, TEXTS)])
-def test_the_public_backbone(folder, items):
-    backbone = load_backbone(folder)
-    features = np.asarray(jax.jit(lambda module, x: module(x))(backbone, backbone.prepare(items)))
+@pytest.mark.parametrize("name", ["dinov2", "vit", "resnet", "mpnet"])
+def test_the_public_backbone_exports_for_any_number_of_rows(name):
+    backbone = load_backbone(tiny.RECORDED / name)
+    x = backbone.prepare(items := TEXTS if backbone.kind == "text" else images())
+    exported = Model.from_nnx(backbone).export(x[:1])
+    features = np.asarray(jax.export.deserialize(exported.serialize()).call(x))
     assert features.shape == (len(items), backbone.width)
-    assert distance(features, recorded("tiny", folder.name)) < 1e-5
+    assert distance(features, recorded("tiny", name)) < 1e-5
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -64,6 +67,8 @@ def test_real_weights(name, monkeypatch, tmp_path, pytestconfig):
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(downloads))
     try:
         encoder = open_encoder(name)
-    except OSError:
-        pytest.skip(f"needs the real weights of {name}, which could not be downloaded")
+    except OSError as error:
+        if not isinstance(error.__cause__, LocalEntryNotFoundError):
+            raise
+        pytest.skip(f"needs the real weights of {name}, and Hugging Face cannot be reached")
     assert distance(embedded(encoder), recorded("real", name)) < 1e-4
