@@ -12,8 +12,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from lexjax._core.heads import Heads, Protect, check_options, lex_heads
-from lexjax._core.levelwise import checked_batch, contributions, plain_logits
+from lexjax._core.heads import Heads, Protect, check_options
+from lexjax._core.levelwise import checked_batch, contributions, losses_through, plain_logits
 from lexjax._core.losses import level_losses
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
@@ -95,11 +95,9 @@ def audit(
 
         true_at_k, plain = jax.device_get(_plain_jacobians(k, heads, y, tax, activation, advantage))
         true, plain = list(map(in_weights, true_at_k)), plain.astype(np.float64)
-        projected = contributions(
-            lambda k: _protected_losses(k, heads, y, tax, activation, protect, advantage),
-            k,
-            map(np.linalg.norm, plain),
-        )
+        options = {"activation": activation, "protect": protect, "advantage": advantage}
+        losses_at = functools.partial(losses_through, heads, y=y, tax=tax, **options)
+        projected = contributions(losses_at, k, map(np.linalg.norm, plain))
         changes = [_changes(true, list(map(in_weights, at_k[1:]))) for at_k in (plain, projected)]
 
     norms = tuple(float(np.linalg.norm(gradient)) for gradient in true)
@@ -117,20 +115,6 @@ def _plain_jacobians(
         return level_losses(logits, y, tax)
 
     return [jax.jacrev(losses)(k, inherit) for inherit in (jnp.asarray, jax.lax.stop_gradient)]
-
-
-@functools.partial(jax.jit, static_argnames=("activation", "protect", "advantage"))
-def _protected_losses(
-    k: Array,
-    heads: Heads,
-    y: Array,
-    tax: Taxonomy,
-    activation: Activation,
-    protect: Protect,
-    advantage: bool,
-) -> Array:
-    logits = lex_heads(heads, k, tax, activation=activation, protect=protect, advantage=advantage)
-    return level_losses(logits, y, tax)
 
 
 def _changes(gradients: list[np.ndarray], finer_steps: list[np.ndarray]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """What `verify` and `audit` share: plain heads, and each level's share of a gradient."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from lexjax._core.heads import Heads, Logits, apply_head, as_features, check_heads
-from lexjax._core.losses import checked_batch_labels
+from lexjax._core.heads import Heads, Logits, apply_head, as_features, check_heads, lex_heads
+from lexjax._core.losses import checked_batch_labels, level_losses
 from lexjax._core.numerics import is_traced
 from lexjax._core.protection import Activation
 from lexjax._taxonomy import Taxonomy
@@ -47,6 +48,14 @@ def plain_logits(
         above = inherit(logits[-1]) if inherit and logits else None
         logits.append(apply_head(head, k, activation, above, parents))
     return tuple(logits)
+
+
+@functools.partial(jax.jit, static_argnames=("heads_fn", "activation", "protect", "advantage"))
+def losses_through(
+    heads: Heads, k: Array, y: Array, tax: Taxonomy, heads_fn: Any = lex_heads, **options: Any
+) -> Float[Array, "depth"]:
+    """The levels' losses, with the gradients that `heads_fn` gives them."""
+    return level_losses(heads_fn(heads, k, tax, **options), y, tax)
 
 
 def smallest_gradient(dtype: Any) -> float:

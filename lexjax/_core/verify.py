@@ -12,7 +12,13 @@ from jax.typing import ArrayLike
 
 from lexjax._core.alpha import Alpha
 from lexjax._core.heads import Heads, Logits, Protect, check_options, lex_heads
-from lexjax._core.levelwise import checked_batch, contributions, plain_logits, smallest_gradient
+from lexjax._core.levelwise import (
+    checked_batch,
+    contributions,
+    losses_through,
+    plain_logits,
+    smallest_gradient,
+)
 from lexjax._core.losses import level_losses
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
@@ -113,17 +119,13 @@ def verify(
         )
     plain = [at_k.coefficient(level) for level in range(tax.depth)]
 
-    def losses(heads: Heads, k: jax.Array) -> jax.Array:
-        logits = heads_fn(
-            heads, k, tax, activation=activation, protect=protect, advantage=advantage
-        )
-        return level_losses(logits, y, tax)
-
+    # A new partial is traced anew, so a function that its author is still changing is never stale.
+    heads_fn = heads_fn if heads_fn is lex_heads else functools.partial(heads_fn)
+    options = {"activation": activation, "protect": protect, "advantage": advantage}
+    losses = functools.partial(losses_through, y=y, tax=tax, heads_fn=heads_fn, **options)
     with jax.default_matmul_precision("highest"):
-        head_gradients = jax.jit(jax.grad(lambda heads, k: losses(heads, k).sum()))(heads, k)
-        steps = contributions(
-            functools.partial(jax.jit(losses), heads), k, map(np.linalg.norm, plain)
-        )
+        head_gradients = jax.grad(lambda heads: losses(heads, k).sum())(heads)
+        steps = contributions(functools.partial(losses, heads), k, map(np.linalg.norm, plain))
 
     def spans(level: int) -> Iterable[np.ndarray]:
         """For each row, the matrix A whose rows this level must not move."""
