@@ -76,6 +76,7 @@ def test_bad_labels_name_their_row(tax):
 def test_node_paths_looks_past_a_skipped_node():
     tax = Taxonomy.from_paths([("a", "b", "c")])
     assert node_paths([[1, 0, 1]], tax) == [[("a", "b", "c")]]
+    assert node_paths([[[1, 0, 1], [0, 0, 0]]], tax) == [[[("a", "b", "c")], []]]
 
 
 @settings(max_examples=6)

@@ -217,7 +217,7 @@ def test_alpha_grad_of_a_pytree():
         (lambda: Alpha(3.0), "To lift a real"),
         (lambda: Alpha.eta(0), "at least 1"),
         (lambda: Alpha.weighted([1, 2, 3], terms=1), "at least 2"),
-        (lambda: Alpha.eta() ** 0.5, "whole number"),
+        (lambda: Alpha.eta() ** 0.5, "Powers of Alpha numbers are whole"),
         (lambda: Alpha.eta().coefficient(5), "wider window"),
         (lambda: Alpha.eta() + "1", "unsupported operand"),
         (lambda: Alpha.grad(jnp.sum)(jnp.ones(2)), "one Alpha number"),

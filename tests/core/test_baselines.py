@@ -19,44 +19,36 @@ def problem(request):
     return tax, labels, logits
 
 
-def each_row(loss, logits, labels, tax, **options):
-    return jax.jit(jax.vmap(lambda *row: loss(*row, tax, **options)))(logits, tax.encode(labels))
+def check_each_label(loss, expected, problem, **options):
+    tax, labels, logits = problem
+    each_row = jax.jit(jax.vmap(lambda *row: loss(*row, tax, **options)))
+    wanted = [expected(*row, tax) for row in zip(labels, softmax(logits[-1], axis=1), strict=True)]
+    np.testing.assert_allclose(each_row(logits[-1], tax.encode(labels)), wanted, atol=1e-5)
 
 
 def allowed(label, tax):
     """A label that is a leaf allows only itself, even where it has children too."""
-    return (
-        np.array([leaf == label for leaf in tax.leaves])
-        if label in tax.leaves
-        else leaves_under(label, tax)
-    )
+    itself = np.array([leaf == label for leaf in tax.leaves])
+    return itself if itself.any() else leaves_under(label, tax)
 
 
 def test_hierarchical_cross_entropy(problem):
-    tax, labels, logits = problem
-
-    def expected(label, p):
+    def expected(label, p, tax):
         steps = [leaves_under(label[:depth], tax) for depth in range(len(label) + 1)]
         masses = [p[leaves].sum() for leaves in [*steps, allowed(label, tax)]]
         return -np.exp(-0.3 * np.arange(1, len(masses))) @ np.diff(np.log(masses))
 
-    found = each_row(lexjax.hierarchical_cross_entropy, logits[-1], labels, tax, alpha=0.3)
-    wanted = list(map(expected, labels, softmax(logits[-1], axis=1)))
-    np.testing.assert_allclose(found, wanted, atol=1e-5)
+    check_each_label(lexjax.hierarchical_cross_entropy, expected, problem, alpha=0.3)
 
 
 def test_soft_labels(problem):
-    tax, labels, logits = problem
-
-    def expected(label, p):
+    def expected(label, p, tax):
         inside = allowed(label, tax)
         distances = np.array([distance(label, leaf, tax) for leaf in tax.leaves])[~inside]
         targets = softmax(-3 * np.append(distances, 0) / height((), tax))
         return -targets @ np.log(np.append(p[~inside], p[inside].sum()))
 
-    found = each_row(lexjax.soft_label_loss, logits[-1], labels, tax, beta=3.0)
-    wanted = list(map(expected, labels, softmax(logits[-1], axis=1)))
-    np.testing.assert_allclose(found, wanted, atol=1e-5)
+    check_each_label(lexjax.soft_label_loss, expected, problem, beta=3.0)
 
 
 def test_conditional_softmax(problem):

@@ -1,4 +1,10 @@
-"""lex_heads against the float64 oracle, within the tolerances that docs/method.md states."""
+"""lex_heads against the float64 oracle, within the tolerances that docs/method.md states.
+
+Where matrix products round more than float32, as on a GPU, comparisons with the oracle inherit that
+rounding. What the projection leaves in the protected span is held to the same bound everywhere.
+"""
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -6,9 +12,16 @@ import numpy as np
 import pytest
 
 import lexjax
-from lexjax._core import projection, protection
+from lexjax._core import projection
 from tests.oracle import ACTIVATIONS, Oracle, unit_rows
-from tests.problems import level_gradients, random_problem, row_errors, trained_heads
+from tests.problems import (
+    activation_named,
+    inherited,
+    level_gradients,
+    random_problem,
+    row_errors,
+    trained_heads,
+)
 from tests.trees import tree_of_sizes
 
 CIFAR10 = tree_of_sizes(2, 7, 10)
@@ -21,14 +34,14 @@ def tree_of_depth(depth):
 
 def check_projection(heads, k, y, tax, activation, tolerance):
     oracle = Oracle(heads, k, y, tax, activation)
-    found = level_gradients(heads, k, y, tax, activation=ACTIVATIONS[activation])
+    found = level_gradients(heads, k, y, tax, activation=activation_named(activation))
     assert np.isfinite(found).all()
     for level, plain in enumerate(oracle.plain):
         assert np.linalg.norm(plain) > 0
         representable = np.linalg.norm(plain, axis=1) > 1e-30
         if tolerance is not None:
             errors = row_errors(found[level], oracle.at_k(level, "logits"), plain)
-            assert errors[representable].max() <= tolerance
+            assert errors[representable].max() <= inherited(tolerance)
         if level:
             rows = oracle.protected(level, "logits")
             left, before = (np.einsum("rmw,rw->rm", rows, g) for g in (found[level], plain))
@@ -39,7 +52,7 @@ def check_projection(heads, k, y, tax, activation, tolerance):
 @pytest.mark.parametrize("depth", range(1, 8))
 def test_random_heads_at_every_depth(activation, depth):
     tax = tree_of_depth(depth)
-    check_projection(*random_problem(tax, 128), tax, activation, 1e-4)
+    check_projection(*random_problem(tax, 128, rows=64), tax, activation, 1e-4)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -51,7 +64,7 @@ def test_trained_heads_that_lost_rank(activation, depth, origin):
     if origin == "zero":
         heads = jax.tree.map(np.zeros_like, heads)
     decay = 0.05 if origin == "weight decay" else 0.0
-    heads = trained_heads(heads, k, y, tax, ACTIVATIONS[activation], decay)
+    heads = trained_heads(heads, k, y, tax, activation_named(activation), decay)
     first = np.linalg.svd(heads[0]["kernel"], compute_uv=False)
     assert first[-1] < 1e-5 * first[0]
     check_projection(heads, k, y, tax, activation, max(1e-4, span_uncertainty(heads[:-1])))
@@ -67,6 +80,13 @@ def span_uncertainty(heads):
     return uncertainty
 
 
+@functools.partial(jax.jit, static_argnames=("protect", "advantage"))
+@functools.partial(jax.grad, argnums=(0, 1), has_aux=True)
+def summed_gradient(heads, k, y, tax, **options):
+    losses = lexjax.level_losses(lexjax.lex_heads(heads, k, tax, **options), y, tax)
+    return losses.sum(), losses
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(("protect", "depth"), [("loss", 2), ("loss", 7), (None, 3), ("logits", 3)])
 @pytest.mark.parametrize("advantage", [True, False])
@@ -74,18 +94,20 @@ def test_the_summed_loss_gives_heads_their_plain_gradient(activation, protect, d
     tax = tree_of_depth(depth)
     heads, k, y = random_problem(tax, 64)
     oracle = Oracle(heads, k, y, tax, activation, advantage)
-    options = {"activation": ACTIVATIONS[activation], "protect": protect, "advantage": advantage}
-
-    def loss(heads, k):
-        losses = lexjax.level_losses(lexjax.lex_heads(heads, k, tax, **options), y, tax)
-        return losses.sum(), losses
-
-    (at_heads, at_k), losses = jax.jit(jax.grad(loss, (0, 1), has_aux=True))(heads, k)
-    np.testing.assert_allclose(losses, oracle.losses, rtol=1e-5)
+    (at_heads, at_k), losses = summed_gradient(
+        heads,
+        k,
+        y,
+        tax,
+        activation=activation_named(activation),
+        protect=protect,
+        advantage=advantage,
+    )
+    np.testing.assert_allclose(losses, oracle.losses, rtol=inherited(1e-5))
     expected = sum(oracle.at_k(level, protect) for level in range(depth))
-    assert row_errors(at_k, expected, sum(oracle.plain)).max() <= 1e-4
+    assert row_errors(at_k, expected, sum(oracle.plain)).max() <= inherited(1e-4)
     for found, wanted in zip(*map(jax.tree.leaves, (at_heads, oracle.at_heads)), strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-6)
+        np.testing.assert_allclose(found, wanted, atol=inherited(1e-6, np.abs(wanted).max()))
 
 
 def with_active_units(k, counts):
@@ -130,7 +152,7 @@ def test_the_scale_of_a_coarse_head_does_not_matter(scale):
     heads[0]["kernel"] *= np.float32(scale)
     found = level_gradients(heads, k, y, CIFAR10, activation=jax.nn.relu, advantage=False)
     oracle = Oracle(heads, k, y, CIFAR10, "relu", advantage=False)
-    assert row_errors(found[2], oracle.at_k(2, "logits"), oracle.plain[2]).max() <= 1e-4
+    assert row_errors(found[2], oracle.at_k(2, "logits"), oracle.plain[2]).max() <= inherited(1e-4)
 
 
 @pytest.mark.parametrize("protect", ["logits", "loss", None])
@@ -162,7 +184,8 @@ def test_a_confident_row_keeps_its_protection_under_loss():
         return lexjax.level_losses(logits, y, tax).sum()
 
     oracle = Oracle(heads, k, y, tax, "none", advantage=False)
-    assert row_errors(jax.grad(loss)(k), oracle.at_k(1, "loss"), oracle.plain[1]).max() <= 1e-4
+    errors = row_errors(jax.jit(jax.grad(loss))(k), oracle.at_k(1, "loss"), oracle.plain[1])
+    assert errors.max() <= inherited(1e-4)
 
 
 def test_bfloat16_features_are_projected_in_float32():
@@ -176,14 +199,18 @@ def test_bfloat16_features_are_projected_in_float32():
 @pytest.mark.parametrize("order", [1, 2])
 def test_derivatives_equal_those_of_the_definition(order, float64):
     heads, k, _ = random_problem(CIFAR10, 16, rows=1, dtype=float)
-    kernels = [jnp.asarray(head["kernel"]) for head in heads]
+    *coarser, own = (head["kernel"] for head in heads)
 
     def fast(k):
-        return jnp.sum(jnp.tanh(protection.protect_logits(k, kernels, jnp.tanh)[2]) ** 3)
+        return jnp.sum(
+            lexjax.lex_heads(heads, k, CIFAR10, activation=jnp.tanh, advantage=False)[2] ** 3
+        )
 
     def defined(k):
-        slopes = protection.slopes_at(k, jnp.tanh)
-        return jnp.sum(jnp.tanh(protection.views_as_defined(k, slopes, kernels[:2])[1]) ** 3)
+        slopes = jax.lax.stop_gradient(1 - jnp.tanh(k) ** 2)
+        free = lexjax.project(np.hstack(coarser).T * slopes[None], k)
+        view = free + jax.lax.stop_gradient(k - free)
+        return jnp.sum((jnp.tanh(view) @ own + heads[2]["bias"]) ** 3)
 
     differentiate = jax.grad if order == 1 else jax.hessian
     found, expected = (jax.jit(differentiate(fn))(k[0]) for fn in (fast, defined))

@@ -7,7 +7,7 @@ import pytest
 
 import lexjax
 from tests.oracle import Oracle
-from tests.problems import random_problem
+from tests.problems import inherited, random_problem
 from tests.trees import tree_of_sizes
 
 TAX = tree_of_sizes(2, 3, 5)
@@ -28,7 +28,7 @@ def test_protection_changes_no_bit_of_the_logits(advantage):
     heads, k, y = random_problem(tax, 32)
     plain = relu_heads(heads, k, tax, protect=None, advantage=advantage)
     for level, expected in enumerate(Oracle(heads, k, y, tax, "relu", advantage).logits):
-        np.testing.assert_allclose(plain[level], expected, atol=1e-5)
+        np.testing.assert_allclose(plain[level], expected, atol=inherited(1e-5))
     for protect in ("logits", "loss"):
         call = functools.partial(relu_heads, heads, tax=tax, protect=protect, advantage=advantage)
         for logits in (call(k), jax.vjp(call, k)[0]):
@@ -57,8 +57,8 @@ def test_leading_axes_and_vmap_give_each_row_its_own_gradient(protect):
 
     flat = jax.jit(gradient)(k, y)
     nested = jax.jit(gradient)(k.reshape(2, 3, 32), y.reshape(2, 3, 3))
-    np.testing.assert_allclose(nested.reshape(6, 32), flat, atol=1e-5)
-    np.testing.assert_allclose(jax.jit(jax.vmap(gradient))(k, y), flat, atol=1e-5)
+    np.testing.assert_allclose(nested.reshape(6, 32), flat, atol=inherited(1e-5))
+    np.testing.assert_allclose(jax.jit(jax.vmap(gradient))(k, y), flat, atol=inherited(1e-5))
 
 
 def test_vmap_over_an_ensemble_of_heads():
@@ -70,7 +70,11 @@ def test_vmap_over_an_ensemble_of_heads():
 
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(p[0] for p in problems))
     expected = Oracle(problems[1][0], k, y, TAX, "relu").at_k(2, "logits")
-    np.testing.assert_allclose(jax.jit(jax.vmap(gradient))(stacked)[1], expected, atol=1e-6)
+    np.testing.assert_allclose(
+        jax.jit(jax.vmap(gradient))(stacked)[1],
+        expected,
+        atol=inherited(1e-6, np.abs(expected).max()),
+    )
 
 
 def test_narrow_features_point_to_protect_loss():

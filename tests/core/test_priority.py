@@ -7,19 +7,22 @@ from jax.flatten_util import ravel_pytree
 
 from lexjax import lex_split, lex_value_and_grad
 from tests.oracle import projector, unit_rows
+from tests.problems import inherited
 
 
+# These pass on the given gradients with no matrix product, so no tolerance depends on the device.
+@jax.jit
 def by_split(gradients):
     def loss(k):
-        return sum(
-            g @ copy for g, copy in zip(gradients, lex_split(k, len(gradients)), strict=True)
-        )
+        return jnp.sum(gradients * jnp.stack(lex_split(k, len(gradients))))
 
     return jax.grad(loss)(jnp.zeros(gradients.shape[1]))
 
 
+@jax.jit
 def by_weights(gradients):
-    return lex_value_and_grad(lambda w: gradients @ w)(jnp.zeros(gradients.shape[1]))[1]
+    direction = lex_value_and_grad(lambda w: jnp.sum(gradients * w[None], axis=1))
+    return direction(jnp.zeros(gradients.shape[1]))[1]
 
 
 @pytest.mark.parametrize("direction", [by_split, by_weights])
@@ -77,10 +80,13 @@ def test_the_first_loss_gets_its_whole_step_in_a_deep_network_and_a_batch():
     params["branches"][1] = params["branches"][0]  # With opposite targets, the two conflict.
     batch[1][1] = -batch[1][0]
     losses, d = jax.jit(lex_value_and_grad(deep_losses))(params, *batch)
-    first = ravel_pytree(jax.grad(lambda p: deep_losses(p, *batch)[0])(params))[0]
-    summed = ravel_pytree(jax.grad(lambda p: deep_losses(p, *batch).sum())(params))[0]
-    np.testing.assert_allclose(losses, deep_losses(params, *batch), rtol=1e-5)
-    assert ravel_pytree(d)[0] @ first / (first @ first) == pytest.approx(1, abs=1e-4)
+    gradients = jax.jit(jax.jacrev(deep_losses))(params, *batch)
+    first, summed, step = (
+        np.asarray(ravel_pytree(tree)[0], float)
+        for tree in (*(jax.tree.map(take, gradients) for take in (lambda g: g[0], sum)), d)
+    )
+    np.testing.assert_allclose(losses, deep_losses(params, *batch), rtol=inherited(1e-5))
+    assert step @ first / (first @ first) == pytest.approx(1, abs=inherited(1e-4, 0.1))
     assert abs(summed @ first / (first @ first) - 1) > 1e-2
     assert d["branches"][2].any()
 
