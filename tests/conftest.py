@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -23,6 +24,17 @@ if "XLA_FLAGS" not in os.environ:
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
     if jax.__version_info__ < (0, 11):
         os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+
+# Many tests compile one program again, as every `fit` does its step. Each process has a folder of
+# its own, since JAX could read an entry that another is still writing.
+_scratch = tempfile.TemporaryDirectory(prefix="lexjax-tests-")
+jax.config.update("jax_compilation_cache_dir", str(Path(_scratch.name, "compiled")))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+# Where Python keeps no bytecode, every subprocess would compile JAX's source again.
+if not Path(jax.__spec__.cached).exists() and "PYTHONPYCACHEPREFIX" not in os.environ:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(Path(_scratch.name, "bytecode"))
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 if "JAX_DEFAULT_MATMUL_PRECISION" not in os.environ:
