@@ -21,15 +21,7 @@ class LexHeads(linen.Module):
     Call it on the last shared layer *before* its activation, for a tuple of logits per level.
     Its parameters "level_0", "level_1", … are the heads that the pure functions take.
 
-    Attributes:
-        tax: The tree.
-        activation: Any elementwise function, or None for features that are used as they are.
-        protect: What a finer level's gradient must leave unchanged: "logits", "loss" or None.
-        advantage: Whether each logit adds its parent's, as a constant.
-        dtype: The type of the computation; by default that of the input and the weights.
-        param_dtype: The type of the weights.
-        kernel_init: Initialises each level's kernel.
-        bias_init: Initialises each level's bias.
+    Its attributes are the arguments of `lexjax.nnx.LexHeads`, without `in_features` and `rngs`.
 
     >>> import jax
     >>> tax = Taxonomy.from_paths([("bike", "bell"), ("bike", "tyre"), ("car", "door")])

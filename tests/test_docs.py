@@ -1,4 +1,9 @@
+import ast
+import doctest
+import inspect
+import io
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -12,13 +17,40 @@ EXAMPLES = {
 }
 
 
+def run_and_check(program, name):
+    """Run `program`, in which the comments that follow a `print` must say what it prints.
+
+    They stand on its line or directly below. `...` matches anything, and all spaces are alike.
+    """
+    printed = defaultdict(io.StringIO)
+
+    def record(*values, **options):
+        print(*values, **options, file=printed[inspect.currentframe().f_back.f_lineno])
+
+    exec(compile(program, name, "exec"), {"__name__": "__main__", "print": record})
+    lines, flags = program.encode().splitlines(), doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    faults = []
+    for call in ast.walk(ast.parse(program)):
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "print":
+            rest = b"\n".join(lines[call.end_lineno - 1 :])[call.end_col_offset :].decode()
+            comments = re.match(r" *(#.*)?(\n *#.*)*", rest)[0]
+            promised, found = re.sub(r"(?m)^ *#", "", comments), printed[call.lineno].getvalue()
+            if not doctest.OutputChecker().check_output(promised, found, flags):
+                faults.append(f"{ast.unparse(call)} promises {promised!r}, but prints\n{found}")
+    assert not faults, "\n".join(faults)
+
+
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_the_examples_of_a_page_run_in_order(page, few_epochs, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_print_what_they_say(page, few_epochs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    namespace = {"__name__": "__main__"}
-    for block in EXAMPLES[page]:
-        exec(compile(block, page, "exec"), namespace)
+    run_and_check("\n".join(EXAMPLES[page]), page)
+
+
+@pytest.mark.parametrize("program", ["print(0.81)  # 0.9...", "print(1)", "print(1)\n# 1\n# 2"])
+def test_a_wrong_or_missing_output_is_noticed(program):
+    with pytest.raises(AssertionError, match="but prints"):
+        run_and_check(program, "example")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

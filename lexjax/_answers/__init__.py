@@ -1,6 +1,6 @@
 """From logits to probabilities, answers and metrics."""
 
-from lexjax._answers.calibration import calibrate, conformal_threshold, path_scores
+from lexjax._answers.calibration import calibrate, conformal_threshold
 from lexjax._answers.coverage import coverage_curve
 from lexjax._answers.metrics import contradictions, evaluate, evaluate_top_paths, weighted_f1
 from lexjax._answers.predict import Rule, chosen_paths, predict, top_paths
