@@ -19,8 +19,10 @@ def protect_logits(
     """A copy of `k` per kernel, whose gradient leaves the earlier kernels' logits unchanged."""
     if len(kernels) == 1:
         return [k]
+    # In shard_map, a custom derivative needs all its arguments to differ along the same axes.
     k = varying_like(k, kernels)
-    return [k, *_views(k, *stop_gradient((slopes_at(k, activation), kernels[:-1])))]
+    coarser = [varying_like(stop_gradient(kernel), k) for kernel in kernels[:-1]]
+    return [k, *_views(k, stop_gradient(slopes_at(k, activation)), coarser)]
 
 
 def slopes_at(k: Float[Array, "... width"], activation: Activation) -> Array | None:
