@@ -1,6 +1,6 @@
 """Dates as programs write them, and as spreadsheets do: 31/12/2024, 12/31/24 9:30 PM, 31 Dec 24."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -28,27 +28,32 @@ def parse(strings: Iterable[str]) -> NDArray[np.datetime64]:
 
 def readings(strings: Iterable[str]) -> dict[str, NDArray[np.datetime64]]:
     """The dates, in any spelling, with the day first and with the month first."""
-    text = cells.strings(strings).to_pandas()
+    places, distinct = cells.strings(strings).to_pandas().factorize()
+    text = pd.Series(distinct)
     day_first, month_first = (standard := parse(text)), standard.copy()
     if (others := np.isnat(standard) & (text != "").to_numpy(bool)).any():
-        day_first[others] = _spelt(text[others], _DAY_FIRST + _EITHER)
-        month_first[others] = _spelt(text[others], _MONTH_FIRST + _EITHER)
-    return {"day-first": day_first, "month-first": month_first}
+        orders = _DAY_FIRST + _EITHER, _MONTH_FIRST + _EITHER
+        day_first[others], month_first[others] = _spelt(text[others], *orders)
+    return {"day-first": day_first[places], "month-first": month_first[places]}
 
 
 def fit(strings: Iterable[str]) -> NDArray[np.bool_]:
     """Which strings look like a date. A bare 2024 does not, though `parse` takes it."""
     text = cells.strings(strings).to_pandas()
-    spelt = _spelt(text, _DAY_FIRST + _MONTH_FIRST + _EITHER)
+    [spelt] = _spelt(text, _DAY_FIRST + _MONTH_FIRST + _EITHER)
     return text.str.fullmatch(ISO).to_numpy(bool) | ~np.isnat(spelt)
 
 
-def _spelt(text: pd.Series, formats: list[str]) -> NDArray[np.datetime64]:
-    """The dates that one of `formats` reads, each perhaps followed by a time."""
+def _spelt(text: pd.Series, *orders: list[str]) -> Iterator[NDArray[np.datetime64]]:
+    """For each list of formats, the dates that one of them reads, perhaps followed by a time."""
     parts = text.str.extract(_DAY_AND_TIME).fillna("").astype(str)
-    days = parts["day"].str.replace(r"([A-Za-z]{3})[A-Za-z]+", r"\1", regex=True)  # "Sept"
-    times = parse("1970-01-01" + parts["time"].str.lstrip(",")) - np.datetime64("1970-01-01")
-    return np.fmax.reduce([_parsed(days, format) for format in formats]) + times
+    # Days and times each repeat far more than their pairs do.
+    (day_at, days), (time_at, times) = parts["day"].factorize(), parts["time"].factorize()
+    days = pd.Series(days).str.replace(r"([A-Za-z]{3})[A-Za-z]+", r"\1", regex=True)  # "Sept"
+    since_midnight = parse("1970-01-01" + times.str.lstrip(",")) - np.datetime64("1970-01-01")
+    for formats in orders:
+        found = np.fmax.reduce([_parsed(days, format) for format in formats])
+        yield found[day_at] + since_midnight[time_at]
 
 
 def _parsed(text: pd.Series, format: str) -> NDArray[np.datetime64]:

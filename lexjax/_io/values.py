@@ -49,6 +49,7 @@ class ValueReader:
         A cell that is missing or cannot be read gives NaN or NaT.
         """
         typed, as_numbers, as_dates = {}, {}, {}
+        marks = self._marks
         for name, kind in kinds.items():
             column = chunk.cells[name]
             if kind == "number" and cells.is_number(column.type):
@@ -57,11 +58,14 @@ class ValueReader:
                 typed[name] = column.to_numpy().astype("datetime64[ms]")
             else:
                 text = pc.utf8_trim_whitespace(cells.text(chunk.cells, name))
-                if kind == "number":
-                    as_numbers[name] = numbers.readings(text, self.units.get(name, ""))
-                else:
+                has_points = marks.shown.get(name) == {"point"} and marks.given != "comma"
+                if kind == "date":
                     as_dates[name] = _dates.readings(text)
-        return typed | self._marks.settle(chunk, as_numbers) | self._order.settle(chunk, as_dates)
+                elif has_points and not np.isnan(plain := numbers.parse(text)).any():
+                    typed[name] = plain  # The usual case, which has nothing more to show.
+                else:
+                    as_numbers[name] = numbers.readings(text, self.units.get(name, ""))
+        return typed | marks.settle(chunk, as_numbers) | self._order.settle(chunk, as_dates)
 
     def took_comma(self, name: str) -> bool:
         """Whether some cell of that column was read with a decimal comma."""

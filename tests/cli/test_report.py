@@ -1,5 +1,6 @@
 """The page, and its curves."""
 
+import dataclasses
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from sklearn.calibration import calibration_curve
 
 import lexjax as library
-from lexjax._estimator import Answers
-from lexjax._report import charts
+from lexjax._estimator import Answers, record_of
+from lexjax._report import Scores, charts, write_report
 from tests.cli.shop import lexjax, save
 
 ATTACK = '<script>alert("x")</script><img src=x>'
@@ -66,16 +67,16 @@ def test_the_charts_are_inline_and_each_bin_says_what_it_holds(fitted):
     assert sum(bins) == 2 * 40  # Two levels.
 
 
-def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(tmp_path, monkeypatch):
-    rows = pd.DataFrame([(a + b / 9, f"{ATTACK}{a}", f"b{b}") for a in range(9) for b in range(7)])
-    rows.columns = ["x", "a", "b"]
-    model = library.LexClassifier(epochs=1, random_state=0).fit(rows[["x"]], rows[["a", "b"]])
-    model.save(tmp_path / "model")
-    file = save(pd.concat([rows, *[rows[-7:]] * 9]), tmp_path / "rows.csv")
+def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(model, tmp_path, monkeypatch):
+    tax = library.Taxonomy.from_paths([(f"{ATTACK}{a}", b) for a in range(9) for b in range(7)])
+    paths = pd.Series([*tax.leaves, *tax.leaves[-7:] * 9])
+    said = np.roll(tax.encode(paths), 1, axis=0)
+    answers = Answers(said, np.ones(said.shape, np.float32), top=None, chances=None)
+    fitted = dataclasses.replace(record_of(library.LexClassifier.load(model)), tax=tax)
+    scores = Scores(fitted, pd.DataFrame({"text": paths.map(str)}), paths, answers, "rows")
 
     def report():
-        flags = "--labels", "a,b", "--report", tmp_path / "r.html"
-        assert lexjax("evaluate", tmp_path / "model", file, *flags).status == 0
+        write_report(scores, tmp_path / "r.html", "model")
         return Page((tmp_path / "r.html").read_text("utf-8"))
 
     page, other_bold = report(), 4 + 1  # The headlines, and the tree's heading.
