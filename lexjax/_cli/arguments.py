@@ -3,13 +3,20 @@
 import argparse
 import codecs
 import csv
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from lexjax import __version__
 
 _KINDS = ("number", "date", "category", "text", "image")
+_FORMATS = ("csv", "jsonl", "parquet", "xlsx", "arff")
 _FILE = "a CSV, TSV, Parquet, JSON Lines, xlsx or ARFF file; a folder of pictures; - for a pipe"
+_REPORT = "also write the figures as an HTML page"
+_MAX_ERROR = "stop early where unsure, so that this share of rows, such as 0.05, is wrong"
+_SHORT_LABELS = (
+    "below a label that ends at an inner node, the rest is unknown (default), or nothing"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,6 +24,18 @@ class _Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break with the next new flag.
         layout = argparse.RawDescriptionHelpFormatter
         super().__init__(**options, allow_abbrev=False, formatter_class=layout)
+
+    def flags(self, title: str | None = None) -> Callable[..., None]:
+        """A function that adds a flag under that title, from a usage such as "--top N"."""
+        group = self.add_argument_group(title) if title else self
+
+        def add(usage: str, help: str, **options: Any) -> None:
+            names = usage.split()
+            if not names[-1].startswith("-"):
+                options["metavar"] = names.pop()
+            group.add_argument(*names, help=help, **options)
+
+        return add
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}. See `{self.prog} --help`.\n")
@@ -36,19 +55,17 @@ def parser() -> argparse.ArgumentParser:
     main.add_argument("--version", action="version", version=f"lexjax {__version__}")
     commands = main.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
-    def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, *examples: str) -> _Parser:
         epilog = _examples(*(f"{name} {example}" for example in examples))
         description = f"{summary[0].upper()}{summary[1:]}."
         return commands.add_parser(name, help=summary, description=description, epilog=epilog)
 
-    _fit(
-        command(
-            "fit",
-            "train a model on labelled rows",
-            "train.csv --labels domain,intent -o model.safetensors",
-            "products.xlsx --labels category --sep '>' -o model.safetensors",
-            "photos/ -o model.safetensors --report report.html",
-        )
+    fit = command(
+        "fit",
+        "train a model on labelled rows",
+        "train.csv --labels domain,intent -o model.safetensors",
+        "products.xlsx --labels category --sep '>' -o model.safetensors",
+        "photos/ -o model.safetensors --report report.html",
     )
     calibrate = command(
         "calibrate",
@@ -65,158 +82,98 @@ def parser() -> argparse.ArgumentParser:
         "score a model on labelled rows",
         "model.safetensors test.csv --report report.html",
     )
-    for each in (calibrate, predict, evaluate):
-        each.add_argument("model", metavar="MODEL", help="a file that `lexjax fit` wrote")
-        each.add_argument("file", metavar="FILE", help=_FILE)
-    add = calibrate.add_argument
-    add(
-        "-o", "--output", required=True, metavar="MODEL", help="the model to write; may be the same"
+    tree = command(
+        "tree",
+        "show the tree in a taxonomy file, a model, a table or a folder",
+        "categories.txt",
+        "train.csv --labels domain,intent",
     )
-    add = predict.add_argument
-    add(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="in the format of its extension (default: CSV on standard output)",
-    )
-    add("--top", type=_whole(1), metavar="N", help="also give the N likeliest complete paths")
-    evaluate.add_argument("--json", action="store_true", help="print every figure as JSON")
-    predict.set_defaults(labels=None)
-    _report(evaluate)
-    for each in (predict, evaluate):
-        each.add_argument(
-            "--max-error",
-            type=_share,
-            metavar="SHARE",
-            help="stop early where unsure, so that this share of rows, such as 0.05, is wrong",
-        )
-    for each in (calibrate, predict, evaluate):
-        add = each.add_argument_group("if it differs from training").add_argument
-        if each is not predict:
-            _labels(add)
-        add("--features", **_NAMES, help="the columns to use for the model's, in its order")
-        add("--encoder", action="append", metavar="FOLDER", help="a copy of the model's encoder")
-        _reading(each)
-    _tree(
-        command(
-            "tree",
-            "show the tree in a taxonomy file, a model, a table or a folder",
-            "categories.txt",
-            "train.csv --labels domain,intent",
-        )
-    )
+    _fit(fit)
+    _with_a_model(calibrate, predict, evaluate)
+    _tree(tree)
     return main
 
 
-def _fit(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("file", metavar="FILE", help=_FILE)
-    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    _report(command)
-    add = command.add_argument_group("labels").add_argument
-    _labels(add)
-    add("--taxonomy", metavar="FILE", help="the tree (default: the one that the labels make)")
-    _short_labels(add)
-    add = command.add_argument_group("features").add_argument
-    add("--features", **_NAMES, help="the columns to learn from (default: all others)")
-    add("--ignore", **_NAMES, help="columns to leave out")
-    add(
-        "--kinds",
-        type=_kinds,
-        action="extend",
-        metavar="COLUMN=KIND,...",
-        help=f"how to read columns: {', '.join(_KINDS)}",
-    )
-    add(
-        "--encoder",
-        action="append",
-        metavar="NAME",
-        help="a pretrained text or image encoder: a Hugging Face name or a folder",
-    )
-    add(
-        "--image-size",
-        type=_whole(1),
-        metavar="PIXELS",
-        help="the side that pictures are scaled to",
-    )
-    add = command.add_argument_group("training").add_argument
-    add(
-        "--validation",
-        metavar="FILE",
-        help="rows to stop and calibrate on, instead of held-out ones",
-    )
-    add("--group", metavar="COLUMN", help="hold out rows that share this column's value together")
-    add("--weights", metavar="COLUMN", help="how much each row counts")
-    add(
-        "--epochs", type=_whole(1), metavar="N", help="passes over the rows (default: to suit them)"
-    )
-    add("--seed", type=_whole(0), default=0, metavar="N", help="of everything random (default: 0)")
+def _fit(command: _Parser) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    add = command.flags()
+    add("-o --output MODEL", "the model file to write", required=True)
+    add("--report FILE", _REPORT)
+    _labels(add := command.flags("labels"))
+    add("--taxonomy FILE", "the tree (default: the one that the labels make)")
+    add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
+    add = command.flags("features")
+    add("--features COLUMN,...", "the columns to learn from (default: all others)", **_NAMES)
+    add("--ignore COLUMN,...", "columns to leave out", **_NAMES)
+    kinds = f"how to read columns: {', '.join(_KINDS)}"
+    add("--kinds COLUMN=KIND,...", kinds, type=_kinds, action="extend")
+    encoder = "a pretrained text or image encoder: a Hugging Face name or a folder"
+    add("--encoder NAME", encoder, action="append")
+    add("--image-size PIXELS", "the side that pictures are scaled to", type=_whole(1))
+    add = command.flags("training")
+    add("--validation FILE", "rows to stop and calibrate on, instead of held-out ones")
+    add("--group COLUMN", "hold out rows that share this column's value together")
+    add("--weights COLUMN", "how much each row counts")
+    add("--epochs N", "passes over the rows (default: to suit them)", type=_whole(1))
+    add("--seed N", "of everything random (default: 0)", type=_whole(0), default=0)
     _reading(command)
 
 
-def _tree(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add(
-        "file",
-        metavar="FILE",
-        help="a taxonomy, a model, a folder of pictures or, with --labels, a table",
-    )
-    _labels(add)
-    _short_labels(add)
-    add("--all", action="store_true", help="list every node as a path, however large the tree")
-    add("--json", action="store_true", help="print the tree as JSON, which --taxonomy reads")
-    add(
-        "--layout",
-        choices=["paths", "levels", "edges", "ids", "json"],
-        help="of a taxonomy file (default: told from its content)",
-    )
-    add("--header", action=argparse.BooleanOptionalAction, help="whether a taxonomy file has one")
+def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> None:
+    calibrate.flags()("-o --output MODEL", "the model to write; may be the same", required=True)
+    add = predict.flags()
+    add("-o --output FILE", "in the format of its extension (default: CSV on standard output)")
+    add("--top N", "also give the N likeliest complete paths", type=_whole(1))
+    add("--max-error SHARE", _MAX_ERROR, type=_share)
+    predict.set_defaults(labels=None)
+    add = evaluate.flags()
+    add("--json", "print every figure as JSON", action="store_true")
+    add("--report FILE", _REPORT)
+    add("--max-error SHARE", _MAX_ERROR, type=_share)
+    for command in (calibrate, predict, evaluate):
+        command.add_argument("model", metavar="MODEL", help="a file that `lexjax fit` wrote")
+        command.add_argument("file", metavar="FILE", help=_FILE)
+        add = command.flags("if it differs from training")
+        if command is not predict:
+            _labels(add)
+        add("--features COLUMN,...", "the columns to use for the model's, in its order", **_NAMES)
+        add("--encoder FOLDER", "a copy of the model's encoder", action="append")
+        _reading(command)
+
+
+def _tree(command: _Parser) -> None:
+    file = "a taxonomy, a model, a folder of pictures or, with --labels, a table"
+    command.add_argument("file", metavar="FILE", help=file)
+    _labels(add := command.flags())
+    add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
+    add("--all", "list every node as a path, however large the tree", action="store_true")
+    add("--json", "print the tree as JSON, which --taxonomy reads", action="store_true")
+    layouts = ["paths", "levels", "edges", "ids", "json"]
+    add("--layout", "of a taxonomy file (default: told from its content)", choices=layouts)
+    add("--header", "whether a taxonomy file has one", action=argparse.BooleanOptionalAction)
     _reading(command, features=False)
 
 
-def _labels(add: Callable[..., Any]) -> None:
-    add(
-        "--labels", **_NAMES, help="a column for each level, coarsest first; or one column of paths"
-    )
-    add("--sep", type=_mark, metavar="MARK", help="what separates the names in a path, such as '>'")
+def _labels(add: Callable[..., None]) -> None:
+    labels = "a column for each level, coarsest first; or one column of paths"
+    add("--labels COLUMN,...", labels, **_NAMES)
+    add("--sep MARK", "what separates the names in a path, such as '>'", type=_mark)
 
 
-def _short_labels(add: Callable[..., Any]) -> None:
-    add(
-        "--short-labels",
-        choices=["unknown", "final"],
-        default="unknown",
-        help="below a label that ends at an inner node, the rest is unknown (default), or nothing",
-    )
-
-
-def _report(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--report", metavar="FILE", help="also write the figures as an HTML page")
-
-
-def _reading(command: argparse.ArgumentParser, *, features: bool = True) -> None:
-    add = command.add_argument_group("if the file leaves it open").add_argument
-    add(
-        "--format",
-        choices=["csv", "jsonl", "parquet", "xlsx", "arff"],
-        help="csv is any delimited text",
-    )
-    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or shift_jis")
-    add("--delimiter", type=_mark, metavar="MARK", help="what separates cells, such as ';' or tab")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    choose = "" if features else "; in a taxonomy file, those to use"
-    add("--columns", **_NAMES, help=f"the names of the columns, if there is no header{choose}")
-    add("--no-quotes", action="store_true", help="double quotes are ordinary characters")
-    add("--pad-rows", action="store_true", help="a short row lacks only empty cells at its end")
+def _reading(command: _Parser, *, features: bool = True) -> None:
+    add = command.flags("if the file leaves it open")
+    add("--format", "csv is any delimited text", choices=_FORMATS)
+    add("--encoding NAME", "such as cp1251 or shift_jis", type=_encoding)
+    add("--delimiter MARK", "what separates cells, such as ';' or tab", type=_mark)
+    add("--sheet NAME", "the sheet of a workbook")
+    columns = "the names of the columns, if there is no header"
+    columns += "" if features else "; in a taxonomy file, those to use"
+    add("--columns COLUMN,...", columns, **_NAMES)
+    add("--no-quotes", "double quotes are ordinary characters", action="store_true")
+    add("--pad-rows", "a short row lacks only empty cells at its end", action="store_true")
     if features:
-        marks = {".": "point", ",": "comma"}
-        add(
-            "--decimal",
-            type=lambda text: marks.get(text, text),
-            choices=list(marks.values()),
-            help="the decimal mark",
-        )
-        add("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
+        add("--decimal", "the decimal mark", type=_decimal, choices=["point", "comma"])
+        add("--dates", "how to read 01/02/2024", choices=["day-first", "month-first"])
 
 
 def _examples(*lines: str) -> str:
@@ -228,28 +185,24 @@ def _names(text: str) -> list[str]:
         name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row
     ]
     if not names or not all(names):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of columns such as domain,intent")
+        raise ArgumentTypeError(f"{text!r} is not a list of columns such as domain,intent")
     return names
 
 
-_NAMES: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COLUMN,..."}
+_NAMES: dict[str, Any] = {"type": _names, "action": "extend"}
 
 
 def _kinds(text: str) -> list[tuple[str, str]]:
     pairs = [tuple(map(str.strip, name.rpartition("=")[::2])) for name in _names(text)]
     if not all(column and kind in _KINDS for column, kind in pairs):
-        raise argparse.ArgumentTypeError(
-            f"write it like zip=category, with one of {', '.join(_KINDS)}"
-        )
+        raise ArgumentTypeError(f"write it like zip=category, with one of {', '.join(_KINDS)}")
     return [(column, kind) for column, kind in pairs]
 
 
 def _whole(least: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.isdecimal() or not least <= int(text) < 2**32:
-            raise argparse.ArgumentTypeError(
-                f"{text!r} is not a whole number from {least} to 2**32"
-            )
+            raise ArgumentTypeError(f"{text!r} is not a whole number from {least} to 2**32")
         return int(text)
 
     return parse
@@ -261,15 +214,17 @@ def _share(text: str) -> float:
     except ValueError:
         share = 0
     if not 0 < share < 1:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a share between 0 and 1, such as 0.05 or 5%"
-        )
+        raise ArgumentTypeError(f"{text!r} is not a share between 0 and 1, such as 0.05 or 5%")
     return share
+
+
+def _decimal(text: str) -> str:
+    return {".": "point", ",": "comma"}.get(text, text)
 
 
 def _mark(text: str) -> str:
     if not text:
-        raise argparse.ArgumentTypeError("it is empty")
+        raise ArgumentTypeError("it is empty")
     return "\t" if text in ("tab", r"\t") else text
 
 
@@ -277,5 +232,5 @@ def _encoding(text: str) -> str:
     try:
         "".encode(text)
     except LookupError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not an encoding such as utf-8") from None
+        raise ArgumentTypeError(f"{text!r} is not an encoding such as utf-8") from None
     return codecs.lookup(text).name

@@ -1,11 +1,8 @@
-"""A model, and a file's rows as that model takes them."""
+"""A file's rows as a model takes them."""
 
-from __future__ import annotations
-
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -13,9 +10,8 @@ from lexjax._base import Tally, count, listing, warn
 from lexjax._cli.labels import hints_of, label_columns, read_labels
 from lexjax._estimator import LexClassifier, Origin, record_of
 from lexjax._features import Column, FileReader, Kind, is_named
-from lexjax._io import Chunk, Table, ValueReader, folded, open_table
+from lexjax._io import Chunk, Hints, Table, ValueReader, folded, open_table
 from lexjax._taxonomy import Path, respelt
-from lexjax.training import enable_compilation_cache
 
 
 class Labelled(NamedTuple):
@@ -32,7 +28,7 @@ class Layout(NamedTuple):
     origin: Origin
 
     @classmethod
-    def of(cls, model: LexClassifier) -> Layout:
+    def of(cls, model: LexClassifier) -> Self:
         """What a fitted model records. One from Python knows no columns of labels."""
         kinds = model.column_kinds_ or dict.fromkeys(range(model.n_features_in_), "number")
         return cls(kinds, record_of(model).origin or Origin([], model.sep, {}))
@@ -43,43 +39,31 @@ class Layout(NamedTuple):
         named = is_named(self.kinds)
         return [name for name, kind in self.kinds.items() if kind != "ignore" or not named]
 
+    def hints(self, options: Namespace, labels: Sequence[str]) -> Hints:
+        """What the flags say about a file, and the names that its header should have."""
+        features = options.features or [name for name in self.needed if isinstance(name, str)]
+        return hints_of(options, [*features, *(options.labels or self.origin.labels)], labels)
 
-def frame_reader(
-    table: Table, layout: Layout, labels: Sequence[str], options: Namespace
-) -> Callable[[Chunk], pd.DataFrame]:
-    """What turns the chunks of a table into frames with a model's columns."""
-    sources = dict(zip(layout.needed, _sources(table, layout, labels, options), strict=True))
-    kinds = {source: layout.kinds[name] for name, source in sources.items()}
-    units = {sources[name]: unit for name, unit in layout.origin.units.items() if name in sources}
-    reader = FileReader(table, ValueReader(table, options.decimal, options.dates, units))
-
-    def read(chunk: Chunk) -> pd.DataFrame:
-        return reader.frame(chunk, kinds)[list(sources.values())].set_axis(list(sources), axis=1)
-
-    return read
-
-
-def load_model(options: Namespace) -> LexClassifier:
-    """The model that the command names."""
-    enable_compilation_cache()
-    model = LexClassifier.load(options.model)
-    return model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
-
-
-def wanted_columns(layout: Layout, options: Namespace) -> list[str]:
-    """The names that a file's header should have."""
-    features = options.features or [name for name in layout.needed if isinstance(name, str)]
-    return [*features, *(options.labels or layout.origin.labels)]
+    def reader(
+        self, table: Table, labels: Sequence[str], options: Namespace
+    ) -> Callable[[Chunk], pd.DataFrame]:
+        """What turns the chunks of a table into frames with the model's columns."""
+        needed, sources = self.needed, _sources(table, self, labels, options)
+        pairs = list(zip(needed, sources, strict=True))
+        kinds = {source: self.kinds[name] for name, source in pairs}
+        units = {source: self.origin.units.get(str(name), "") for name, source in pairs}
+        reader = FileReader(table, ValueReader(table, options.decimal, options.dates, units))
+        return lambda chunk: reader.frame(chunk, kinds)[sources].set_axis(needed, axis=1)
 
 
 def read_labelled(file: str, layout: Layout, known: Sequence[Path], options: Namespace) -> Labelled:
     """The rows of a file that have a label, which is spelt as in `known`."""
     given = options.labels or layout.origin.labels
-    with open_table(file, hints_of(options, wanted_columns(layout, options), given)) as table:
+    with open_table(file, layout.hints(options, given)) as table:
         given = [] if table.label and not options.labels else given
         sep = options.sep or (layout.origin.sep if len(given) == 1 else None)
         names, sep = label_columns(table, given, sep)
-        read = frame_reader(table, layout, names, options)
+        read = layout.reader(table, names, options)
         chunk = table.whole()
     paths = pd.Series(respelt(read_labels(table, chunk, names, sep), known), chunk.rows, object)
     labelled = paths.map(bool).to_numpy(bool)
@@ -88,9 +72,8 @@ def read_labelled(file: str, layout: Layout, known: Sequence[Path], options: Nam
     if not labelled.all():
         left_out = Tally(int((~labelled).sum()), chunk.rows[~labelled][0])
         warn(f"{table.name} has {left_out} with no label, which were left out.")
-    return Labelled(
-        read(Chunk(chunk.cells.filter(labelled), chunk.rows[labelled])), paths[labelled]
-    )
+    x = read(Chunk(chunk.cells.filter(labelled), chunk.rows[labelled]))
+    return Labelled(x, paths[labelled])
 
 
 def _sources(table: Table, layout: Layout, labels: Sequence[str], options: Namespace) -> list[str]:

@@ -54,7 +54,8 @@ def _run(argv: Sequence[str] | None) -> int:
     if options.command is None:
         commands.print_help(sys.stderr)
         return 2
-    importlib.import_module(f"lexjax._cli.{options.command}").run(options)
+    module = "tree" if options.command == "tree" else "commands"  # Only the second loads JAX.
+    getattr(importlib.import_module(f"lexjax._cli.{module}"), options.command)(options)
     return 0
 
 
@@ -65,19 +66,15 @@ def _explain(error: Exception) -> int:
         place = f"{error.filename}: " if error.filename else ""
         message = f"{place}{error.strerror}."
         status = 2 if place and error.errno not in _NOT_THE_USERS else 1
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-            return _fail(message, status)
-        _abandon_output()
     elif isinstance(error, ValueError | TypeError | OSError | ImportError):
         message, status = worded(error, _as_flag), 2
     else:
         message = f"{type(error).__name__}: {error}. Set LEXJAX_TRACEBACK=1 to see where."
         status = 1
-    return _fail(message, status)
-
-
-def _fail(message: str, status: int) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _abandon_output()
     say(f"lexjax: error: {message}")
     return status
 

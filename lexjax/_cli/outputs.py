@@ -1,12 +1,14 @@
-"""Checks of the files that a command will write, made before its long work."""
+"""The files that a command writes, which are checked before its long work."""
 
 import contextlib
 import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from lexjax._base import atomic_path
+from lexjax._io import writers
 
 _DATA = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".arff", ".gz")
 
@@ -48,6 +50,14 @@ def check_names(model: str | None = None, report: str | None = None) -> None:
         report in ("", "-") or report.lower().endswith((*_DATA, ".pdf", ".safetensors"))
     ):
         raise ValueError(f"--report names a page to write, such as report.html; got {report!r}.")
+
+
+def write_table(output: str | None, format: str, header: list[str], chunks: Any) -> None:
+    """Write to a file, whole or not at all, or else to standard output."""
+    if output is None:
+        return writers.write(sys.stdout.buffer, format, header, chunks, zipped=False)
+    with atomic_path(output) as partial, partial.open("wb") as file:
+        writers.write(file, format, header, chunks, zipped=output.lower().endswith(".gz"))
 
 
 def _same(output: str, file: str) -> bool:

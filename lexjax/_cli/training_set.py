@@ -1,7 +1,5 @@
 """The rows to train on, and the part that each column plays."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from typing import Any, NamedTuple
 
@@ -9,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._base import OptionError
-from lexjax._cli.inputs import Labelled, Layout
+from lexjax._base import OptionError, count, say
+from lexjax._cli.inputs import Labelled, Layout, read_labelled
 from lexjax._cli.labels import hints_of, label_columns, read_labels
 from lexjax._cli.tree import read_taxonomy
 from lexjax._estimator import Origin
@@ -18,21 +16,22 @@ from lexjax._features import FileReader
 from lexjax._io import Chunk, Table, ValueReader, cells, open_table
 from lexjax._taxonomy import Taxonomy, respelt
 
+_LISTED = 6
+
 
 class TrainingSet(NamedTuple):
-    """What `fit` trains on. `roles` says for every column of the file how it was understood."""
+    """What `fit` trains on."""
 
-    name: str
     rows: Labelled
+    validation: Labelled | None
     weights: NDArray[np.float64] | None
     groups: list[str] | None
     taxonomy: Taxonomy | None
     layout: Layout
-    roles: dict[str, str]
 
 
 def read_training_set(options: Namespace) -> TrainingSet:
-    """Read the file, after checking that it has the columns that the flags name."""
+    """Read the files, and say how each column was understood."""
     taxonomy = _given_taxonomy(options)
     named = [*(options.labels or ()), *(options.features or ()), *(options.ignore or ())]
     named += filter(None, [options.group, options.weights])
@@ -59,15 +58,19 @@ def read_training_set(options: Namespace) -> TrainingSet:
     kinds = reader.kinds(chunk, features, given)
     x = reader.frame(chunk, kinds)
     roles |= {name: _described(x[name], kinds[name], values) for name in features}
-    return TrainingSet(
-        table.name,
-        Labelled(x, pd.Series(paths, x.index, object)),
-        _weights(chunk, values, table.find(options.weights)) if options.weights else None,
-        cells.text(chunk.cells, table.find(options.group)).to_pylist() if options.group else None,
-        taxonomy,
-        Layout(kinds, Origin(labels, sep, values.units)),
-        {name: roles.get(name, "not used") for name in table.names},
-    )
+    weights = _weights(chunk, values, table.find(options.weights)) if options.weights else None
+    groups = options.group and cells.text(chunk.cells, table.find(options.group)).to_pylist()
+    say(f"{table.name}: {count(len(x), 'row')}")
+    _show({name: roles.get(name, "not used") for name in table.names})
+
+    layout, validation = Layout(kinds, Origin(labels, sep, values.units)), None
+    if options.validation:
+        # It has the columns of training, under their own names.
+        same = Namespace(**{**vars(options), "features": None})
+        known = taxonomy.leaves if taxonomy else list(set(paths))
+        validation = read_labelled(options.validation, layout, known, same)
+    rows = Labelled(x, pd.Series(paths, x.index, object))
+    return TrainingSet(rows, validation, weights, groups or None, taxonomy, layout)
 
 
 def _given_taxonomy(options: Namespace) -> Taxonomy | None:
@@ -126,6 +129,21 @@ def _described(column: pd.Series, kind: str, values: ValueReader) -> str:
     if unit := values.units.get(str(column.name)):
         notes.append(f"in {unit}")
     return ", ".join(notes)
+
+
+def _show(roles: dict[str, str]) -> None:
+    groups: dict[str, list[str]] = {}
+    for name, role in roles.items():
+        groups.setdefault(role, []).append(name)
+    lines = [
+        (f"{names[0]}, {names[1]}, ..., {names[-1]}", f"{role} ({len(names):,} columns)")
+        if len(names) > _LISTED
+        else (", ".join(names), role)
+        for role, names in groups.items()
+    ]
+    width = min(max(len(names) for names, _ in lines), 40)
+    for names, role in lines:
+        say(f"  {names:{width}}  {role}")
 
 
 def _weights(chunk: Chunk, values: ValueReader, name: str) -> NDArray[np.float64]:

@@ -1,7 +1,5 @@
 """The scikit-learn estimator."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
@@ -166,7 +164,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         model_file.save(path, self.get_params(deep=False), record_of(self))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> LexClassifier:
+    def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a model that `save` or `lexjax fit` wrote. Nothing in the file is run."""
         settings, fitted = model_file.load(path)
         model = cls(**settings)

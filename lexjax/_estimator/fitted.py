@@ -1,7 +1,5 @@
 """All that fitting leaves, and the way from new rows to their answers."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, cast

@@ -1,9 +1,8 @@
 """A column of a few repeated values as features."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ class Categories:
     values: list[str]
 
     @classmethod
-    def fit(cls, column: pd.Series, most: int) -> Categories:
+    def fit(cls, column: pd.Series, most: int) -> Self:
         """Keep the `most` commonest values."""
         counts = pd.Series(_folded(column), dtype=object).value_counts()
         return cls(column.name, sorted(counts.index[:most]))

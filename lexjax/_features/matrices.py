@@ -1,9 +1,7 @@
 """A user's sparse matrix as features."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +23,7 @@ class SparseColumns:
         checked("scale", self.scale, self.kept.shape)
 
     @classmethod
-    def fit(cls, x: Data, most: int) -> SparseColumns:
+    def fit(cls, x: Data, most: int) -> Self:
         """Keep the `most` commonest columns."""
         matrix = _finite(as_matrix(x))
         columns, counts = np.unique(matrix.indices[matrix.data != 0], return_counts=True)

@@ -1,12 +1,10 @@
 """Texts as TF-IDF weights of their word and character n-grams."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import unicodedata
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -45,7 +43,7 @@ class Ngrams:
         checked("idf", self.idf, (len(self.words) + len(self.characters),))
 
     @classmethod
-    def fit(cls, column: pd.Series, most: int) -> Ngrams:
+    def fit(cls, column: pd.Series, most: int) -> Self:
         """Keep the `most` commonest n-grams, half of them for each kind."""
         stride = 1 + sum(map(len, as_strings(column))) // _SAMPLED_CHARACTERS
         texts = _folded(column.iloc[::stride])

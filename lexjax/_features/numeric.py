@@ -1,9 +1,7 @@
 """Numbers and dates as features."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -45,7 +43,7 @@ class Numbers:
         checked("statistics", statistics, (len(self.numbers + self.dates), statistics.shape[1]))
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, numbers: list[Column], dates: list[Column]) -> Numbers:
+    def fit(cls, frame: pd.DataFrame, numbers: list[Column], dates: list[Column]) -> Self:
         """Take each column's statistics from a spread of its values."""
         most = max(_SAMPLED_CELLS // (len(numbers) + len(dates)), 5000)
         columns = [(name, as_numbers) for name in numbers] + [(name, as_seconds) for name in dates]

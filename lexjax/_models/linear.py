@@ -1,11 +1,9 @@
 """A linear model of the leaves, which knows nothing of the tree: the score to beat."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +42,7 @@ class Linear:
     tax: Taxonomy
 
     @classmethod
-    def fit(cls, task: Task, after: Linear | None = None) -> Linear | None:
+    def fit(cls, task: Task, after: Self | None = None) -> Self | None:
         """An SVM, on as many of the completely labelled rows as a bounded effort allows."""
         data = task.data
         usable = np.random.default_rng(0).permutation(task.rows[data.y[task.rows, -1] >= 0])
@@ -89,7 +87,7 @@ class Linear:
     @classmethod
     def restored(
         cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy
-    ) -> Linear:
+    ) -> Self:
         """The model that `stored` described."""
         leaves, columns = arrays["leaves"], arrays["features"]
         weights = checked("weights", arrays["weights"].astype(np.float32), columns.shape)

@@ -1,9 +1,7 @@
 """The model that gives the estimator's answers: a small network under lex heads."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -31,7 +29,7 @@ class Network:
     best_epoch: int = 0  # For the second run alone, so it is not stored.
 
     @classmethod
-    def fit(cls, task: Task, after: Network | None = None) -> Network:
+    def fit(cls, task: Task, after: Self | None = None) -> Self:
         """Train until the held-out rows stop improving, or for as long as `after` did."""
         if after is not None:
             # The same run on a few more rows is about as sure, so the temperature carries over.
@@ -62,7 +60,7 @@ class Network:
     @classmethod
     def restored(
         cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy
-    ) -> Network:
+    ) -> Self:
         """The network that `stored` described."""
 
         def find(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:

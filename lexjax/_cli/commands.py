@@ -1,0 +1,154 @@
+"""The commands that need a model."""
+
+import json
+import sys
+import time
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from lexjax._base import count, say
+from lexjax._cli.answer_columns import answer_columns, column_names
+from lexjax._cli.inputs import Layout, read_labelled
+from lexjax._cli.outputs import check_names, check_outputs, check_standard_output, write_table
+from lexjax._cli.training_set import read_training_set
+from lexjax._estimator import LexClassifier, note_origin, record_of
+from lexjax._io import open_table, writers
+from lexjax._report import Scores, write_report
+from lexjax.training import enable_compilation_cache
+
+_NO_FIGURES = """With too few rows to hold any out, there are no {}.
+The probabilities are not calibrated, and will be too sure.
+For --max-error, first run `lexjax calibrate` on other labelled rows."""
+_CALIBRATE_NEXT = """
+--max-error rests on these {} rows, so new data that differs from them can exceed it.
+Label some new rows, and run: lexjax calibrate {} recent.csv -o calibrated.safetensors"""
+
+
+def fit(options: Namespace) -> None:
+    """Train, save, and print the held-out figures."""
+    start, inputs = time.monotonic(), [options.file, options.validation, options.taxonomy]
+    check_names(options.output, options.report)
+    check_outputs([options.output, options.report], inputs)
+    data = read_training_set(options)
+    enable_compilation_cache()
+    model = LexClassifier(
+        taxonomy=data.taxonomy,
+        sep=options.sep,
+        short_labels=options.short_labels,
+        column_kinds=dict(data.layout.kinds),
+        encoder=options.encoder,
+        image_size=options.image_size,
+        epochs=options.epochs or "auto",
+        random_state=options.seed,
+        baseline=True,
+        verbose=True,
+    )
+    model.fit(*data.rows, data.weights, groups=data.groups, validation=data.validation)
+    note_origin(model, data.layout.origin)
+    model.save(options.output)
+    sizes = " / ".join(f"{size:,}" for size in model.taxonomy_.sizes)
+    say(f"Wrote {options.output} in {time.monotonic() - start:.0f} s. Classes by level: {sizes}.\n")
+
+    if (fitted := record_of(model)).held_out is None:
+        say(_NO_FIGURES.format("figures or report" if options.report else "figures"))
+        return
+    (rows, answers), (x, paths) = fitted.held_out, data.validation or data.rows
+    source = (
+        _rows_of(options.validation) if data.validation else f"held-out {_rows_of(options.file)}"
+    )
+    scores = Scores(fitted, x.iloc[rows], paths.iloc[rows], answers, source)
+    _report(scores, options.report, options.output)
+    print(scores, flush=True)
+    basis = "validation" if data.validation else "held-out training"
+    say(_CALIBRATE_NEXT.format(basis, options.output))
+
+
+def calibrate(options: Namespace) -> None:
+    """Calibrate and save. The output may be the model itself, which is replaced at the end."""
+    check_names(model=options.output)
+    check_outputs([options.output], [options.file])
+    model = _load(options)
+    x, paths = read_labelled(options.file, Layout.of(model), model.taxonomy_.leaves, options)
+    model.calibrate(x, paths).save(options.output)
+    rows = record_of(model).calibration.rows
+    say(
+        f"Wrote {options.output}, calibrated on {count(rows, 'row')}. For new rows like them, "
+        f"--max-error holds on average, down to {max(1 / (rows + 1), 1e-6):.2g}."
+    )
+
+
+def evaluate(options: Namespace) -> None:
+    """Print the figures, and perhaps write the report."""
+    check_names(report=options.report)
+    check_outputs([options.report], [options.model, options.file])
+    fitted = record_of(model := _load(options))
+    fitted.calibration.threshold(options.max_error)  # With too few rows, fail before the work.
+    x, paths = read_labelled(options.file, Layout.of(model), fitted.tax.leaves, options)
+    answers = fitted.answer(x, baseline=bool(options.report or not options.json))
+    scores = Scores(fitted, x, paths, answers, _rows_of(options.file), options.max_error)
+    if unreadable := int(answers.unreadable.sum()):
+        say(f"No readable picture in {count(unreadable, 'row')}: counted as not answered.")
+    _report(scores, options.report, options.model)
+    print(json.dumps(scores.figures) if options.json else scores)
+
+
+def predict(options: Namespace) -> None:
+    """Write the input's rows, each with its answer, a chunk at a time."""
+    output = None if options.output == "-" else options.output
+    check_outputs([output], [options.model, options.file])
+    check_standard_output(options.file)
+    format = "csv" if output is None else writers.format_of(output)
+    layout = Layout.of(model := _load(options))
+    # Only pictures are slow enough for their encoder to show a bar of its own.
+    model.verbose &= "image" in layout.kinds.values()
+    fitted, labels, rows = record_of(model), layout.origin.labels, Counter[str]()
+    threshold = fitted.calibration.threshold(options.max_error)
+    sep, top = layout.origin.sep or " > ", min(options.top or 0, len(fitted.tax.leaves))
+
+    def answered() -> Iterator[pa.Table]:
+        for chunk in table.chunks:
+            answers, cells = fitted.answer(read(chunk), top=top or 1), chunk.cells
+            guess, unread = answers.guess(threshold), answers.unreadable
+            columns = answer_columns(answers, guess, fitted.tax, sep, top)
+            for name, column in zip(added, columns, strict=True):
+                cells = cells.append_column(name, column)
+            stopped = (guess[~unread, -1] < 0).sum()
+            rows.update(answered=(~unread).sum(), stopped=stopped, unread=unread.sum())
+            bar.update(len(cells))
+            yield cells
+
+    with open_table(options.file, layout.hints(options, ["", *labels])) as table:
+        if format == "xlsx":
+            writers.check_sheet_rows(table.rows or 0)
+        read = layout.reader(table, labels, options)
+        added = column_names(fitted.level_names, top, table)
+        # On a terminal a bar would break up the answers.
+        hidden = (output is None and sys.stdout.isatty()) or model.verbose or None
+        with tqdm(total=table.rows, unit=" rows", disable=hidden, leave=False, delay=1) as bar:
+            write_table(output, format, [*table.header, *added], answered())
+    say(f"Answered {count(rows['answered'], 'row')}{f' in {output}' if output else ''}.")
+    if options.max_error:
+        say(f"To keep within --max-error, {count(rows['stopped'], 'answer')} stopped early.")
+    if rows["unread"]:
+        say(f"Left {count(rows['unread'], 'row')} with no readable picture unanswered.")
+
+
+def _load(options: Namespace) -> LexClassifier:
+    enable_compilation_cache()
+    model = LexClassifier.load(options.model)
+    return model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
+
+
+def _rows_of(file: str) -> str:
+    return f"rows of {'standard input' if file == '-' else Path(file).name}"
+
+
+def _report(scores: Scores, file: str | None, model_file: str) -> None:
+    if file:
+        write_report(scores, file, model_file)
+        say(f"Wrote {file}.")
