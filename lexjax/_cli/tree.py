@@ -33,7 +33,7 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
             start = stream.read(10)
         if start[6:] == b'\0\0{"':  # The length of a safetensors header, and its JSON.
             return lexjax.LexClassifier.load(file).taxonomy_
-        if _io.binary_format(start):
+        if _io.binary_format(start):  # A sheet is read as the same table in CSV would be.
             source, delimiter = _io.as_csv(file, options.sheet), ","
     columns = options.columns and [
         int(name) if name.isdecimal() else name for name in options.columns

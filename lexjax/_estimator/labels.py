@@ -49,7 +49,7 @@ class Labels:
         # In a string, an integer of the tree is its digits.
         paths = self.paths if self.sep is None else respelt(self.paths, tax.leaves)
         fix = "Correct them, or add them to it."
-        return encode(paths, tax._columns, strict=strict, fix=fix, numbers=self.numbers)
+        return encode(paths, tax, strict=strict, fix=fix, numbers=self.numbers)
 
     def given(self) -> NDArray[np.bool_]:
         """Which rows have a label, with a warning that counts the others."""

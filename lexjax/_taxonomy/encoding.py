@@ -23,7 +23,7 @@ _Columns = Sequence[dict[Path, int]]
 
 def encode(
     paths: Iterable[Path],
-    columns: _Columns,
+    tax: Taxonomy,
     *,
     strict: bool,
     fix: str = "Correct them, add them to it, or pass unseen='wrong' to score them as wrong.",
@@ -33,7 +33,7 @@ def encode(
 
     That error ends with `fix`, and messages call the rows by their `numbers`.
     """
-    distinct: dict[Path, int] = {}
+    columns, distinct = tax._columns, dict[Path, int]()
     rows = np.array([distinct.setdefault(path, len(distinct)) for path in paths], np.intp)
     codes = np.full((len(distinct), len(columns)), UNKNOWN, np.int32)
     strays: dict[int, tuple[Path, int]] = {}

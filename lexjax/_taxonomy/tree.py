@@ -158,7 +158,7 @@ class Taxonomy:
                 gets -2, which no guess matches, and one warning counts such rows.
         """
         check_choice("unseen", unseen, ("error", "wrong"))
-        return encoding.encode(clean_paths(paths, sep), self._columns, strict=unseen == "error")
+        return encoding.encode(clean_paths(paths, sep), self, strict=unseen == "error")
 
     def decode(self, y: ArrayLike) -> Any:
         """Turn labels or answers `[..., depth]` back into paths; `()` is the root.
