@@ -75,7 +75,7 @@ class Trainer(NamedTuple):
     step: Callable[[TrainState, Batch], TrainState]
 
 
-@functools.lru_cache(maxsize=4)  # A search over folds or seeds compiles once.
+@functools.lru_cache(maxsize=16)  # A search over folds or seeds compiles once.
 def make_trainer(settings: StepSettings, tax: Taxonomy) -> Trainer:
     """A step whose cost follows the batch's non-zeros, and not the length of the table."""
 

@@ -9,7 +9,7 @@ def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     train = save(products(200).assign(id=range(200)), folder / "train.csv")
     outputs = "-o", folder / "model.safetensors", "--report", folder / "report.html"
-    result = lexjax("fit", train, "--labels", "kind,part", "--epochs", 10, *outputs)
+    result = lexjax("fit", train, "--labels", "kind,part", "--epochs", 4, *outputs)
     assert result.status == 0, result.err
     return folder, result
 

@@ -9,6 +9,7 @@ import pytest
 import lexjax as library
 from lexjax._io import table
 from tests.cli.shop import lexjax, products, save
+from tests.estimator.shop import encoder_of
 
 TEST = products(200, seed=2)
 LABELS = ["kind", "part"]
@@ -63,7 +64,8 @@ def test_evaluate_prints_the_librarys_dict(max_error, model, loaded, test_file):
 
 
 def test_calibrate_allows_a_smaller_error_and_keeps_the_rest(model, test_file, tmp_path):
-    assert "99 " in lexjax("predict", model, test_file, "--max-error", 0.01).error
+    error = lexjax("predict", model, test_file, "--max-error", 0.01).error
+    assert "To promise --max-error 0.01, 99 rows are needed" in error
     (copy := tmp_path / "copy.safetensors").write_bytes(model.read_bytes())
     assert "on 200 rows" in lexjax("calibrate", copy, test_file, "-o", copy).err
     assert lexjax("evaluate", copy, test_file, "--max-error", 0.01, "--json").json["error"] <= 0.01
@@ -74,7 +76,7 @@ def test_the_same_rows_in_another_form_train_the_same_model(model, test_file, tm
     frame = products(200).assign(id=range(200), note=[["x"]] * 200)
     frame["price"] = [f"{price:,.2f} €".translate({44: ".", 46: ","}) for price in frame["price"]]
     file = save(frame, tmp_path / "train.jsonl")
-    result = lexjax("fit", file, "--labels", "kind,part", "--epochs", 10, "-o", tmp_path / "m")
+    result = lexjax("fit", file, "--labels", "kind,part", "--epochs", 4, "-o", tmp_path / "m")
     assert "number, with a decimal comma, in €" in result.err
     assert "note    not used: holds lists" in result.err
     assert lexjax("predict", tmp_path / "m", test_file) == lexjax("predict", model, test_file)
@@ -100,6 +102,20 @@ def test_the_flags_of_fit_reach_the_estimator(tmp_path, monkeypatch):
     assert (seen["column_kinds"]["zip"], seen["x"]["code"].iloc[0]) == ("category", "007")
     assert (seen["weights"].tolist(), seen["groups"]) == ([0.5, 2] * 4, list("aabbccdd"))
     assert (seen["random_state"], seen["validation"].paths.iloc[0]) == (3, ("bike", "bell"))
+
+
+def test_a_file_and_its_data_frame_get_the_same_kinds(tmp_path, monkeypatch):
+    def stop(self, *_, **__):
+        seen.update(self.column_kinds)
+        raise KeyboardInterrupt
+
+    seen = {}
+    monkeypatch.setattr(library.LexClassifier, "fit", stop)
+    frame = products(40).assign(id=[f"{i:03}" for i in range(40)], zip=["007", "120"] * 20, fee=3)
+    written = frame.assign(fee="$3", sold=[f"{day:%d.%m.%Y}" for day in frame["sold"]])
+    lexjax("fit", save(written, tmp_path / "a.csv"), "--labels", "kind,part", "-o", tmp_path / "m")
+    assert seen == encoder_of(frame.drop(columns=LABELS)).kinds
+    assert list(seen.values())[3:] == ["date", "ignore", "category", "ignore"]
 
 
 def test_validation_rows_give_the_figures_and_a_giveaway_is_named(test_file, tmp_path):
@@ -134,7 +150,9 @@ def test_a_mistake_in_the_flags_is_named(flags, cause, test_file, tmp_path):
 
 
 def test_a_model_from_python_takes_a_column_of_texts(test_file, tmp_path):
-    fitted = library.LexClassifier(epochs=5, random_state=0).fit(list(TEST["text"]), TEST[LABELS])
+    fitted = library.LexClassifier(epochs=2, width=32, random_state=0).fit(
+        list(TEST["text"]), TEST[LABELS]
+    )
     fitted.save(model := tmp_path / "m")
     texts = ["brass, loud", "tube; thin, black", 'a 5" hinge', ""]
     (file := tmp_path / "texts.csv").write_text("query\n" + "\n".join(texts) + '""\n')

@@ -1,5 +1,6 @@
 """Whatever stops a command, files stay as they were and there is no traceback."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from lexjax._cli import commands
+from lexjax._cli.main import main
 from lexjax._estimator import Fitted
 from lexjax._io import table
-from tests.cli.shop import lexjax, products, save
+from tests.cli.shop import lexjax, save
 
 FULL = Path("/dev/full")
 
@@ -106,14 +109,21 @@ def test_a_damaged_model_says_how(damage, cause, model, fitted, tmp_path):
     assert cause in lexjax("predict", tmp_path / "m", fitted[0] / "train.csv").error
 
 
-def test_a_closed_pipe_ends_the_command_quietly(model, tmp_path):
-    file = save(products(3000), tmp_path / "many.csv")
-    environment = {**os.environ, "LEXJAX_CACHE_DIR": str(tmp_path / "cache")}
-    command = [sys.executable, "-m", "lexjax", "predict", model, file]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
-    ) as process:
-        assert process.stdout.readline().startswith(b"text,price")
+def test_a_closed_pipe_ends_the_process_quietly(tmp_path):
+    (file := tmp_path / "tree.txt").write_text("".join(f"shelf > item {i}\n" for i in range(9000)))
+    command = [sys.executable, "-m", "lexjax", "tree", file, "--all"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().strip() == b"shelf"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
-    assert (tmp_path / "cache" / "compiled").is_dir()
+
+
+def test_predict_caches_what_it_compiles_and_stops_at_a_closed_pipe(
+    model, fitted, monkeypatch, capsys
+):
+    calls, (reader, writer) = [], os.pipe()
+    os.close(reader)
+    monkeypatch.setattr(commands, "enable_compilation_cache", lambda: calls.append("cache"))
+    with os.fdopen(writer, "w") as pipe, contextlib.redirect_stdout(pipe):
+        status = main(["predict", str(model), str(fitted[0] / "train.csv")])
+    assert (status, capsys.readouterr().err, calls) == (141, "", ["cache"])

@@ -34,7 +34,7 @@ def test_every_example_runs(tmp_path, monkeypatch):
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     lines += re.findall(r"^lexjax (?:fit|evaluate|predict) .*", README, re.M)
     assert len(lines) > 10
-    for line in lines:
+    for line in dict.fromkeys(lines):
         program, *arguments = shlex.split(line, comments=True)
         result = lexjax(*arguments, *["--epochs", 1] * (arguments[0] == "fit"))
         assert (program, result.status) == ("lexjax", 0), (line, result.err)

@@ -1,7 +1,13 @@
-"""A small catalogue whose classes show in every kind of column."""
+"""A small catalogue whose classes show in every kind of column.
+
+Each new tree or number of features compiles for seconds, so tests share them where they can.
+"""
+
+import warnings
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from lexjax import LexClassifier
 from lexjax._features import EncoderOptions, FeatureEncoder, as_data
@@ -38,6 +44,13 @@ def quick(**settings):
     return LexClassifier(
         **{"width": 32, "epochs": 5, "protect": "loss", "random_state": 0, **settings}
     )
+
+
+def warning_of(model, x, y):
+    """The first warning of `fit`, which is stopped there."""
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning) as caught:
+        model.fit(x, y)
+    return str(caught.value)
 
 
 def encoder_of(x, kinds=None):

@@ -43,7 +43,7 @@ def test_one_leaf_gives_none():
 def test_from_python_it_reaches_the_report_which_says_when_it_saw_a_sample(tmp_path, monkeypatch):
     monkeypatch.setattr(linear, "_NON_ZEROS", 5000)
     x, y = catalogue()
-    quick(baseline=True).fit(x, y).save(tmp_path / "m")
+    quick(baseline=True, epochs=1).fit(x, y).save(tmp_path / "m")
     assert LexClassifier.load(tmp_path / "m").baseline
     file = save(x.assign(path=list(map(">".join, y))), tmp_path / "rows.csv")
     flags = "--labels", "path", "--sep", ">", "--report", tmp_path / "r.html"

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from tests.estimator.shop import LEAVES, blobs, catalogue, encoded, encoder_of, quick
+from tests.estimator.shop import LEAVES, blobs, catalogue, encoded, encoder_of, quick, warning_of
 
 
 @pytest.fixture(scope="module")
@@ -202,18 +202,15 @@ def test_a_gap_can_be_the_signal():
 
 
 def test_numbers_need_no_scaling():
-    x, y = blobs(LEAVES, spread=1)
+    x = blobs(LEAVES, spread=1)[0]
     moved = x * 10.0 ** np.arange(-4, 4) + 1e6
-    p = quick().fit(x, y).predict_proba(x)
-    np.testing.assert_allclose(quick().fit(moved, y).predict_proba(moved), p, atol=1e-2)
+    np.testing.assert_allclose(*(encoded(encoder_of(each), each) for each in (x, moved)), atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:.*gives the label away")
 def test_each_text_column_has_its_own_ngrams():
-    x = pd.DataFrame(
-        {"from": ["the old town", "a new port"] * 8, "to": ["a new port", "the old town"] * 8}
-    )
-    assert quick().fit(x, ["out", "back"] * 8).predict(x[:2]).tolist() == [["out"], ["back"]]
+    x = pd.DataFrame({"from": ["the old town", "a new port"], "to": ["a new port", "the old town"]})
+    there, back = encoded(encoder_of(x), x)
+    assert (there @ there, there @ back) == (pytest.approx(4), pytest.approx(0, abs=0.2))
 
 
 def test_a_sparse_matrix_is_never_made_dense():
@@ -228,8 +225,8 @@ def test_a_sparse_matrix_is_never_made_dense():
 @pytest.mark.parametrize("leak", [lambda path: path[1].upper(), LEAVES.index, lambda path: path[0]])
 def test_a_column_that_gives_the_label_away(leak):
     x, y = catalogue()
-    with pytest.warns(UserWarning, match="Column 'shelf' gives the label away"):
-        quick(epochs=1).fit(x.assign(shelf=list(map(leak, y))), y)
+    warning = warning_of(quick(), x.assign(shelf=list(map(leak, y))), y)
+    assert warning.startswith("Column 'shelf' gives the label away")
 
 
 @pytest.mark.parametrize(

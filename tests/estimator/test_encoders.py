@@ -81,5 +81,5 @@ def test_an_encoder_with_nothing_to_encode_and_images_that_are_not_there():
     with pytest.raises(ValueError, match="takes images, but no column holds any"):
         quick(encoder=tiny.IMAGE).fit(x, y)
     with pytest.warns(UserWarning, match="'photo' names images, but they were not found"):
-        model = quick().fit(x.assign(photo=[f"{i}.jpg" for i in range(200)]), y)
+        model = quick(epochs=1).fit(x.assign(photo=[f"{i}.jpg" for i in range(200)]), y)
     assert model.column_kinds_["photo"] == "ignore"

@@ -63,7 +63,7 @@ def test_a_validation_set_stops_and_calibrates_but_is_not_trained_on():
 
 def test_max_error_holds_on_average_for_rows_like_those_of_training():
     x, y = overlapping(1000, seed=99)
-    models = [quick(random_state=seed).fit(*overlapping(250, seed)) for seed in range(8)]
+    models = [quick(random_state=seed, epochs=2).fit(*overlapping(250, seed)) for seed in range(8)]
     assert error_of(models[0], x, y, None) > 0.2
     assert 0.07 < np.mean([error_of(model, x, y, 0.1) for model in models]) < 0.12
 

@@ -4,8 +4,7 @@ import pytest
 from hiclass.metrics import f1
 
 from lexjax import Taxonomy
-from lexjax._estimator import Labels
-from tests.estimator.shop import LEAVES, blobs, quick
+from tests.estimator.shop import LEAVES, blobs, quick, warning_of
 
 
 @pytest.mark.parametrize(
@@ -65,8 +64,7 @@ def test_with_sep_its_own_answers_are_labels_even_for_integers():
     ],
 )
 def test_labels_that_look_like_a_mistake(y, sep, message):
-    with pytest.warns(UserWarning, match=message):
-        Labels(y, sep, 3).tree(None, "unknown")
+    assert message in warning_of(quick(sep=sep), np.eye(3), y)
 
 
 def test_a_class_with_no_rows_and_one_with_a_single_row():
@@ -98,12 +96,10 @@ def test_several_paths_point_to_abstention():
 
 
 def test_lookalikes_and_unlabelled_rows_get_warnings():
-    x, y = blobs([("Bike",), ("bike",), (None,)])
-    with pytest.warns(UserWarning, match="look alike|no label") as caught:
-        model = quick().fit(x, y)
-    assert "'Bike' and 'bike'" in str(caught[0].message)
-    assert "12 of 36 rows have no label, first row 24" in str(caught[1].message)
-    assert len(model.classes_) == 2
+    x, y = blobs([*LEAVES, (None,)])
+    with pytest.warns(UserWarning, match="12 of 60 rows have no label, first row 48"):
+        assert quick().fit(x, y).classes_.tolist() == LEAVES
+    assert "'Bike' and 'bike'" in warning_of(quick(), *blobs(["Bike", "bike"]))
 
 
 def test_score_is_the_hierarchical_f1():

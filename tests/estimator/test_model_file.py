@@ -20,7 +20,7 @@ STORED = Path(__file__).parent / "format-1"
 
 @pytest.fixture(scope="module")
 def model():
-    settings = {"taxonomy": Taxonomy.from_paths(LEAVES), "column_kinds": {"colour": "text"}}
+    settings = {"taxonomy": Taxonomy.from_paths(LEAVES), "column_kinds": {"colour": "category"}}
     return quick(**settings, random_state=np.int64(3)).fit(*catalogue())
 
 

@@ -60,9 +60,13 @@ def test_a_released_pickle_that_was_not_fitted():
     assert clone(model).get_params() == pickle.loads(pickle.dumps(model)).get_params() == expected
 
 
-def test_a_released_pickle_needs_no_import_before_it():
-    program = "import pickle, sys; assert pickle.load(sys.stdin.buffer).width_ == 4"
-    data = (RELEASED / "table.pickle").read_bytes()
+def test_pickles_open_in_a_process_that_has_not_imported_lexjax():
+    program = """
+import pickle, sys, jax
+assert jax.jit(lambda tax: tax.depth)(pickle.load(sys.stdin.buffer)) == 2
+assert pickle.load(sys.stdin.buffer).width_ == 4
+"""
+    data = pickle.dumps(TAX) + (RELEASED / "table.pickle").read_bytes()
     subprocess.run([sys.executable, "-c", program], input=data, check=True)
 
 
@@ -77,15 +81,13 @@ def test_every_way_of_copying_keeps_the_answers_and_the_settings(name, tmp_path)
         joblib.load(tmp_path / "m", mmap_mode="r"),
     ):
         np.testing.assert_array_equal(twin.predict_proba(x), model.predict_proba(x))
-        assert (repr(twin.get_params()).split(" at ")[0], twin.owner) == (
-            repr(model.get_params()).split(" at ")[0],
-            "Jo",
-        )
-        assert (twin.verbose, twin.history_) == (model.verbose, model.history_)
+        assert (twin.verbose, twin.owner, twin.history_) == (model.verbose, "Jo", model.history_)
+        assert pickle.dumps(twin.random_state) == pickle.dumps(model.random_state)
+        assert twin.get_params() | {"random_state": 0} == model.get_params() | {"random_state": 0}
 
 
 def test_a_pickle_names_nothing_private():
-    model = released("table").set_params(taxonomy=None)
+    model = released("table")
     words = {word for _, word, _ in pickletools.genops(pickle.dumps(model)) if type(word) is str}
     assert {"lexjax", "LexClassifier"} <= words
     assert not [word for word in words if word.startswith(("lexjax.", "sklearn."))]

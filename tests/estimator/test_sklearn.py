@@ -36,13 +36,22 @@ def test_scikit_learns_own_checks(check):
 
 def test_clone_pickle_and_seeds():
     x, y = catalogue()
-    model = quick(taxonomy=Taxonomy.from_paths(LEAVES), column_kinds={"listed": "ignore"}).fit(x, y)
+    model = quick(
+        taxonomy=Taxonomy.from_paths(LEAVES), column_kinds={"listed": "date"}, epochs=1
+    ).fit(x, y)
     p, copy = model.predict_proba(x), clone(model)
     with pytest.raises(NotFittedError):
         copy.predict(x)
     np.testing.assert_array_equal(copy.fit(x, y).predict_proba(x), p)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(x), p)
     assert (copy.set_params(random_state=1).fit(x, y).predict_proba(x) != p).any()
+
+
+def test_no_protection_trains_other_weights():
+    x, y = blobs(LEAVES)
+    joint, protected = (quick(protect=protect).fit(x, y) for protect in (None, "loss"))
+    assert (joint.protect_, joint.score(x, y)) == (None, 1)
+    assert (joint.predict_proba(x) != protected.predict_proba(x)).any()
 
 
 def test_a_pipeline():
@@ -53,10 +62,10 @@ def test_a_pipeline():
 
 
 def test_a_search_over_ragged_labels():
-    x, y = blobs([["bike", "bell"], ["bike", "tyre"], ["other"]])
-    search = GridSearchCV(quick(), {"protect": ["loss", None]}, cv=FOLDS).fit(x, y)
+    x, y = blobs([["bike", "bell", "brass"], ["bike", "tyre"], ["other"]])
+    search = GridSearchCV(quick(), {"epochs": [4, 5]}, cv=FOLDS).fit(x, y)
     assert search.best_score_ == 1
-    assert search.predict(x[-1:]).tolist() == [["other", ""]]
+    assert search.predict(x[-1:]).tolist() == [["other", "", ""]]
 
 
 def test_cross_validation_of_strings_and_of_level_columns():
