@@ -8,7 +8,6 @@ import json
 import re
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -52,14 +51,8 @@ class Result(NamedTuple):
 
 def lexjax(*arguments):
     out, err = io.TextIOWrapper(io.BytesIO()), io.StringIO()
-    # The commands would turn the cache on for every later test in this process.
-    cached = jax.config.values["jax_enable_compilation_cache"]
-    jax.config.update("jax_enable_compilation_cache", False)
-    try:
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            status = main(list(map(str, arguments)))
-    finally:
-        jax.config.update("jax_enable_compilation_cache", cached)
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main(list(map(str, arguments)))
     out.flush()
     return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
