@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
@@ -64,7 +65,7 @@ def top_paths(
 
 
 def chosen_paths(
-    p: Float[Array, "... leaves"], tax: Taxonomy, rule: Rule
+    p: Float[Array | np.ndarray, "... leaves"], tax: Taxonomy, rule: Rule
 ) -> tuple[Int[Array, "... depth"], Float[Array, "... depth"]]:
     """The complete path that `rule` takes, and the probability of each node on it."""
     check_choice("rule", rule, get_args(Rule))

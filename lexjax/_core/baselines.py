@@ -1,6 +1,7 @@
 """Other published ways to train on a tree, to compare lex heads with."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -102,7 +103,7 @@ def _conditional(levels: list[Array], tax: Taxonomy) -> Logits:
 
 def _mean_loss(
     row_losses: Callable[..., Array],
-    logits: ArrayLike,
+    logits: Any,
     y: ArrayLike,
     tax: Taxonomy,
     setting: ArrayLike,

@@ -159,10 +159,11 @@ def _inverse_scale(x: Float[Array, "... d"], axes: tuple[Any, ...]) -> Float[Arr
 @jax.jit
 def _tree_direction(gradients: Sequence[Any]) -> Any:
     """`_direction` of whole pytrees, each taken as one vector, in at least float32."""
-    if mesh := explicit_mesh(gradients):  # Each device works on its shards, and none is gathered.
-        specs = jax.tree.map(spec_of, gradients)
+    specs = jax.tree.map(spec_of, gradients)
+    if split := set(jax.tree.leaves([tuple(spec) for spec in jax.tree.leaves(specs)])):
+        # Each device works on its own shards, so that no gradient is gathered.
         on_shards = jax.shard_map(
-            mesh=mesh, in_specs=(specs,), out_specs=specs[0], axis_names=set(mesh.explicit_axes)
+            mesh=explicit_mesh(gradients), in_specs=(specs,), out_specs=specs[0], axis_names=split
         )
         return on_shards(_tree_direction)(gradients)
 

@@ -3,16 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 from jax.sharding import AbstractMesh, PartitionSpec, auto_axes, use_abstract_mesh
 from jaxtyping import Array
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 
 
-def rowwise(fn: _Function) -> _Function:
+def rowwise(fn: Callable[..., _Result]) -> Callable[..., _Result]:
     """Compile a function that treats each row alone. Its keyword-only arguments are static.
 
     Rows are the leading axes of its first array and of every result. On Explicit mesh axes, JAX
@@ -29,8 +29,7 @@ def rowwise(fn: _Function) -> _Function:
         with use_abstract_mesh(mesh):
             return auto_axes(call, axes=mesh.explicit_axes, out_sharding=rows)(*args)
 
-    static = inspect.getfullargspec(fn).kwonlyargs
-    return cast(_Function, jax.jit(on_any_mesh, static_argnames=static))
+    return jax.jit(on_any_mesh, static_argnames=inspect.getfullargspec(fn).kwonlyargs)
 
 
 def explicit_mesh(tree: Any) -> AbstractMesh | None:

@@ -228,6 +228,16 @@ def test_values_need_neither_jit_nor_set_mesh():
     assert_close(values(*place("rows")[2]), jax.jit(values)(HEADS, K, Y))
 
 
+@pytest.mark.parametrize("name", ["protect=logits", "priority"])
+def test_vmap_over_models_on_different_devices(name):
+    mesh = jax.make_mesh((4,), ("seeds",))
+    stacked = jax.tree.map(lambda x: np.stack([x, x[::-1], x[::-1], x]), (HEADS, K, Y))
+    found = jax.jit(jax.vmap(CASES[name]))(
+        *jax.device_put(stacked, NamedSharding(mesh, P("seeds")))
+    )
+    assert_close(jax.tree.map(lambda x: x[3], jax.device_get(found)), on_one_device(name))
+
+
 def test_in_shard_map_each_shard_may_have_its_own_heads():
     ensemble = jax.tree.map(lambda leaf: np.stack([leaf * scale for scale in (1, 2, 3, -1)]), HEADS)
 
