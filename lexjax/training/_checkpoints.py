@@ -184,7 +184,8 @@ def _on_disk(checkpoint: Any) -> Iterator[Path]:
 def _copy(source: Any, target: Any) -> None:
     """Copy a folder's contents between a disk and a bucket, with a checkpoint's record last."""
     target.mkdir(parents=True, exist_ok=True)
-    for entry in sorted(source.iterdir(), key=lambda entry: entry.name in _RECORD.split("/")):
+    entries = set(source.iterdir()) - {source}  # A bucket may list a folder's own marker.
+    for entry in sorted(entries, key=lambda entry: entry.name in _RECORD.split("/")):
         if entry.is_dir():
             _copy(entry, target / entry.name)
         else:

@@ -75,8 +75,9 @@ def _epoch_plan(rows: int, size: int, seed: int, epoch: int) -> tuple[NDArray, N
 
 def _batch(data: Batch, rows: NDArray, counted: NDArray) -> Batch:
     batch = take(data, rows)
-    counted = counted.astype(batch.weights.dtype).reshape(-1, *[1] * (batch.weights.ndim - 1))
-    return batch._replace(weights=batch.weights * counted)
+    if batch.weights.ndim > 1:  # A row may have a weight for each of its labels.
+        counted = counted.reshape(-1, *[1] * (batch.weights.ndim - 1))
+    return batch._replace(weights=batch.weights * counted.astype(batch.weights.dtype))
 
 
 def _gather(data: Batch, rows: NDArray, counted: NDArray, step: Array) -> tuple[Batch, Array]:

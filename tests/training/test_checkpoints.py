@@ -91,6 +91,8 @@ def test_format_2_resumes_with_its_place_in_the_stream_and_its_best_epoch(stored
     chex.assert_trees_all_close(outcome(*resumed), outcome(first, whole), atol=1e-5)
 
 
+# When one read fails, those that Orbax still has under way complain as they end.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_no_flipped_bit_changes_what_is_resumed(stored_2):
     files = [file for file in stored_2.rglob("*") if file.is_file() and file.stat().st_size]
     fresh = jax.eval_shape(lambda: initial_state(linear_model(), optax.adam(1), 2))

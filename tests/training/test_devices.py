@@ -52,7 +52,8 @@ def test_two_processes_give_the_result_of_one(tmp_path):
 
     # Process 1 was killed after its second epoch. That run ends on one device.
     assert saved_steps(tmp_path / "killed") == [4, 8]
-    assert_same_run(run(checkpoint_dir=tmp_path / "killed", resume=True), expected)
+    resumed = train(linear_model(), checkpoint_dir=tmp_path / "killed", resume=True)
+    assert_same_run(outcome(*resumed), outcome(*train(linear_model())))
 
 
 @pytest.mark.parametrize("devices", [[], 2, "cpu", jax.devices()[:1] * 2])

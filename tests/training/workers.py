@@ -84,7 +84,7 @@ def two_processes(folder, port, me):
             os.kill(os.getpid(), 9)
 
     try:
-        run(checkpoint_dir=folder / "killed", on_epoch=die)
+        train(linear_model(), checkpoint_dir=folder / "killed", on_epoch=die)
     finally:
         os._exit(1)  # An ordinary exit would wait for the dead process.
 
