@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments._bench.suites import SUITES, Goal, Timing
-from experiments._bench.timing import ratio
+from experiments._bench.timing import ratio, spread
 from experiments._bench.work import torch_baselines
 from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
 from lexjax import Taxonomy
@@ -62,7 +62,9 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--rounds", type=positive_int, default=15, metavar="N", help="default: %(default)s")
     add("--batch", type=positive_int, default=128, metavar="N", help="default: %(default)s")
     add("--taxonomy", type=user_path, action="append", metavar="FILE", help="a tree for `trees`")
+    add("--data-dir", type=user_path, metavar="DIR", help="CIFAR-10 for `epochs`; default: noise")
     add("--out", type=user_path, default=Path("runs/benchmark"), metavar="DIR", help="for JSON")
+    add("--brief", action="store_true", help="time fewer methods in `small` and `large`")
     add("--check", action="store_true", help="end with status 1 if a goal is missed")
     flags = parser.parse_args(arguments)
     if unknown := [name for name in flags.suites if name not in SUITES]:
@@ -80,7 +82,7 @@ def _timing_table(timing: Timing) -> str:
                 method,
                 "–" if seconds is None else f"{seconds:.1f}",
                 f"{figures['median_milliseconds']:,.2f}",
-                _spread(ratio(timing.figures, method, "plain")),
+                spread(ratio(timing.figures, method, "plain")),
                 f"{figures['rows_per_second']:,.0f}",
                 "–" if peak is None else f"{peak / 1e6:,.1f}",
             ]
@@ -92,13 +94,8 @@ def _goal_table(goals: list[Goal]) -> str:
     rows = [["", "median (quartiles)", "goal", ""]]
     for goal in goals:
         limit = f"{'≥' if goal.at_least else '≤'} {goal.limit:g}"
-        rows.append([goal.what, _spread(goal.quartiles), limit, "met" if goal.met else "MISSED"])
+        rows.append([goal.what, spread(goal.quartiles), limit, "met" if goal.met else "MISSED"])
     return format_table(rows)
-
-
-def _spread(quartiles: Sequence[float]) -> str:
-    low, median, high = quartiles
-    return f"{median:.2f}" + (f" ({low:.2f}–{high:.2f})" if low < high else "")
 
 
 if __name__ == "__main__":

@@ -87,10 +87,6 @@ def _work(call: Callable[[], Any]) -> Work:
     if DEVICE == "cpu":  # PyTorch keeps no count of its memory there.
         return Work(call, spin_seconds=_OPENMP_SPIN_SECONDS)
 
-    def call_and_wait() -> None:
-        call()
-        torch.cuda.synchronize()
-
     torch.cuda.reset_peak_memory_stats()
-    call_and_wait()
-    return Work(call_and_wait, None, torch.cuda.max_memory_allocated())
+    call()
+    return Work(call, None, torch.cuda.max_memory_allocated(), wait=torch.cuda.synchronize)

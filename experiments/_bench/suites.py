@@ -11,6 +11,7 @@ import numpy as np
 from experiments._bench import work
 from experiments._bench.timing import Work, race, ratio
 from experiments._networks.cpu import reuse_freed_memory
+from experiments._networks.layers import USUAL, for_device
 from lexjax import Taxonomy
 
 CIFAR10, CIFAR100 = (2, 7, 10), (8, 20, 100)
@@ -18,6 +19,7 @@ GOOGLE_PRODUCTS = (21, 220, 1468, 3452, 4490, 4733, 4748)
 INATURALIST = (3, 13, 51, 273, 1103, 4900, 10000)
 
 _OURS = ["plain", "loss", "logits", "lexicographic"]
+_FOUR_SEEDS = "logits, four seeds by vmap", "logits, four seeds by lax.map"
 _MAX_DENSE_FLOATS = 2**26
 
 
@@ -49,11 +51,13 @@ Results = Iterator[Timing | Goal]
 def heads(flags: argparse.Namespace) -> Results:
     """The heads alone, on the trees of CIFAR-10 and CIFAR-100."""
     for sizes, width in ((CIFAR10, 256), (CIFAR100, 512)):
-        methods = [*_OURS, "logits, starved", "dense", "torch"]
+        methods = [*_OURS, "logits, starved", *_FOUR_SEEDS, "dense", "torch"]
         yield (timing := _time_heads(methods, work.tree_of_sizes(sizes), width, flags))
         yield from _cpu_goal(timing, "torch", "logits", 60, at_least=True)
         yield from _cpu_goal(timing, "logits", "plain", 3)
         yield from _cpu_goal(timing, "loss", "plain", 1.3)
+        yield from _cpu_goal(timing, "logits, starved", "logits", 1.3)
+        yield from _cpu_goal(timing, *_FOUR_SEEDS, 1.3)
 
 
 def sweep(flags: argparse.Namespace) -> Results:
@@ -83,7 +87,10 @@ def trees(flags: argparse.Namespace) -> Results:
 def steps(name: str, width: int, flags: argparse.Namespace) -> Results:
     """Whole training steps of a network for CIFAR-10."""
     reuse_freed_memory()  # As the experiments do. PyTorch gains from it too.
-    methods = [*_OURS, "logits, bfloat16", "dense", "torch", "torch, channels last"]
+    other_layout = "plain, pixels first" if for_device() is USUAL else "plain, usual layout"
+    methods = [*_OURS, other_layout, "logits, bfloat16", "dense", "torch", "torch, channels last"]
+    if flags.brief:
+        methods = ["plain", "logits", other_layout, "torch, channels last"]
     prepare = functools.partial(work.step_work, name=name, rows=flags.batch)
     yield (step := _time(f"a step of {name}, batch {flags.batch}", methods, prepare, flags))
     if jax.default_backend() != "cpu":
@@ -107,7 +114,7 @@ def prediction(flags: argparse.Namespace) -> Results:
 
 def epochs(flags: argparse.Namespace) -> Results:
     """20 epochs of `small` on 50,000 images, which take about an hour on a CPU."""
-    seconds = work.training_seconds("small", epochs=20, rows=50_000)
+    seconds = work.training_seconds("small", epochs=20, data_dir=flags.data_dir)
     yield Goal("20 epochs of small: seconds after compiling", [seconds] * 3, 25)
 
 

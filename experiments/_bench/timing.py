@@ -1,7 +1,6 @@
 """Timings that take turns, so that a busy spell of the machine hits every method alike."""
 
 import time
-import timeit
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +10,21 @@ _TURN_SECONDS = 0.02  # A quick call is repeated for about this long.
 
 
 class Work(NamedTuple):
-    """A call that returns once the device is done, and what it took to prepare it."""
+    """A call, and what it took to prepare it."""
 
     call: Callable[[], Any]
     compile_seconds: float | None = None
     peak_bytes: int | None = None
     spin_seconds: float = 0.0  # How long its threads keep a core busy after a call.
+    wait: Callable[[], Any] = lambda: None  # For calls that return before the device is done.
+
+    def seconds(self, calls: int) -> float:
+        """The mean time of a call, over this many in a row."""
+        began = time.perf_counter()
+        for _ in range(calls):
+            self.call()
+        self.wait()
+        return (time.perf_counter() - began) / calls
 
 
 def compile_work(fn: Any, arguments: Sequence[Any], caller: Callable[[Any], Any]) -> Work:
@@ -32,17 +40,16 @@ def race(works: Mapping[str, Work], rows: int, rounds: int) -> dict[str, dict[st
     """Each method's figures, with its milliseconds in every round."""
     names, repeats = list(works), {}
     for name, work in works.items():
-        work.call()
-        repeats[name] = max(1, int(_TURN_SECONDS / timeit.timeit(work.call, number=1)))
+        work.seconds(1)
+        repeats[name] = max(1, int(_TURN_SECONDS / work.seconds(1)))
     times: dict[str, list[float]] = {name: [] for name in names}
     rng = np.random.default_rng(0)
     for _ in range(rounds):
         for name in rng.permutation(names).tolist():
-            call, count = works[name].call, repeats[name]
-            # The first calls refill the caches and the heap.
-            timeit.timeit(call, number=count)
-            times[name].append(round(1e3 * timeit.timeit(call, number=count) / count, 4))
-            time.sleep(works[name].spin_seconds)
+            work, count = works[name], repeats[name]
+            work.seconds(count)  # The first calls refill the caches and the heap.
+            times[name].append(round(1e3 * work.seconds(count), 4))
+            time.sleep(work.spin_seconds)
     return {
         name: {
             "compile_seconds": work.compile_seconds,
@@ -59,3 +66,9 @@ def ratio(figures: Mapping[str, Any], method: str, baseline: str) -> list[float]
     """The quartiles, over the rounds, of one method's time divided by another's."""
     ratios = np.divide(figures[method]["milliseconds"], figures[baseline]["milliseconds"])
     return np.percentile(ratios, [25, 50, 75]).tolist()
+
+
+def spread(quartiles: Sequence[float]) -> str:
+    """The median, with the outer quartiles in brackets if they differ."""
+    low, median, high = quartiles
+    return f"{median:.2f}" + (f" ({low:.2f}–{high:.2f})" if low < high else "")

@@ -5,6 +5,7 @@ import importlib.util
 import itertools
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -19,12 +20,17 @@ import lexjax
 from experiments import cifar10
 from experiments._bench.timing import Work, compile_work
 from experiments._networks.cpu import compiler_options
+from experiments._networks.layers import PIXELS_FIRST, USUAL, Layers
 from experiments._networks.paper import Network
 from lexjax import Taxonomy
 from lexjax.training import Batch, Model, fit, initial_state, make_step
 
 CIFAR10 = Taxonomy.from_paths(cifar10.PATHS)
 PROTECT: dict[str, Any] = {"plain": None, "loss": "loss", "logits": "logits"}
+_OVER_SEEDS: dict[str, Any] = {
+    "four seeds by vmap": jax.vmap,
+    "four seeds by lax.map": lambda fn: lambda *all: jax.lax.map(lambda each: fn(*each), all),
+}
 _RATE = 1e-6  # Every step sees the same batch, and must not learn it by heart.
 
 
@@ -54,8 +60,12 @@ def heads_work(method: str, tax: Taxonomy, width: int, rows: int) -> Work:
     """The losses of random features, and their gradient at the heads and the features."""
     heads = lexjax.init_heads(jax.random.key(0), width, tax)
     k = np.random.default_rng(0).standard_normal((rows, width), np.float32)
-    if method == "logits, starved":  # One row with too few active units, for the slow path.
-        method, k[0, 1:] = "logits", -1
+    method, _, variant = method.partition(", ")
+    if variant == "starved":  # No active unit, one, and about as many as there are coarser logits.
+        for row, active in zip(
+            k, (0, 1, sum(tax.sizes[:-1]), sum(tax.sizes[:-1]) + 1), strict=False
+        ):
+            row[:active], row[active:] = 1, -1
     arguments = heads, jnp.asarray(k), jnp.asarray(_labels(tax, rows))
     if method == "torch":
         return torch_baselines().heads_work(*arguments, tax)
@@ -70,6 +80,12 @@ def heads_work(method: str, tax: Taxonomy, width: int, rows: int) -> Work:
     fn: Any = jax.value_and_grad(lambda *arguments: losses(*arguments).sum(), (0, 1))
     if method == "lexicographic":
         fn = lexjax.lex_value_and_grad(losses, argnums=(0, 1))
+    if variant in _OVER_SEEDS:
+        seeds = [
+            (lexjax.init_heads(jax.random.key(n), width, tax), *arguments[1:]) for n in range(4)
+        ]
+        fn = _OVER_SEEDS[variant](fn)
+        arguments = jax.tree.map(lambda *leaves: jnp.stack(leaves), *seeds)
     return compile_work(jax.jit(fn), arguments, lambda run: jax.block_until_ready(run(*arguments)))
 
 
@@ -77,7 +93,8 @@ def step_work(method: str, name: str, rows: int) -> Work:
     """The trainer's step for the CIFAR-10 network `name`, on one device."""
     method, _, variant = method.partition(", ")
     dtype = "bfloat16" if variant == "bfloat16" else "float32"
-    network, batch = _network(name, PROTECT.get(method), dtype), _random_images(rows)
+    layers = {"usual layout": USUAL, "pixels first": PIXELS_FIRST}.get(variant)
+    network, batch = _network(name, PROTECT.get(method), dtype, layers), _random_images(rows)
     if method == "torch":
         trunk: Any = cifar10.RECIPES[name].trunk
         module = torch_baselines().network(trunk.keywords["channels"], network.lex.heads, CIFAR10)
@@ -96,14 +113,22 @@ def step_work(method: str, name: str, rows: int) -> Work:
 
     def advance(run: Any) -> None:
         nonlocal state
-        state = jax.block_until_ready(run(state, batch))
+        state = run(state, batch)  # As in training, the next step is sent while this one runs.
 
-    return compile_work(step, (state, batch), advance)
+    work = compile_work(step, (state, batch), advance)
+    return work._replace(wait=lambda: jax.block_until_ready(state))
 
 
-def training_seconds(name: str, epochs: int, rows: int) -> float:
-    """The time of `fit`'s steps on one device and random images, after an epoch that compiles."""
-    data, recipe = _random_images(rows), cifar10.RECIPES[name]
+def training_seconds(name: str, epochs: int, data_dir: Path | None) -> float:
+    """The time of `fit`'s steps on one device, after an epoch that compiles.
+
+    The images are CIFAR-10's from `data_dir`, or else as many random ones.
+    """
+    rows, recipe = 50_000, cifar10.RECIPES[name]
+    data = _random_images(rows)
+    if data_dir:
+        dataset = cifar10.load_data(data_dir)
+        data = data._replace(x=dataset.train.images, y=dataset.labels(dataset.train))
     _, history = fit(
         Model.from_nnx(_network(name, "logits")),
         recipe.optimizer(rows),
@@ -155,8 +180,10 @@ class _DenseNetwork(nnx.Module):
         return dense_heads(self.network.lex.heads, self.network.trunk(images), CIFAR10)
 
 
-def _network(name: str, protect: Any, dtype: str = "float32") -> Network:
-    trunk = cifar10.RECIPES[name].trunk((32, 32, 3), dtype=dtype, rngs=nnx.Rngs(0))
+def _network(
+    name: str, protect: Any, dtype: str = "float32", layers: Layers | None = None
+) -> Network:
+    trunk = cifar10.RECIPES[name].trunk((32, 32, 3), layers=layers, dtype=dtype, rngs=nnx.Rngs(0))
     return Network(trunk, CIFAR10, protect=protect, rngs=nnx.Rngs(1))
 
 

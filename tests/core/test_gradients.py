@@ -6,6 +6,8 @@ rounding. What the projection leaves in the protected span is held to the same b
 
 import functools
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -122,6 +124,24 @@ def with_active_units(k, counts):
 def test_rows_with_few_active_units(active, tolerance):
     heads, k, y = random_problem(CIFAR100, 128, rows=len(active))
     check_projection(heads, with_active_units(k, active), y, CIFAR100, "relu", tolerance)
+
+
+@pytest.mark.parametrize("active", [range(1, 5), [9], range(7, 12)], ids=["few", "m", "about m"])
+def test_the_worst_of_many_starved_rows_is_protected(active):
+    heads, k, y = random_problem(CIFAR10, 64, rows=600)
+    k = np.random.default_rng(0).permuted(with_active_units(k, np.resize(active, 600)), axis=1)
+    check_projection(heads, k, y, CIFAR10, "relu", None)
+
+
+@pytest.mark.parametrize("protect", ["logits", "loss"])
+def test_a_step_has_no_branch_on_the_values(protect):
+    heads, k, y = random_problem(CIFAR10, 64)
+
+    def loss(k):
+        logits = lexjax.lex_heads(heads, k, CIFAR10, activation=jax.nn.relu, protect=protect)
+        return lexjax.level_losses(logits, y, CIFAR10).sum()
+
+    assert not re.search(r"\b(cond|while)\[", str(jax.make_jaxpr(jax.grad(loss))(k)))
 
 
 def test_duplicate_and_zero_columns():
