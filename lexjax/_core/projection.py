@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working_dtype
-from lexjax._core.sharding import rowwise
+from lexjax._core.sharding import rowwise, varying_like
 
 _LONGEST_STEP = 1e3  # In plain passes. Unbounded, the step would blow up a row's rounding.
 _MOST_UNROLLED = 32
@@ -70,7 +70,9 @@ def nested_projections(
     projections = []
     with jax.default_matmul_precision("highest"):
         basis = _orthonormalise(jnp.concatenate([w.T.astype(dtype) for w in kernels]))
-        whiteners, ridges = _whiteners(basis, slopes)
+        # Under `shard_map`, a linear solve needs all its arrays to vary alike.
+        factors = slopes, basis, *_whiteners(basis, slopes)
+        slopes, basis, whiteners, ridges = (varying_like(x, k) for x in factors)
         for m in np.cumsum([kernel.shape[1] for kernel in kernels]):
             solve = functools.partial(_remove_span, basis[:m], slopes, whiteners[:, :m, :m], ridges)
             # A line search is not linear, but the projection that it finds is, and symmetric.
