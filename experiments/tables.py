@@ -7,8 +7,12 @@ import argparse
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+
+from experiments._bench import accelerator
 from experiments._runs import command, plots
 from experiments._runs.ablation_tables import effects_table
 from experiments._runs.catalogue import BENCHMARKS
@@ -25,11 +29,12 @@ def sections(records: Records) -> dict[str, str]:
         **{name: _benchmark(name, records) for name in BENCHMARKS},
         "first-steps": _first_steps(records.first_steps),
         "ablation": "\n\n".join(map(effects_table, records.ablations)) or "Not run.",
+        "accelerator": "\n\n".join(map(accelerator.table, records.accelerators)) or "Not run.",
     }
 
 
 def reproductions(dataset: str, records: Records) -> list[Record]:
-    """The full runs on a data set, in the order of its recipes."""
+    """The full runs on a data set, in the order of its recipes and then of their seeds."""
     runs = [run for run in records.runs if run["dataset"] == dataset and not departures(run)]
     models = list(BENCHMARKS[dataset].recipes)
     return sorted(runs, key=lambda run: (models.index(run["model"]), run["settings"]["seed"]))
@@ -37,38 +42,52 @@ def reproductions(dataset: str, records: Records) -> list[Record]:
 
 def _benchmark(dataset: str, records: Records) -> str:
     benchmark, full = BENCHMARKS[dataset], reproductions(dataset, records)
-    rows = [[benchmark.title, "from", *_COLUMNS]]
+    rows, not_run = [[benchmark.title, "from", *_COLUMNS]], []
     for model, recipe in benchmark.recipes.items():
-        name, count = f"`{model}`", f"{benchmark.parameters(model):,}"
         if paper := recipe.published:
             figures = joined(paper.accuracy), joined(paper.coherency), str(recipe.epochs)
-            rows.append([name, "the paper", *figures, f"{paper.seconds:.0f}, GH200", count])
-        ours = [row for run in full if run["model"] == model for row in _rows(run, [])]
-        rows += ours or [[name, "lexjax", "not run at full length", "", "", "", count]]
+            costs = f"{paper.seconds:.0f}, GH200", f"{benchmark.parameters(model):,}"
+            rows.append([f"`{model}`", "the paper", *figures, *costs])
+        rows += (ours := _rows([run for run in full if run["model"] == model]))
+        not_run += [] if ours else [f"`{model}`"]
     rows.append(["HD-CapsNet", "Noor et al.", joined(benchmark.capsule_accuracy), "", "", "", ""])
     parts = [markdown_table(rows)]
 
     runs = [run for run in records.runs if run["dataset"] == dataset]
-    if others := [row for run in runs if run not in full for row in _rows(run, departures(run))]:
+    if others := _rows([run for run in runs if run not in full]):
         parts.append(markdown_table([["not reproductions", "with", *_COLUMNS], *others]))
+    if not_run:
+        parts.append(f"These have not run at full length: {', '.join(not_run)}.")
     if any(run.get("shared_machine") for run in runs):
         parts.append("≤ marks a time that other jobs on the same machine inflated.")
     return "\n\n".join(parts)
 
 
-def _rows(run: Record, changes: list[str]) -> list[list[str]]:
-    settings, rows = run["settings"], []
-    seed = [f"seed {settings['seed']}"] if settings["seed"] else []
-    source = changes or ["lexjax"]
-    source = [*source, *seed, *([settings["dtype"]] if "dtype" in settings else [])]
-    bound = "≤ " if run.get("shared_machine") else ""
-    seconds = f"{bound}{run['train_seconds']:,.0f}, {run['device']}"
-    costs = [str(settings["epochs"]), seconds, f"{run['parameters']:,}"]
+def _rows(runs: list[Record]) -> list[list[str]]:
+    """Two rows for each group of runs that differ only in their seed."""
+    groups: dict[tuple[Any, ...], list[Record]] = {}
+    for run in runs:
+        kind = run["model"], run["device"], run["settings"].get("dtype"), *departures(run)
+        groups.setdefault(kind, []).append(run)
+    return [row for group in groups.values() for row in _mean_rows(group)]
+
+
+def _mean_rows(runs: list[Record]) -> list[list[str]]:
+    first, rows = runs[0], []
+    settings, changes = first["settings"], departures(first)
+    source = list(changes or ["lexjax"])
+    if len(runs) > 1 or settings["seed"]:
+        source.append(f"mean of {len(runs)}" if len(runs) > 1 else f"seed {settings['seed']}")
+    source += [settings["dtype"]] if "dtype" in settings else []
+    bound = "≤ " if any(run.get("shared_machine") for run in runs) else ""
+    seconds = f"{bound}{np.mean([run['train_seconds'] for run in runs]):,.0f}, {first['device']}"
+    costs = [str(settings["epochs"]), seconds, f"{first['parameters']:,}"]
     for reading in ("argmax", "decoded"):
-        shares = run[reading]["accuracy"], run[reading]["coherency"].values()
-        figures = [joined(100 * share for share in column) for column in shares]
-        rows.append([f"`{run['model']}`", ", ".join([*source, reading]), *figures, *costs])
-        source, costs = source if not changes else ["the same"], [""] * len(costs)
+        accuracy = [run[reading]["accuracy"] for run in runs]
+        coherency = [list(run[reading]["coherency"].values()) for run in runs]
+        figures = [joined(100 * np.mean(shares, axis=0)) for shares in (accuracy, coherency)]
+        rows.append([f"`{first['model']}`", ", ".join([*source, reading]), *figures, *costs])
+        source, costs = ["the same"] if changes else ["lexjax"], [""] * len(costs)
     return rows
 
 
@@ -96,7 +115,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     records = gather(flags.runs)
     tables, curves = sections(records), {}
     for dataset in BENCHMARKS:
-        if runs := reproductions(dataset, records):
+        first_seeds = {run["model"]: run for run in reversed(reproductions(dataset, records))}
+        if runs := list(reversed(first_seeds.values())):
             curves[dataset] = flags.out / f"{dataset}-curves.png"
             plots.plot_side_by_side(runs, curves[dataset])
     print(*(f"## {name}\n\n{table}" for name, table in tables.items()), sep="\n\n")

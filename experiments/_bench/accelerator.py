@@ -1,4 +1,4 @@
-"""The checks that need a GPU or a TPU, as one record and as its table. `.ci/accelerator` runs it."""
+"""The checks that need a GPU or a TPU, as one record and its table. See `.ci/accelerator`."""
 
 import json
 import os
@@ -51,9 +51,7 @@ def main(arguments: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tests = {precision: _run_tests(precision, folder) for precision in ("highest", "default")}
-        benchmark = ["experiments.benchmark", *_SUITES, "--brief", "--out", name, *arguments]
-        if subprocess.run([sys.executable, "-m", *benchmark], check=False).returncode:
-            raise ValueError("The benchmark stopped with the error above.")
+        _run_benchmark([*_SUITES, "--brief", "--out", name, *arguments])
         suites = [json.loads((folder / f"{suite}.json").read_bytes()) for suite in _SUITES]
     record = {key: suites[0][key] for key in _MACHINE} | {"tests": tests}
     for key in ("timings", "goals"):
@@ -63,6 +61,11 @@ def main(arguments: Sequence[str]) -> None:
     print(f"\n{table(record)}\n\nThe record is in {Path('runs', RECORD)}")
     if not (all(map(_all_pass, tests.values())) and all(goal["met"] for goal in record["goals"])):
         sys.exit(1)
+
+
+def _run_benchmark(arguments: Sequence[str]) -> None:
+    if subprocess.call([sys.executable, "-m", "experiments.benchmark", *arguments]):
+        raise ValueError("The benchmark stopped with the error above.")
 
 
 def _run_tests(precision: str, folder: Path) -> dict[str, int]:

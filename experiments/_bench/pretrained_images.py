@@ -19,9 +19,7 @@ import lexjax
 from experiments._data.cifar_files import read_cifar10
 from experiments._data.dataset import Split
 from experiments.cifar10 import PATHS
-from lexjax.pretrained import read_folder
-from lexjax.pretrained._embed import DEFAULT_IMAGE_ENCODER, open_encoder
-from lexjax.pretrained._extra import require
+from lexjax.pretrained import DEFAULT_IMAGE_ENCODER, open_encoder, read_folder, require
 
 Result = tuple[dict[str, Any], list[list[str]]]  # The record, and a table of it.
 

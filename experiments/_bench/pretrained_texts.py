@@ -8,7 +8,7 @@ import pandas as pd
 
 import lexjax
 from experiments._bench.pretrained_images import Result, percentages
-from lexjax.pretrained._embed import open_encoder
+from lexjax.pretrained import open_encoder
 
 ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 MAX_ERRORS = (None, 0.05, 0.01)

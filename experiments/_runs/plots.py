@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from experiments._runs.command import write_file
 
 _Record = dict[str, Any]
+_BESIDE: dict[str, Any] = {"fontsize": "small", "loc": "center left", "bbox_to_anchor": (1, 0.5)}
 
 
 def plot_run(metrics: dict[str, Any], out: Path) -> None:
@@ -19,6 +20,7 @@ def plot_run(metrics: dict[str, Any], out: Path) -> None:
     for name, draw in (("loss.png", _losses), ("accuracy.png", _accuracies)):
         figures[name], ((axes,),) = _panels(1, 1)
         draw(axes, history)
+        _mark_loss_weights(axes, metrics)
     if audited := [record for record in history if "audit" in record]:
         figures["audit.png"] = _audits(audited)
     for name, figure in figures.items():
@@ -32,8 +34,24 @@ def plot_side_by_side(runs: list[_Record], file: Path) -> None:
     for run, row in zip(runs, rows, strict=True):
         for axes, draw in zip(row, (_losses, _accuracies), strict=True):
             draw(axes, run["history"])
+            _mark_loss_weights(axes, run)
             axes.set_title(f"{run['dataset']}, {run['model']}")
+    for column in rows.T:  # One scale, so that the networks can be compared.
+        lows, highs = zip(*(axes.get_ylim() for axes in column), strict=True)
+        for axes in column:
+            axes.set_ylim(min(lows), max(highs))
     write_file(file, figure.savefig)
+
+
+def _mark_loss_weights(axes: Axes, run: _Record) -> None:
+    """A line before each epoch at which a B-CNN changes the weights of its losses."""
+    for epoch, weights in run["settings"].get("loss_weights", {}).items():
+        if 1 < int(epoch) <= len(run["history"]):
+            axes.axvline(int(epoch) - 0.5, color="grey", linestyle=":")
+            text = " / ".join(f"{weight:g}" for weight in weights)
+            style: dict[str, Any] = {"rotation": 90, "fontsize": "x-small", "color": "dimgrey"}
+            place = axes.get_xaxis_transform()
+            axes.text(int(epoch), 0.5, f"weights {text}", transform=place, va="center", **style)
 
 
 def _losses(axes: Axes, history: list[_Record]) -> None:
@@ -41,7 +59,7 @@ def _losses(axes: Axes, history: list[_Record]) -> None:
         losses = [record["losses"][level] for record in history]
         _curve(axes, history, losses, level, f"level {level + 1}")
     axes.set(ylabel="training loss", ylim=(0, None))
-    axes.legend()
+    axes.legend(**_BESIDE)
 
 
 def _accuracies(axes: Axes, history: list[_Record]) -> None:
@@ -50,7 +68,7 @@ def _accuracies(axes: Axes, history: list[_Record]) -> None:
             values = [100 * record["test_accuracy"][name][level] for record in history]
             _curve(axes, history, values, level, f"level {level + 1}, {name}", name == "decoded")
     axes.set_ylabel("test accuracy (%)")
-    axes.legend(fontsize="small")
+    axes.legend(**_BESIDE)
 
 
 def _audits(history: list[_Record]) -> Figure:

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from experiments import tables
+from experiments._runs import plots
 from experiments._runs.gathering import departures, gather
 from experiments._runs.markdown import fill_page
 
@@ -64,13 +65,34 @@ def test_a_full_run_stands_beside_the_papers_and_a_short_one_apart(tmp_path, cap
     figures = "50.00 / 25.00 / 12.50 | 100.00 / 50.00 / 75.00"
     assert reproduced.count(f"| `small` | lexjax, argmax | {figures} | 20 | ≤ 1,234, cpu |") == 1
     assert "| `small` | the paper | 97.20 / 87.67 / 83.43 |" in reproduced
-    assert "| `large` | lexjax | not run at full length |" in reproduced
+    assert "These have not run at full length: `large`, `bcnn`, `fast`" in others
     assert f"| `small` | epochs 2, argmax | {figures} | 2 | 1,234, cpu |" in others
     assert text.startswith("Before\n")
     assert text.endswith("(cifar10-curves.png)\n\n<!-- end -->\nAfter\n")
     assert not any(word in text for word in ("stale", "seed 7"))
     assert np.asarray(Image.open(tmp_path / "cifar10-curves.png")).std() > 0
     assert reproduced.partition("-->\n")[2] in capsys.readouterr().out
+
+
+def test_runs_that_differ_only_in_their_seed_give_one_mean(tmp_path):
+    better = made_up_run(seed=1)
+    better["argmax"] = better["argmax"] | {"accuracy": [1, 0.75, 0.375]}
+    runs = made_up_run(), better | {"train_seconds": 765.5}, made_up_run(seed=2) | {"device": "TPU"}
+    for number, run in enumerate(runs):
+        write(tmp_path / str(number), run)
+    table = tables.sections(gather([tmp_path]))["cifar10"]
+    assert "lexjax, mean of 2, argmax | 75.00 / 50.00 / 25.00 |" in table
+    assert "| 1,000, cpu |" in table
+    assert "lexjax, seed 2, argmax | 50.00 / 25.00 / 12.50 |" in table
+
+
+def test_the_curves_of_a_bcnn_mark_where_its_loss_weights_change(monkeypatch):
+    saved = []
+    monkeypatch.setattr(plots, "write_file", lambda _, save: saved.append(save.__self__))
+    weights = {"1": [1, 0, 0], "2": [0.1, 0.8, 0.1], "3": [0, 0, 1]}  # The run ends at epoch 2.
+    plots.plot_side_by_side([made_up_run(), made_up_run(loss_weights=weights)], None)
+    texts = [[text.get_text() for text in axes.texts] for axes in saved[0].axes]
+    assert texts == [[], [], ["weights 0.1 / 0.8 / 0.1"], ["weights 0.1 / 0.8 / 0.1"]]
 
 
 def test_records_that_cannot_be_gathered(tmp_path):
@@ -91,6 +113,7 @@ def test_a_place_without_an_end_loses_no_text(tmp_path):
 
 
 def test_the_docs_hold_the_tables_of_the_kept_results():
-    page = (ROOT / "docs" / "experiments.md").read_text("utf-8")
+    pages = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
     for name, table in tables.sections(gather([ROOT / "results"])).items():
-        assert f"<!-- {name} -->\n\n{table}\n" in page, "Run the command under 'Gathering runs'."
+        place = f"<!-- {name} -->\n\n{table}\n"
+        assert table == "Not run." or place in pages, "Run the command under 'Gathering runs'."
