@@ -42,7 +42,8 @@ def level_losses(
         y: `[..., depth]`, from `tax.encode`; -100 is unknown, like -1. A label that the tree
             lacks or contradicts is an error, or under `jit` a loss of NaN.
         tax: The tree.
-        weights: `[...]`, to take a weighted mean of the rows.
+        weights: `[...]`, to take a weighted mean of the rows. With fewer axes, as one per image,
+            a weight holds for all the rows under it.
         smoothing: The share of each label to spread evenly over each level's columns: the label
             smoothing of Szegedy et al., "Rethinking the Inception Architecture" (2016).
 
@@ -97,11 +98,12 @@ def sum_over_rows(losses: Float[Array, "... n"], weights: ArrayLike | None) -> t
     if weights is None:
         return losses.sum(axes), max(math.prod(rows), 1)
     weights = jnp.asarray(weights, losses.dtype)
-    if weights.shape != rows:
+    if weights.shape != rows[: max(weights.ndim, 1)]:
         raise ValueError(
             f"`weights` has shape {list(weights.shape)}, but the logits have rows {list(rows)}. "
             "Pass one weight per row."
         )
+    weights = jnp.broadcast_to(jnp.expand_dims(weights, axes[weights.ndim :]), rows)
     weights, total = weights[..., None], weights.sum()
     return (jnp.where(weights == 0, 0, losses) * weights).sum(axes), jnp.where(total == 0, 1, total)
 

@@ -85,6 +85,15 @@ def test_a_label_that_is_not_on_the_tree_is_an_error_or_nan(tax, label, message)
     assert np.isnan(jax.jit(level_losses)(LOGITS, y, tax)).all()
 
 
+def test_a_weight_per_image_holds_for_its_pixels(tax):
+    logits = [np.random.default_rng(0).normal(size=(2, 2, size)) for size in tax.sizes]
+    y = tax.encode(tax.leaves).reshape(2, 2, 2)
+    expected = level_losses(logits, y, tax, weights=[[3, 3], [1, 1]])
+    np.testing.assert_allclose(level_losses(logits, y, tax, weights=[3, 1]), expected, 1e-6)
+    with pytest.raises(ValueError, match="one weight per row"):
+        level_losses(logits, y, tax, weights=[3, 1, 1])
+
+
 def test_a_contradiction_is_seen_across_an_unknown_level():
     tax = even_tree(2, 2, 2)
     logits = [np.zeros(size) for size in tax.sizes]
