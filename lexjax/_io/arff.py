@@ -59,7 +59,8 @@ class Arff:
                 f"The ARFF header has {len(trees)} hierarchical attributes, but needs exactly one, "
                 "such as: @attribute class hierarchical bike,bike/bell,car"
             )
-        self._at, self.label = (trees[0], names.pop(trees[0])) if trees else (-1, None)
+        self._at = trees[0] if trees else -1
+        self.label = names.pop(self._at) if trees else None
         self.names = names
         self.categories = {name: values for name, kind, values in self._all if kind == "nominal"}
         self._nodes: dict[Path, Path] = {}

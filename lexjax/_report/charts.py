@@ -39,7 +39,7 @@ def calibration(scores: Scores) -> Markup:
     for level, line in enumerate(lines):
         for number, (sure, right, rows) in enumerate(line):
             point = f"point c{level % _COLOURS} at-{level}-{number}"
-            axes.plot(sure, right, "o", clip_on=False, gid=point)
+            axes.plot(sure, right, "o", markersize=7, markeredgewidth=0, clip_on=False, gid=point)
             hints[point] = f"{rows:,.0f} rows: {sure:.1%} sure, {right:.1%} right"
     return _svg(axes, hints)
 

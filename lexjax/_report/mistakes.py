@@ -52,7 +52,7 @@ def _examples(scores: Scores, rows: Any) -> Iterator[dict[str, Any]]:
 
 def _thumbnails(paths: Any) -> Iterator[tuple[str, str]]:
     for path in paths:
-        from lexjax.pretrained._images import thumbnail
+        from lexjax.pretrained import thumbnail
 
         with suppress(ValueError):  # The cell is empty, and other columns gave the answer.
             yield path, base64.b64encode(thumbnail(path, _THUMBNAIL)).decode()
