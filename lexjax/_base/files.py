@@ -16,6 +16,15 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 @contextlib.contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A new file to write, which replaces `path` only if the block ends without an error."""
+    try:
+        yield from _replacement(path)
+    except OSError as error:
+        if error.errno in _NO_ROOM:  # A failed write names no file, or only the partial one.
+            error.filename = os.fspath(path)
+        raise
+
+
+def _replacement(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).expanduser()
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file in it.")
@@ -38,10 +47,6 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(written.fileno())
         partial.chmod(mode)
         partial.replace(target)
-    except OSError as error:
-        if error.errno in _NO_ROOM and error.filename in (None, str(partial)):
-            error.filename = os.fspath(path)
-        raise
     finally:
         partial.unlink(missing_ok=True)
 
