@@ -36,8 +36,9 @@ def test_with_too_many_classes_for_the_svm_every_class_is_still_learnt(monkeypat
     assert (flat.rows, flat.logits(encoder(x)).argmax(1).tolist()) == (1000, y.tolist())
 
 
-def test_one_leaf_gives_none():
-    assert baseline_of(products(8)[COLUMNS], [1] * 8, 2)[0] is None
+@pytest.mark.parametrize("leaf", [1, -1], ids=["one leaf", "only partial labels"])
+def test_with_no_two_leaves_to_tell_apart_there_is_none(leaf):
+    assert baseline_of(products(8)[COLUMNS], [leaf] * 8, 2)[0] is None
 
 
 def test_from_python_it_reaches_the_report_which_says_when_it_saw_a_sample(tmp_path, monkeypatch):
