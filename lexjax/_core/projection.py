@@ -1,6 +1,7 @@
 """Projections away from a span: of given rows, and of the coarser heads, row by row."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from lexjax._core.numerics import rank_tolerance, rescale, unit_or_zero, working
 from lexjax._core.sharding import rowwise, varying_like
 
 _LONGEST_STEP = 1e3  # In plain passes. Unbounded, the step would blow up a row's rounding.
-_MOST_UNROLLED = 32
+_SMALL = 32  # Up to this many vectors, a library's factorisation is mostly overhead.
 _CHUNK_FLOATS = 2**24
 
 
@@ -75,12 +76,13 @@ def nested_projections(
         slopes, basis, whiteners, ridges = (varying_like(x, k) for x in factors)
         for m in np.cumsum([kernel.shape[1] for kernel in kernels]):
             solve = functools.partial(_remove_span, basis[:m], slopes, whiteners[:, :m, :m], ridges)
-            # A line search is not linear, but the projection that it finds is, and symmetric.
-            free = jax.lax.custom_linear_solve(
-                lambda v: v, k.astype(dtype), lambda _, v, solve=solve: solve(v), symmetric=True
-            )
-            projections.append(free.astype(k.dtype))
+            projections.append(_as_symmetric_map(solve, k.astype(dtype)).astype(k.dtype))
     return projections
+
+
+def _as_symmetric_map(fn: Callable[[Array], Array], v: Array) -> Array:
+    """`fn(v)`, with `fn` as its own derivative and transpose, though its steps are not linear."""
+    return jax.lax.custom_linear_solve(lambda v: v, v, lambda _, v: fn(v), symmetric=True)
 
 
 def _remove_span(
@@ -98,8 +100,8 @@ def _remove_span(
     """
 
     def estimate(v: Array) -> tuple[Array, Array, Array]:
-        whitened = jnp.sum(whiteners * ((slopes * v) @ basis.T)[:, None], axis=2)
-        weights = jnp.sum(whiteners * whitened[..., None], axis=1)
+        whitened = jnp.matvec(whiteners, (slopes * v) @ basis.T)
+        weights = jnp.vecmat(whitened, whiteners)
         return slopes * (weights @ basis), whitened, weights
 
     v, scale = rescale(v)
@@ -127,10 +129,7 @@ def _orthonormalise(vectors: Float[Array, "m width"]) -> Float[Array, "m width"]
         shares = jnp.where((places > i) & ~negligible, overlaps, 0)
         return vectors - shares / jnp.where(negligible, 1, squared) * pivot
 
-    # An accelerator pays for each turn of a loop, and a CPU for compiling each copy of its body.
-    unroll = jax.default_backend() != "cpu" and len(vectors) <= _MOST_UNROLLED
-    vectors = unit_or_zero(rescale(vectors)[0])
-    vectors = jax.lax.fori_loop(0, len(vectors) - 1, remove, vectors, unroll=unroll)
+    vectors = _for_each_pivot(remove, unit_or_zero(rescale(vectors)[0]))
     return unit_or_zero(vectors, shortest)
 
 
@@ -139,26 +138,54 @@ def _whiteners(
 ) -> tuple[Float[Array, "rows m m"], Float[Array, "rows 1"]]:
     """For each row, the lower triangular L⁻¹ with L Lᵀ = basis D² basisᵀ + λI, and that ridge λ."""
     m, width = basis.shape
-    grams, identity = _grams(basis, slopes), jnp.eye(m, dtype=basis.dtype)[None]
+    grams, identity = _grams(basis, slopes), jnp.eye(m, dtype=basis.dtype)[..., None]
     # Several times the Gram matrix's rounding, so that a singular one can be factorised too.
-    sizes = jnp.sqrt(width * _squared(jnp.sum(grams * identity, axis=2)))
+    sizes = jnp.sqrt(width * _squared(jnp.sum(grams * identity, axis=0).T))
     ridges = jnp.where(sizes == 0, 1, jnp.finfo(basis.dtype).eps / 2 * sizes)
-    factors = jnp.linalg.cholesky(grams + ridges[..., None] * identity, symmetrize_input=False)
-    return solve_triangular(factors, jnp.broadcast_to(identity, grams.shape), lower=True), ridges
+    grams = grams + identity * ridges.T[None]
+    if m <= _SMALL:
+        return _inverse_factors(grams).transpose(2, 0, 1), ridges
+    factors = jnp.linalg.cholesky(grams.transpose(2, 0, 1), symmetrize_input=False)
+    identities = jnp.broadcast_to(identity[..., 0], factors.shape)
+    return solve_triangular(factors, identities, lower=True), ridges
+
+
+def _inverse_factors(grams: Float[Array, "m m rows"]) -> Float[Array, "m m rows"]:
+    """The inverses of the Cholesky factors, by Gaussian elimination of all rows at once.
+
+    Each entry that is eliminated makes room for the same entry of the inverse.
+    """
+    row, column, _ = np.indices((len(grams), len(grams), 1), sparse=True)
+
+    def eliminate(i: Array, table: Array) -> Array:
+        pivot_row = table[i]
+        shares = jnp.where(row > i, pivot_row[:, None] / pivot_row[i][None, None], 0)
+        return jnp.where((column == i) & (row > i), -shares, table - shares * pivot_row[None])
+
+    table = _for_each_pivot(eliminate, grams)
+    pivots = jnp.sum(table, axis=1, where=row == column, keepdims=True)
+    return jnp.where(column < row, table, column == row) * jax.lax.rsqrt(pivots)
+
+
+def _for_each_pivot(step: Callable[[Array, Array], Array], table: Array) -> Array:
+    # An accelerator pays for each turn of a loop, and a CPU for compiling each copy of its body.
+    unroll = jax.default_backend() != "cpu" and len(table) <= _SMALL
+    return jax.lax.fori_loop(0, len(table) - 1, step, table, unroll=unroll)
 
 
 def _grams(
     basis: Float[Array, "m width"], slopes: Float[Array, "rows width"]
-) -> Float[Array, "rows m m"]:
+) -> Float[Array, "m m rows"]:
     m, width = basis.shape
     if m * m * width > _CHUNK_FLOATS:
         chunk = max(1, _CHUNK_FLOATS // basis.size)
-        return jax.lax.map(lambda row: basis * row[None] ** 2 @ basis.T, slopes, batch_size=chunk)
+        grams = jax.lax.map(lambda row: basis * row[None] ** 2 @ basis.T, slopes, batch_size=chunk)
+        return grams.transpose(1, 2, 0)
     # One product for the batch, and by symmetry only for the pairs i ≥ j.
     i, j = np.tril_indices(m)
     pair_at = np.empty((m, m), np.int32)
     pair_at[i, j] = pair_at[j, i] = np.arange(len(i))
-    return ((basis[i] * basis[j]) @ (slopes**2).T)[pair_at].transpose(2, 0, 1)
+    return ((basis[i] * basis[j]) @ (slopes**2).T)[pair_at]
 
 
 def _squared(x: Float[Array, "rows d"]) -> Float[Array, "rows 1"]:

@@ -41,7 +41,7 @@ def test_prediction_does_not_pay_for_the_projection():
     def total(k):
         return relu_heads(heads, k, TAX)[-1].sum()
 
-    factorisations = ("potrf", "cholesky", "while")
+    factorisations = ("cholesky", "rsqrt", "while")
     assert not any(word in jax.jit(total).lower(k).as_text() for word in factorisations)
     assert any(word in jax.jit(jax.grad(total)).lower(k).as_text() for word in factorisations)
 
