@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.typing import ArrayLike
@@ -251,15 +250,7 @@ def _check_kinds(model: Any, optimizer: Any, **functions: Any) -> None:
 def _tree_losses(tax: Taxonomy | None) -> LossesFn:
     if tax is None:
         raise ValueError("`tax` is None. Pass the taxonomy, or a `losses_fn` of your own.")
-
-    def losses(logits: Any, y: jax.Array, weights: jax.Array) -> jax.Array:
-        if weights.ndim < y.ndim - 1:  # A row's weight holds for all its pixels or tokens.
-            weights = jnp.ones_like(y[..., 0], weights.dtype) * weights.reshape(
-                -1, *[1] * (y.ndim - 2)
-            )
-        return level_losses(logits, y, tax, weights=weights)
-
-    return losses
+    return lambda logits, y, weights: level_losses(logits, y, tax, weights=weights)
 
 
 def _digests(data: Batch | Stream, tax: Taxonomy | None) -> dict[str, Any]:
