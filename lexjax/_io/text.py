@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import os
 import re
 import zlib
@@ -22,6 +21,9 @@ ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
 MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
 _BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
 _BLOCK = 1 << 20
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
+_ASCII_AS_A = bytes.maketrans(bytes(range(7, 128)), b"a" * 121)  # Lower bytes show UTF-16 and 32.
+_UTF8_ACCENT = re.compile(rb"\xc3[\xa1-\xbf]|\xe2\x80[\x90-\xa6]")  # Or a quote or a dash.
 
 
 def name_of(file: File) -> str:
@@ -76,32 +78,34 @@ def _content(file: File) -> str | bytes:
 
 
 def _decoded(blocks: Iterator[bytes], given: str | None, name: str) -> Iterator[str]:
-    encoding, line, only_ascii = given or "utf-8", 1, not given
-    decoder = codecs.getincrementaldecoder(encoding)()
+    found, line = None, 1
+    decoder = codecs.getincrementaldecoder(given or "utf-8")()
     try:
         for block in blocks:
-            if only_ascii:  # That says nothing of the encoding, so the next block is asked too.
-                decoder = codecs.getincrementaldecoder(encoding := _encoding_of(block))()
+            if not (given or found) and (b"\0" in block or not block.isascii()):
+                decoder = codecs.getincrementaldecoder(found := _encoding_of(block))()
+            if found == "Windows-1252" and (mixed := _UTF8_ACCENT.search(block)):
+                if block[: mixed.start()].isascii():
+                    block.decode()  # UTF-8 came first, so the fault is where it stops.
+                raise UnicodeDecodeError(found, block, *mixed.span(), "it mixes in UTF-8")
             yield (text := decoder.decode(block))
             line += text.count("\n")
-            only_ascii = only_ascii and text.isascii() and len(text) == len(block)
         decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
         line += error.object.count(b"\n", 0, error.start)
-        problem = f"{name} is not {encoding} text throughout (line {line:,})."
-        raise OptionError(
-            problem, " Pass its ", Option("encoding"), ", or save it as UTF-8."
-        ) from None
-    if encoding == "Windows-1252" and not (given or only_ascii):
+        problem = f"{name} is not {given or 'one kind of'} text throughout (line {line:,}). "
+        fix = "Pass its ", Option("encoding"), ", or save it as UTF-8."
+        raise OptionError(problem, *fix) from None
+    if found == "Windows-1252":
         guess = f"{name} is not UTF-8, and was read as Windows-1252."
         warn(guess, " If that is wrong, pass ", Option("encoding"), ".")
 
 
 def _encoding_of(block: bytes) -> str:
-    # chardet mistakes the byte order of unmarked UTF-16, and takes a capital "BM" for a bitmap.
-    choices = [unicode := json.detect_encoding(block), "ascii", "cp1252"]
-    found = chardet.detect(block.lower(), max_bytes=len(block), include_encodings=choices)
-    return found["encoding"] or unicode
+    # ASCII only misleads chardet, which takes "BMW" for a bitmap. A short text is repeated for it.
+    sample, size = (block * 8).translate(_ASCII_AS_A), max(len(block), _BLOCK)
+    found = chardet.detect(sample, max_bytes=size, include_encodings=_ENCODINGS.split())
+    return found["encoding"] or "utf-8"
 
 
 def _cleaned(blocks: Iterable[str], name: str) -> Iterator[str]:

@@ -171,11 +171,12 @@ def test_an_encoding_that_shows_late(predict, monkeypatch):
     assert "read as Windows-1252" in late.err
 
 
-def test_mixed_encodings_get_a_warning_or_their_line(predict, monkeypatch):
-    content = CSV.encode() + "café,1,,,,\n".encode("cp1252")
-    assert "read as Windows-1252" in predict(content).err
-    monkeypatch.setattr(text, "_BLOCK", 256)
-    assert "(line 14). Pass its --encoding" in predict(content).err
+@pytest.mark.parametrize("block", [256, 2**20])
+@pytest.mark.parametrize(("first", "then"), [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_mixed_encodings_are_refused(first, then, block, predict, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK", block)
+    error = predict(CSV.encode(first) + "café,1,,,,\n".encode(then)).error
+    assert "(line 14). Pass its --encoding" in error
 
 
 def test_a_decimal_mark_that_shows_late_is_never_misread(predict, monkeypatch, tmp_path):

@@ -123,6 +123,13 @@ def test_windows_1252_is_a_guess_with_a_warning():
     assert shown(Taxonomy.read(io.BytesIO("чай".encode("cp1251")), encoding="cp1251")) == "чай"
 
 
+@pytest.mark.parametrize("top", ["чай", "一", "€", "Łódź", "😀"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_unmarked_unicode_may_start_with_any_character(top, encoding):
+    file = io.BytesIO(f"{top} > green tea\n".encode(encoding))
+    assert Taxonomy.read(file).leaves == ((top, "green tea"),)
+
+
 @pytest.mark.parametrize("text", ["BMW > Série 3", "£5,€6", "é", "10 > 11.5", "a > b\x07\x1b"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_short_or_odd_text_is_decoded_rightly(text, encoding):
