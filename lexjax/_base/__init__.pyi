@@ -12,7 +12,6 @@ from .container import File as File
 from .container import checksum as checksum
 from .errors import Option as Option
 from .errors import OptionError as OptionError
-from .errors import OptionWarning as OptionWarning
 from .errors import warn as warn
 from .errors import worded as worded
 from .files import atomic_path as atomic_path

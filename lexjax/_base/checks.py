@@ -50,8 +50,6 @@ def check_depth(depth: int, where: str) -> None:
 
 def checked_weights(name: str, weights: Any, rows: int) -> Any:
     """A weight for each row, as an array of floats; ones for None."""
-    import numpy as np
-
     weights = np.ones(rows) if weights is None else np.asarray(weights, float)
     if weights.shape != (rows,):
         shape = list(weights.shape)

@@ -1,6 +1,7 @@
 """An ARFF file as a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -25,10 +26,7 @@ def read(name: str, blocks: Iterable[str]) -> Table:
         ]
         return Chunk(pa.table(arrays, header), np.array(numbers, np.int64))
 
-    def chunks(last: Chunk) -> Iterator[Chunk]:
-        yield last
-        while len((last := chunk()).rows):
-            yield last
-
-    rest, kinds = chunks(chunk()), dict.fromkeys(file.categories, "category")
-    return Table(name, header, rest, label=file.label, hierarchy=file.hierarchy, kinds=kinds)
+    first = chunk()  # Its labels may be needed to tell the hierarchy.
+    chunks = chain([first], takewhile(lambda later: len(later.rows), iter(chunk, None)))
+    kinds = dict.fromkeys(file.categories, "category")
+    return Table(name, header, chunks, label=file.label, hierarchy=file.hierarchy, kinds=kinds)

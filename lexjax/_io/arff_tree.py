@@ -7,8 +7,10 @@ nodes joined by "@", each a path in the first form and a bare name in the second
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from typing import Any
 
 from lexjax._base import check_depth, nearest
+from lexjax._io.links import linked_paths
 
 Path = tuple[str, ...]
 
@@ -70,27 +72,9 @@ def _are_edges(pairs: list[Path], labels: Iterable[str]) -> bool:
     return not (are_paths or children.isdisjoint(parents | names))
 
 
-def _edge_spellings(edges: list[Path]) -> dict[Path, Path]:
-    parent_of: dict[str, str] = {}
-    for parent, child in edges:
-        if parent_of.setdefault(child, parent) != parent:
-            raise ValueError(
-                f"The hierarchy is not a tree: {child!r} has two parents, {parent_of[child]!r} "
-                f"and {parent!r}. Keep one of them, or give each parent a copy of the node."
-            )
-    tops = set(parent_of.values()) - set(parent_of)
-    spellings: dict[Path, Path] = {}
-    for name in [*parent_of, *tops]:
-        line = [name]
-        while line[0] in parent_of:
-            if parent_of[line[0]] in line:
-                raise ValueError(
-                    f"The hierarchy is not a tree: {parent_of[line[0]]!r} is its own ancestor. "
-                    "Remove an edge of that cycle."
-                )
-            line.insert(0, parent_of[line[0]])
-            check_depth(len(line) - 1, f"The node {name!r}")
-        # A single top is the tree's root, not a level.
-        path = tuple(line[1:] if len(tops) == 1 else line)
-        spellings.update({tuple(line[start:]): path for start in range(len(line))})
-    return spellings
+def _edge_spellings(edges: list[Any]) -> dict[Path, Path]:
+    """A node may be written with any number of its nearest ancestors, up to the root."""
+    paths: dict[Any, Any] = linked_paths(edges, {})
+    root = next(iter(paths))  # It is "" where there are several top nodes.
+    lines = [((root, *path) if root else path, path) for path in paths.values()]
+    return {line[start:]: path for line, path in lines for start in range(len(line))}

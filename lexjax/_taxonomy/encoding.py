@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,8 @@ UNKNOWN = -1
 OFF_TREE = -2
 IGNORED = -100  # How PyTorch and Hugging Face mark padding. It is read as UNKNOWN.
 
+_WRONG = "and count as wrong from there on"
+_CUT = "but only below its last level, and are cut there"
 _Columns = Sequence[dict[Path, int]]
 
 
@@ -36,20 +39,15 @@ def encode(
     columns, distinct = tax._columns, dict[Path, int]()
     rows = np.array([distinct.setdefault(path, len(distinct)) for path in paths], np.intp)
     codes = np.full((len(distinct), len(columns)), UNKNOWN, np.int32)
-    strays: dict[int, tuple[Path, int]] = {}
-    too_deep: dict[int, tuple[Path, int]] = {}
+    strays: dict[str, dict[int, tuple[Path, int]]] = {_WRONG: {}, _CUT: {}}
     for path, index in distinct.items():
         found = _follow(path, columns)
         codes[index, : len(found)] = found
         if len(found) < len(path):
             codes[index, len(found) :] = OFF_TREE
-            kind = too_deep if len(found) == len(columns) and not strict else strays
-            kind[index] = path, len(found)
-    outcomes = (
-        "and count as wrong from there on",
-        "but only below its last level, and are cut there",
-    )
-    for kind, outcome in zip((strays, too_deep), outcomes, strict=True):
+            outcome = _CUT if len(found) == len(columns) and not strict else _WRONG
+            strays[outcome][index] = path, len(found)
+    for outcome, kind in strays.items():
         if not kind:
             continue
         stray_rows = np.flatnonzero(np.isin(rows, list(kind)))
@@ -142,15 +140,10 @@ def _row_name(row: list[int], name: str) -> str:
     return f"Row {row[0] if len(row) == 1 else row} of `{name}`" if row else f"`{name}`"
 
 
-def _follow(path: Path, columns: _Columns) -> list[int]:
+def _follow(path: Path, columns: _Columns) -> list[Any]:
     """The columns along `path`, as far as the tree has them. A leaf runs on to the last level."""
-    found = []
-    for level, column_of in enumerate(columns):
-        column = column_of.get(path[: level + 1])
-        if column is None:
-            break
-        found.append(column)
-    return found
+    found = (column_of.get(path[: level + 1]) for level, column_of in enumerate(columns))
+    return list(takewhile(lambda column: column is not None, found))
 
 
 def _explain(path: Path, level: int, *, row: int, columns: _Columns) -> str:

@@ -1,14 +1,9 @@
 """Index arrays that describe a tree. Each is linear in its size."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from lexjax._taxonomy.tree import Taxonomy
+from lexjax._taxonomy.tree import Taxonomy
 
 
 def child_offsets(tax: Taxonomy, level: int) -> NDArray[np.int32]:

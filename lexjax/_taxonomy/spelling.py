@@ -1,11 +1,13 @@
-"""Labels that programs spell differently, or that look like paths which were not split."""
+"""Names that are spelt nearly alike, or that look like paths which were not split."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-from lexjax._base import Option, warn
-from lexjax._taxonomy.paths import Path, sort_paths
+from lexjax._base import Option, look, warn
+from lexjax._taxonomy.paths import Name, Path, show_path, sort_paths
+
+_SHOWN = 5
 
 
 def one_spelling(cell: str) -> str:
@@ -37,6 +39,25 @@ def warn_of_unsplit(labels: Collection[Path], sep: str | None) -> None:
             if mark != sep and 2 * sum(mark in str(label) for label in labels) > len(labels):
                 advice = f"Most labels hold {mark!r}. If it separates the levels, pass "
                 warn(advice, Option("sep", mark), ".")
+
+
+def warn_of_lookalikes(nodes: Sequence[Path]) -> None:
+    """Warn of siblings that differ only in case, spaces, Unicode form or type."""
+    twins = []
+    parent: Path | None = None
+    siblings: dict[str, Name] = {}
+    for node in nodes:  # Siblings are neighbours in this order.
+        if node[:-1] != parent:
+            parent, siblings = node[:-1], {}
+        first = siblings.setdefault(look(node[-1]), node[-1])
+        if first != node[-1]:
+            twins.append(f"{first!r} and {node[-1]!r} under {show_path(parent)}")
+    if twins:
+        more = f"; and {len(twins) - _SHOWN} more" if len(twins) > _SHOWN else ""
+        warn(
+            f"These names look alike but are separate classes: {'; '.join(twins[:_SHOWN])}{more}. "
+            "If they mean the same, spell them the same."
+        )
 
 
 def _key(name: object) -> str:

@@ -14,8 +14,8 @@ from lexjax._base import OptionError, check_choice
 from lexjax._io import File, name_of, read_text
 from lexjax._taxonomy import display, encoding, json_form, limits
 from lexjax._taxonomy.forms.reading import Format, Options, read_paths
-from lexjax._taxonomy.lookalikes import warn_of_lookalikes
 from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
+from lexjax._taxonomy.spelling import warn_of_lookalikes
 
 ShortLabels = Literal["unknown", "final"]
 
@@ -183,12 +183,10 @@ class Taxonomy:
         return self.to_json()
 
     def __setstate__(self, state: str | dict[str, Any]) -> None:
-        # Version 0.1.0 pickled a dict.
-        leaves = (
-            json_form.leaves_of(json_form.parse(state))
-            if isinstance(state, str)
-            else state["leaves"]
-        )
+        if isinstance(state, str):
+            leaves = json_form.leaves_of(json_form.parse(state))
+        else:  # As version 0.1.0 pickled it.
+            leaves = state["leaves"]
         self._set_leaves(map(tuple, leaves))
 
     def _set_leaves(self, leaves: Iterable[Path]) -> None:

@@ -25,12 +25,10 @@ def node_weights(tax: Taxonomy, scheme: Scheme = "sibling") -> NDArray[np.float6
     """
     if scheme not in ("sibling", "depth", "uniform"):
         raise ValueError(f"The weights must be 'sibling', 'depth' or 'uniform'; got {scheme!r}.")
+    if scheme == "uniform":
+        return np.ones(len(tax.nodes))
     levels = [np.ones(1)]
     for parents in parents_by_depth(tax):
-        shares: dict[str, int | NDArray[np.intp]] = {
-            "sibling": np.bincount(parents)[parents],
-            "depth": len(parents),
-            "uniform": 1,
-        }
-        levels.append(levels[-1][parents] / shares[scheme])
+        sharers = np.bincount(parents)[parents] if scheme == "sibling" else len(parents)
+        levels.append(levels[-1][parents] / sharers)
     return np.concatenate(levels[1:])

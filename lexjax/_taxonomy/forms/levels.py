@@ -55,11 +55,9 @@ def check_levels(table: Grid, columns: list[int]) -> None:
     for level, index in enumerate(columns[1:], 1):
         if _is_attribute(table, columns[:level], index):
             shown = [table.header[i] if table.header else i for i in columns]
-            finding = (
-                f"Column {shown[level]!r} does not divide the classes to its left, so {shown} "
-            )
-            finding += "may not be the levels in order."
-            raise OptionError(finding, " Pass them as ", Option("columns"), ", coarsest first.")
+            finding = f"Column {shown[level]!r} does not divide the classes to its left, so {shown}"
+            fix = " may not be the levels in order. Pass them as ", Option("columns")
+            raise OptionError(finding, *fix, ", coarsest first.")
 
 
 def is_numeric(table: Grid, index: int) -> bool:

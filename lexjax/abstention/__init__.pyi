@@ -1,0 +1,11 @@
+from ._dataset import Dataset as Dataset
+from ._dataset import read_arff as read_arff
+from ._decode import decode as decode
+from ._estimator import AbstainingKernelRidge as AbstainingKernelRidge
+from ._losses import h_loss as h_loss
+from ._losses import ha_loss as ha_loss
+from ._losses import reject_loss as reject_loss
+from ._vectors import node_paths as node_paths
+from ._vectors import node_scores as node_scores
+from ._vectors import node_vectors as node_vectors
+from ._weights import node_weights as node_weights
