@@ -160,6 +160,8 @@ def _inverse_factors(grams: Float[Array, "m m rows"]) -> Float[Array, "m m rows"
     def eliminate(i: Array, table: Array) -> Array:
         pivot_row = table[i]
         shares = jnp.where(row > i, pivot_row[:, None] / pivot_row[i][None, None], 0)
+        if jax.default_backend() == "cpu":  # Or XLA divides again for each entry of the table.
+            pivot_row, shares = jax.lax.optimization_barrier((pivot_row, shares))
         return jnp.where((column == i) & (row > i), -shares, table - shares * pivot_row[None])
 
     table = _for_each_pivot(eliminate, grams)
