@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -25,10 +27,16 @@ if "XLA_FLAGS" not in os.environ:
     if jax.__version_info__ < (0, 11):
         os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
-# Many tests compile one program again, as every `fit` does its step. Each process has a folder of
-# its own, since JAX could read an entry that another is still writing.
-_scratch = tempfile.TemporaryDirectory(prefix="lexjax-tests-")
-jax.config.update("jax_compilation_cache_dir", str(Path(_scratch.name, "compiled")))
+gc.set_threshold(50_000)  # Tracing makes many objects that live long.
+
+# Compiled programs are kept from run to run, until `pytest --cache-clear`. Each process works on
+# links of its own, since JAX could read an entry that another is still writing.
+_kept = Path(__file__).parents[1] / ".pytest_cache" / "d" / "compiled"
+_kept.mkdir(parents=True, exist_ok=True)
+_scratch = tempfile.TemporaryDirectory(prefix="process-", dir=_kept.parents[1])
+_compiled = Path(_scratch.name, "compiled")
+jax.config.update("jax_compilation_cache_dir", str(_compiled))
+jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # Their path would be in a key.
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 # Where Python keeps no bytecode, every subprocess would compile JAX's source again.
@@ -39,6 +47,20 @@ if not Path(jax.__spec__.cached).exists() and "PYTHONPYCACHEPREFIX" not in os.en
 jax.config.update("jax_numpy_rank_promotion", "raise")
 if "JAX_DEFAULT_MATMUL_PRECISION" not in os.environ:
     jax.config.update("jax_default_matmul_precision", "highest")
+
+
+def _link_entries(source, target):
+    target.mkdir(parents=True, exist_ok=True)
+    for entry in source.glob("*"):
+        with contextlib.suppress(FileExistsError):
+            (target / entry.name).hardlink_to(entry)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _programs_of_earlier_runs():
+    _link_entries(_kept, _compiled)
+    yield
+    _link_entries(_compiled, _kept)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -53,7 +53,7 @@ def main(arguments: Sequence[str]) -> None:
         tests = {precision: _run_tests(precision, folder) for precision in ("highest", "default")}
         _run_benchmark([*_SUITES, "--brief", "--out", name, *arguments])
         suites = [json.loads((folder / f"{suite}.json").read_bytes()) for suite in _SUITES]
-    record = {key: suites[0][key] for key in _MACHINE} | {"tests": tests}
+    record: dict[str, Any] = {key: suites[0][key] for key in _MACHINE} | {"tests": tests}
     for key in ("timings", "goals"):
         record[key] = [each for suite in suites for each in suite[key]]
     record["seconds"] = time.perf_counter() - began
