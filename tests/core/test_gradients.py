@@ -5,7 +5,6 @@ rounding. What the projection leaves in the protected span is held to the same b
 """
 
 import functools
-
 import re
 
 import jax
