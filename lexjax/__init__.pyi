@@ -1,6 +1,7 @@
 from . import abstention as abstention
 from . import linen as linen
 from . import nnx as nnx
+from . import optim as optim
 from . import pretrained as pretrained
 from . import training as training
 from ._answers import apply_temperature as apply_temperature
