@@ -23,11 +23,13 @@ class Origin(NamedTuple):
         labels: The columns of labels.
         sep: What separates the names in a column of paths.
         units: For a column of numbers, the unit or currency that its cells may carry.
+        code_lengths: Where a column of codes is split into levels.
     """
 
     labels: list[str]
     sep: str | None
     units: Mapping[str, str]
+    code_lengths: list[int] | None = None
 
 
 class HeldOut(NamedTuple):

@@ -59,7 +59,8 @@ def restored(description: Description, arrays: Arrays) -> Fitted:
     calibration = Calibration(**description["calibration"], **_under("calibration/", arrays))
     if (majority := description["majority"]) not in range(len(tax.leaves)):
         raise ValueError("its majority class is not a leaf")
-    origin = Origin(*(notes[name] for name in Origin._fields)) if "labels" in notes else None
+    layout = {name: notes[name] for name in Origin._fields if name in notes}
+    origin = Origin(**layout) if layout else None
     return Fitted(tax, encoder, models, calibration, majority, description["held_out"], origin)
 
 
