@@ -1,5 +1,7 @@
 """The tree of labels, on the host: building it, reading it from files, and encoding labels."""
 
+from lexjax._taxonomy.codes import resolved, split_codes, suggest_lengths
+from lexjax._taxonomy.display import node_id, node_title, show_node, show_titled_path
 from lexjax._taxonomy.encoding import (
     IGNORED,
     OFF_TREE,
@@ -22,4 +24,4 @@ from lexjax._taxonomy.paths import (
     sort_paths,
 )
 from lexjax._taxonomy.spelling import one_spelling, respelt, warn_of_unsplit
-from lexjax._taxonomy.tree import ShortLabels, Taxonomy
+from lexjax._taxonomy.tree import ShortLabels, Taxonomy, described

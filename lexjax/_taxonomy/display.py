@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from lexjax._base import count
-from lexjax._taxonomy.paths import Name, Path
+from lexjax._taxonomy.paths import Path
 
 if TYPE_CHECKING:
     from lexjax._taxonomy.tree import Taxonomy
@@ -16,6 +16,29 @@ if TYPE_CHECKING:
 _WHOLE_UP_TO = 150  # Nodes; enough for CIFAR-100.
 _SHORT_LINES = 60
 _SHORT_SIBLINGS = 25
+
+
+def node_id(tax: Taxonomy, node: Path) -> str:
+    """A node's id or code, or "" if it has none."""
+    return tax._id_of.get(node, "")
+
+
+def node_title(tax: Taxonomy, node: Path) -> str:
+    """What a person reads for a node: its title, or else its name. The root has ""."""
+    return tax.titles.get(node, str(node[-1])) if node else ""
+
+
+def show_node(tax: Taxonomy, node: Path) -> str:
+    """A node as "1111 Tyres" if it is named by a code, and as "Bell [2]" if it has an id too."""
+    name, id, title = str(node[-1]), node_id(tax, node), node_title(tax, node)
+    if id and id != name:
+        return f"{title} [{id}]"
+    return name if title == name else f"{name} {title}"
+
+
+def show_titled_path(tax: Taxonomy, path: Path) -> str:
+    """A path with each node as `show_node` gives it."""
+    return " > ".join(show_node(tax, path[:end]) for end in range(1, len(path) + 1)) or "the root"
 
 
 def draw(tax: Taxonomy) -> str:
@@ -40,7 +63,7 @@ def draw(tax: Taxonomy) -> str:
                 yield f"{indent}{joint}(itself)"
                 continue
             note = f" ({_leaves(leaves_under[path])})" if path in cut else ""
-            yield f"{indent}{joint}{_show_name(path[-1])}{note}"
+            yield f"{indent}{joint}{printable(show_node(tax, path))}{note}"
             yield from branch(path, indent + rail)
         if len(below) > siblings:
             yield f"{indent}└── … and {len(below) - siblings:,} more"
@@ -53,6 +76,6 @@ def _leaves(number: int) -> str:
     return count(number, "leaf").replace("leafs", "leaves")
 
 
-def _show_name(name: Name) -> str:
-    text = str(name)
+def printable(text: str) -> str:
+    """`text`, in quotes if it has padding or characters that a terminal would act on."""
     return text if text.isprintable() and text == text.strip() else repr(text)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._base import nearest, warn
+from lexjax._taxonomy.codes import resolved
 from lexjax._taxonomy.paths import Path, show_path
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def encode(
     rows = np.array([distinct.setdefault(path, len(distinct)) for path in paths], np.intp)
     codes = np.full((len(distinct), len(columns)), UNKNOWN, np.int32)
     strays: dict[str, dict[int, tuple[Path, int]]] = {_WRONG: {}, _CUT: {}}
-    for path, index in distinct.items():
+    for label, index in distinct.items():
+        path = resolved(label, tax)
         found = _follow(path, columns)
         codes[index, : len(found)] = found
         if len(found) < len(path):
@@ -52,7 +54,7 @@ def encode(
             continue
         stray_rows = np.flatnonzero(np.isin(rows, list(kind)))
         number = stray_rows[0] if numbers is None else numbers[stray_rows[0]]
-        first = _explain(*kind[rows[stray_rows[0]]], row=number, columns=columns)
+        first = _explain(*kind[rows[stray_rows[0]]], row=number, tax=tax)
         count = f"{len(stray_rows):,} of {len(rows):,} labels"
         if strict:
             raise ValueError(f"{first} In all, {count} are not in the taxonomy. {fix}")
@@ -146,8 +148,14 @@ def _follow(path: Path, columns: _Columns) -> list[Any]:
     return list(takewhile(lambda column: column is not None, found))
 
 
-def _explain(path: Path, level: int, *, row: int, columns: _Columns) -> str:
-    parent, name = path[:level], path[level]
+def _explain(path: Path, level: int, *, row: int, tax: Taxonomy) -> str:
+    parent, name, columns = path[:level], path[level], tax._columns
+    if tax.ids and len(path) == 1:
+        near = nearest(name, [*(node[0] for node in columns[0]), *tax.ids])
+        return (
+            f"Row {row} has the label {name!r}, which is neither a first-level name nor the id of "
+            f"one node; the nearest is {near!r}."
+        )
     candidates = columns[level] if level < len(columns) else {}
     siblings = [node[-1] for node in candidates if len(node) > level and node[:level] == parent]
     start = f"Row {row} has the label {path!r}, but {show_path(parent)} has no child {name!r}"

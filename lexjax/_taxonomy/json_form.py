@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,25 @@ from lexjax._base import MAX_DEPTH, check_depth
 from lexjax._taxonomy.paths import Path
 
 FORMAT = "lexjax.taxonomy"
-VERSION = 1
+VERSION = 2
 
 _MAX_NESTING = 3 * MAX_DEPTH  # A level may take an object and a list, and nodes may have notes.
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-def dump(leaves: Sequence[Path]) -> str:
-    """The leaves, which determine the tree, one to a line so that changes diff well."""
-    lines = ",\n".join(f"  {json.dumps(leaf)}" for leaf in leaves)
-    return f'{{"format": "{FORMAT}", "version": {VERSION}, "leaves": [\n{lines}\n]}}\n'
+def dump(leaves: Sequence[Path], titles: Mapping[Path, str], ids: Mapping[str, Path]) -> str:
+    """The leaves, which determine the tree, one to a line so that changes diff well.
+
+    Only titles and ids need version 2, so older releases can still open a tree that has none.
+    """
+    lists: dict[str, Any] = {"leaves": leaves}
+    if titles or ids:
+        lists |= {"titles": titles.items(), "ids": ids.items()}
+    fields = [f'"format": "{FORMAT}"', f'"version": {VERSION if titles or ids else 1}']
+    for key, entries in lists.items():
+        lines = ",".join(f"\n  {json.dumps(entry)}" for entry in entries)
+        fields.append(f'"{key}": [{lines}\n]')
+    return f"{{{', '.join(fields)}}}\n"
 
 
 def parse(text: str | bytes, object_pairs_hook: Callable[..., Any] | None = None) -> Any:
@@ -41,8 +50,8 @@ def is_saved_tree(document: Any) -> bool:
     return isinstance(document, dict) and document.get("format") == FORMAT
 
 
-def leaves_of(document: Any) -> list[list[Any]]:
-    """The leaves in parsed JSON of this form."""
+def contents(document: Any) -> tuple[list[list[Any]], dict[Path, str], dict[str, Path]]:
+    """The leaves, the titles and the ids in parsed JSON of this form."""
     if not is_saved_tree(document):
         raise ValueError(
             "This JSON was not written by Taxonomy.to_json. For nested JSON, use Taxonomy.read."
@@ -54,12 +63,29 @@ def leaves_of(document: Any) -> list[list[Any]]:
             f"{VERSION}. Upgrade lexjax."
         )
     whole = isinstance(leaves, list) and all(map(_is_path, leaves))
-    if version != VERSION or not whole:
+    if version not in (1, 2) or not whole:
         raise ValueError(
             'This taxonomy is damaged: it needs a "version", and "leaves" as lists of names. '
             "Write it again with Taxonomy.to_json."
         )
-    return leaves
+    titles, ids = (document.get(key) if version == 2 else [] for key in ("titles", "ids"))
+    if not (_are_pairs(titles, _is_path, _is_text) and _are_pairs(ids, _is_text, _is_path)):
+        raise ValueError(
+            'This taxonomy is damaged: it needs "titles" as [path, title] pairs, and "ids" as '
+            "[id, path] pairs. Write it again with Taxonomy.to_json."
+        )
+    return leaves, {tuple(path): title for path, title in titles}, {i: tuple(p) for i, p in ids}
+
+
+def _are_pairs(entries: Any, first: Callable[[Any], bool], second: Callable[[Any], bool]) -> bool:
+    return isinstance(entries, list) and all(
+        isinstance(pair, list) and len(pair) == 2 and first(pair[0]) and second(pair[1])
+        for pair in entries
+    )
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != ""
 
 
 def _is_path(leaf: Any) -> bool:

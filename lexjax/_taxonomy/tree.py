@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lexjax._base import OptionError, check_choice
 from lexjax._io import File, name_of, read_text
-from lexjax._taxonomy import display, encoding, json_form, limits
+from lexjax._taxonomy import codes, display, encoding, json_form, limits
 from lexjax._taxonomy.forms.reading import Format, Options, read_paths
 from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
 from lexjax._taxonomy.spelling import warn_of_lookalikes
@@ -25,7 +26,8 @@ class Taxonomy:
 
     A node is its whole path, so bike > other and car > other differ. Branches may differ in depth:
     a shallow leaf has a column at every deeper level, under its own path. Equal trees are equal,
-    hash alike, and pass through `jax.jit` as pytrees with no leaves.
+    hash alike, and pass through `jax.jit` as pytrees with no leaves. Titles and ids only describe
+    the nodes, and play no part in that.
 
     Make one with `from_paths`, `read` or `from_json`.
 
@@ -37,6 +39,8 @@ class Taxonomy:
     """
 
     __module__ = "lexjax"  # What a pickle calls it, wherever this file goes.
+    _titles: Mapping[Path, str] = MappingProxyType({})
+    _ids: Mapping[str, Path] = MappingProxyType({})
 
     def __init__(
         self, paths: Iterable[Any], *, sep: str | None = None, short_labels: ShortLabels = "unknown"
@@ -99,6 +103,8 @@ class Taxonomy:
         text = read_text(file, encoding)
         try:
             paths, short_labels = read_paths(text, options)
+            if short_labels == "final":
+                return cls.from_json(text[text.index("{") : text.rindex("}") + 1])
             return cls(paths, short_labels=short_labels)
         except (TypeError, ValueError) as error:
             raise OptionError(f"{name_of(file)} cannot be read as a taxonomy. ", error) from None
@@ -106,11 +112,12 @@ class Taxonomy:
     @classmethod
     def from_json(cls, text: str | bytes) -> Taxonomy:
         """Rebuild the tree that `to_json` wrote."""
-        return cls(json_form.leaves_of(json_form.parse(text)), short_labels="final")
+        leaves, titles, ids = json_form.contents(json_form.parse(text))
+        return cls(leaves, short_labels="final")._describe(titles, ids)
 
     def to_json(self) -> str:
         """The tree as JSON text, which `from_json` and `read` turn into an equal tree."""
-        return json_form.dump(self.leaves)
+        return json_form.dump(self.leaves, self.titles, self.ids)
 
     @property
     def depth(self) -> int:
@@ -142,6 +149,16 @@ class Taxonomy:
         """For each level, the column of each logit's parent one level up; the root is column 0."""
         return self._parents
 
+    @property
+    def titles(self) -> Mapping[Path, str]:
+        """What a person reads for each node, where the file gave both a code and a name."""
+        return self._titles
+
+    @property
+    def ids(self) -> Mapping[str, Path]:
+        """The node that each id or code in the file stands for."""
+        return self._ids
+
     def encode(
         self,
         paths: Iterable[Any],
@@ -152,7 +169,8 @@ class Taxonomy:
         """Turn labels into each level's column: `[rows, depth]`, with -1 below the deepest known.
 
         Args:
-            paths: A label per row, as in `from_paths`.
+            paths: A label per row, as in `from_paths`. A single name that is not on the first level
+                may be one of `ids`, even as an integer or without its leading zeros.
             sep: Splits a bare string into names.
             unseen: A label that leaves the tree is an "error", or is "wrong" from there on: it
                 gets -2, which no guess matches, and one warning counts such rows.
@@ -171,6 +189,14 @@ class Taxonomy:
     def _columns(self) -> list[dict[Path, int]]:
         return [{path: column for column, path in enumerate(level)} for level in self._levels]
 
+    @cached_property
+    def _short_ids(self) -> dict[str, list[Path]]:
+        return codes.short_ids(self.ids)
+
+    @cached_property
+    def _id_of(self) -> dict[Path, str]:
+        return {path: id for id, path in reversed(list(self.ids.items()))}
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Taxonomy):
             return NotImplemented
@@ -184,10 +210,17 @@ class Taxonomy:
 
     def __setstate__(self, state: str | dict[str, Any]) -> None:
         if isinstance(state, str):
-            leaves = json_form.leaves_of(json_form.parse(state))
+            leaves, titles, ids = json_form.contents(json_form.parse(state))
         else:  # As version 0.1.0 pickled it.
-            leaves = state["leaves"]
+            leaves, titles, ids = state["leaves"], {}, {}
         self._set_leaves(map(tuple, leaves))
+        self._describe(titles, ids)
+
+    def _describe(self, titles: Mapping[Path, str], ids: Mapping[str, Path]) -> Taxonomy:
+        nodes = set(self.nodes if titles or ids else ())
+        self._titles = MappingProxyType({p: title for p, title in titles.items() if p in nodes})
+        self._ids = MappingProxyType({id: path for id, path in ids.items() if path in nodes})
+        return self
 
     def _set_leaves(self, leaves: Iterable[Path]) -> None:
         self._levels, self._parents, self._nodes = _grow(tuple(leaves))
@@ -203,6 +236,13 @@ class Taxonomy:
 # Whenever JAX is loaded, before or after this, so that a tree alone does not wait for it.
 wrapt.register_post_import_hook(lambda jax: jax.tree_util.register_static(Taxonomy), "jax")
 __test__ = {"Taxonomy": Taxonomy}  # Or doctest would take the class for an import.
+
+
+def described(tax: Taxonomy, titles: Mapping[Path, str], ids: Mapping[str, Path]) -> Taxonomy:
+    """A copy of `tax` with these titles and ids, less those of nodes that it does not have."""
+    copy = object.__new__(type(tax))
+    copy._set_leaves(tax.leaves)
+    return copy._describe(titles, ids)
 
 
 def _distinct_paths(paths: Iterable[Path]) -> list[Path]:

@@ -58,7 +58,7 @@ def read_paths(text: str, options: Options) -> tuple[Sequence[Any], Literal["unk
     elif format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text)):
         document = json_form.parse(text, without_repeats)
         if json_form.is_saved_tree(document):
-            return json_form.leaves_of(document), "final"
+            return json_form.contents(document)[0], "final"
         if table := nested.as_table(document):
             paths = table_paths(table, None if format == "json" else format, options.columns, sep)
         else:

@@ -1,0 +1,118 @@
+"""Labels that are a node's id or code, and codes that spell out their own path."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from lexjax._base import Option, OptionError, count, warn
+from lexjax._taxonomy.paths import Name, Path
+
+if TYPE_CHECKING:
+    from lexjax._taxonomy.tree import Taxonomy
+
+_CODE = re.compile(r"[A-Z]{0,2}\d+([-. ]\d+)*")
+_YEAR = re.compile(r"(19|20)\d\d([-.]\d\d){0,2}")
+
+
+def resolved(label: Path, tax: Taxonomy) -> Path:
+    """The path that a label of ids stands for. Any other label is returned as it is.
+
+    One id may stand for a node at any depth. In a longer label, each is a child of the one before.
+    """
+    path: Path = ()
+    for depth, name in enumerate(label if tax.ids else ()):
+        if depth < tax.depth and (*path, name) in tax._columns[depth]:
+            path += (name,)
+            continue
+        exact = [tax.ids[str(name)]] if str(name) in tax.ids else []
+        found = [
+            node
+            for node in [*exact, *tax._short_ids.get(str(name).removesuffix(".0"), ())]
+            if len(label) == 1 or node[:-1] == path
+        ]
+        if len(found) != 1 and not (exact and found[:1] == exact):
+            return (*path, *label[depth:])
+        path = found[0]
+    return path or label
+
+
+def short_ids(ids: Mapping[str, Path]) -> dict[str, list[Path]]:
+    """The nodes that an id may mean once it has lost its leading zeros, or "A00.1" its dot."""
+    found: dict[str, list[Path]] = {}
+    for id, path in ids.items():
+        short = id.replace(".", "") if id[0].isalpha() else re.sub(r"^0+(?=\d)", "", id)
+        for spelling in {id, short}:
+            if path not in found.setdefault(spelling, []):
+                found[spelling].append(path)
+    return found
+
+
+def split_codes(codes: Iterable[Name], lengths: Sequence[int]) -> dict[Name, Path]:
+    """The path of each distinct code, whose names are its first so many characters.
+
+    Marks such as "." need not be counted. A code may stop at any of the lengths, and a number that
+    stops between two has lost its leading zeros. "" has the empty path.
+
+    >>> split_codes(["1111", 21], [2, 3, 4])
+    {'1111': ('11', '111', '1111'), 21: ('21',)}
+    """
+    option = Option("code_lengths", list(lengths))
+    if not lengths or any(a >= b for a, b in pairwise([0, *lengths])):
+        raise OptionError(option, " must rise from the coarsest level to the finest, as 2,3,4 do.")
+    texts = {code: str(code).strip() for code in codes}
+    if all(re.fullmatch(r"(\d+\.0)?", text) for text in texts.values()):  # A column of floats.
+        texts = {code: text.removesuffix(".0") for code, text in texts.items()}
+    with_marks = max(map(len, texts.values()), default=0) == lengths[-1]
+    paths, padded = dict[Name, Path](), []
+    for code, text in texts.items():
+        if text.isdecimal() and len(text) < lengths[-1] and len(text) not in lengths:
+            padded.append(text := text.zfill(min(n for n in lengths if n > len(text))))
+        ends = [end for end, character in enumerate(text, 1) if with_marks or character.isalnum()]
+        if text and len(ends) not in lengths:
+            problem = f"The code {text!r:.40} has {count(len(ends), 'character')}, so "
+            raise OptionError(problem, option, " cannot split it. Correct one or the other.")
+        paths[code] = tuple(text[: ends[n - 1]].rstrip(".- ") for n in lengths if n <= len(ends))
+    if padded:
+        warn(f"Leading zeros were put back on {count(len(padded), 'code')}, such as {padded[0]}.")
+    _warn_of_lost_zeros(set(paths.values()) - {()}, lengths)
+    return paths
+
+
+def suggest_lengths(labels: Collection[Name]) -> list[int] | None:
+    """Lengths that would split these distinct labels, if they look like codes with levels.
+
+    >>> suggest_lengths(["1111", "1112", "2110"]), suggest_lengths(["bike", "bell"])
+    ([2, 3, 4], None)
+    """
+    texts = [str(label) for label in labels if label != ""]
+    if len(texts) < 3 or not all(map(_CODE.fullmatch, texts)) or all(map(_YEAR.fullmatch, texts)):
+        return None
+    longest = max(texts, key=len)
+    width, numbers = len(longest), sorted(int(text) for text in texts if text.isdecimal())
+    if width < 3 or (numbers and numbers[-1] - numbers[0] + 1 == len(texts)):  # Classes 0, 1, 2, …
+        return None
+    if marks := [mark.start() for mark in re.finditer(r"[-. ]", longest)]:
+        lengths = [*marks, width]
+    else:
+        steps = range(1, 3) if width == 3 else range(2, width, 1 if width < 6 else 2)
+        lengths = sorted({*steps, width, *(len(text) for text in texts if not text.isdecimal())})
+    fits = all(len(text) in lengths or text.isdecimal() for text in texts)
+    return lengths if fits and len({text[: lengths[0]] for text in texts}) < len(texts) else None
+
+
+def _warn_of_lost_zeros(paths: set[Path], lengths: Sequence[int]) -> None:
+    """With the lengths 3 and 4, "110" is a group of its own, or else it once was "0110"."""
+    codes = {str(path[-1]) for path in paths}
+    sizes = Counter(map(len, codes))
+    if all(code.isdecimal() and code[0] != "0" for code in codes):
+        inner = {name for path in paths for name in path[:-1]}
+        short = sorted(code for code in codes - inner if len(code) == lengths[-1] - 1)
+        if short and sizes[lengths[-1]] > 2 * (len(codes) - sizes[lengths[-1]]):
+            warn(
+                f"{count(len(short), 'code')}, such as {short[0]}, stopped a level early. If a "
+                "spreadsheet took a leading zero away, put it back."
+            )
