@@ -20,5 +20,7 @@ from .messages import Tally as Tally
 from .messages import count as count
 from .messages import listing as listing
 from .messages import look as look
+from .messages import loosely as loosely
 from .messages import nearest as nearest
+from .messages import printable as printable
 from .messages import say as say

@@ -1,6 +1,7 @@
 """The words of messages."""
 
 import difflib
+import re
 import sys
 import unicodedata
 from collections.abc import Sequence
@@ -9,11 +10,22 @@ from typing import TypeVar
 
 _Name = TypeVar("_Name")
 _SEARCHED = 50_000  # difflib takes a second for this many names.
+# What a terminal would obey: control characters but tab and newline, and turns of direction.
+_OBEYED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def say(message: str = "") -> None:
     """Print a message, away from the results."""
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    r"""The text with its escape codes spelt out, so that a terminal shows them.
+
+    >>> print(printable("\x1b[2Jprice"))
+    \x1b[2Jprice
+    """
+    return _OBEYED.sub(lambda code: repr(code[0])[1:-1], text)
 
 
 def count(number: int, noun: str) -> str:
@@ -55,3 +67,8 @@ def nearest(name: _Name, known: Sequence[_Name]) -> _Name:
 def look(name: object) -> str:
     """What is left of a name without its case, padding, Unicode form and type."""
     return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+
+
+def loosely(name: object) -> str:
+    """`look`, without any spaces. Names that agree in this are spellings of one."""
+    return "".join(look(name).split())

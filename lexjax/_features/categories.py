@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._base import warn
+from lexjax._base import loosely, warn
 from lexjax._features.cells import as_strings
 from lexjax._features.inputs import Column
+from lexjax._features.part import Encoded
 from lexjax._taxonomy import one_spelling
 
 _FEW_CATEGORIES = 32
@@ -20,7 +20,10 @@ _TELLING_ROWS = 50
 
 @dataclasses.dataclass(frozen=True)
 class Categories:
-    """A feature for each value, the empty cell included. A value never seen has none."""
+    """A feature for each value, the empty cell included.
+
+    A value never seen has none, unless it differs from just one of them only in case or spacing.
+    """
 
     column: Column
     values: list[str]
@@ -45,18 +48,28 @@ class Categories:
         """Such as "colour is 'red'"."""
         return [f"{self.column} is {value!r}" for value in self.values]
 
-    def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix | NDArray[np.float32]:
-        places = np.array([self._places.get(cell, -1) for cell in _folded(frame[self.column])], int)
-        if len(places) >= _TELLING_ROWS and np.mean(places < 0) > (0.95 if self.is_sparse else 0.5):
+    def __call__(self, frame: pd.DataFrame) -> Encoded:
+        cells = _folded(frame[self.column])
+        place_of = {cell: self._place(cell) for cell in set(cells)}
+        places = np.array([place_of[cell] for cell in cells], int)
+        filled, found = np.array(list(map(bool, cells)), bool), places >= 0
+        if len(places) >= _TELLING_ROWS and np.mean(~found) > (0.95 if self.is_sparse else 0.5):
             warn(
                 f"Most values of column {self.column!r} were never seen in training, so they "
                 f"say nothing. Check their spelling: it had such as {self.values[-1]!r}."
             )
-        if not self.is_sparse:
-            return np.float32(2) * (places[:, None] == np.arange(self.size))
-        rows = np.flatnonzero(places >= 0)
-        ones = np.ones(len(rows), np.float32)
-        return sparse.csr_matrix((ones, (rows, places[rows])), (len(frame), self.size))
+        if self.is_sparse:
+            ones, where = np.ones(found.sum(), np.float32), (np.flatnonzero(found), places[found])
+            features = sparse.csr_matrix((ones, where), (len(frame), self.size))
+        else:
+            features = np.float32(2) * (places[:, None] == np.arange(self.size))
+        return Encoded(features, filled & found, filled & ~found)
+
+    def _place(self, cell: str) -> int:
+        if cell in self._places:
+            return self._places[cell]
+        alike = self._alike.get(loosely(cell), [])
+        return alike[0] if len(alike) == 1 else -1
 
     @functools.cached_property
     def _places(self) -> dict[str, int]:
@@ -69,6 +82,13 @@ class Categories:
             | bare
             | places
         )
+
+    @functools.cached_property
+    def _alike(self) -> dict[str, list[int]]:
+        alike: dict[str, list[int]] = {}
+        for place, value in enumerate(self.values):
+            alike.setdefault(loosely(value), []).append(place)
+        return alike
 
 
 def _folded(column: pd.Series) -> list[str]:

@@ -1,6 +1,7 @@
 """A column's cells as numbers, dates or strings."""
 
 import datetime
+import unicodedata
 from typing import Any, NoReturn
 
 import numpy as np
@@ -47,6 +48,11 @@ def as_seconds(column: pd.Series) -> NDArray[np.float64]:
         if (bad := np.isnat(instants) & ~cells.isin(NO_NUMBER).to_numpy()).any():
             _refuse(column, bad, "a date such as 2024-12-31", *_correct_it("dates"))
     return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+
+
+def says_something(text: str) -> bool:
+    """Whether a text has more than spaces and punctuation."""
+    return any(unicodedata.category(character)[0] in "LNS" for character in text)
 
 
 def _spelled(cell: Any) -> str:

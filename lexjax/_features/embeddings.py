@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lexjax._base import Option, OptionError
-from lexjax._features.cells import as_strings
+from lexjax._features.cells import as_strings, says_something
 from lexjax._features.inputs import Column
-from lexjax._features.part import checked
+from lexjax._features.part import Encoded, checked
 
 if TYPE_CHECKING:
     from lexjax.pretrained import Encoder
@@ -100,7 +100,7 @@ class Embeddings:
 
     def __call__(
         self, frame: pd.DataFrame, options: EncoderOptions, *, may_be_blank: bool
-    ) -> tuple[NDArray[np.float32], dict[int, str]]:
+    ) -> tuple[Encoded, dict[int, str]]:
         """The features, which are 0 for a blank cell; and by position, what could not be read."""
         items = _items(frame[self.column], self.kind)
         filled = [place for place, item in enumerate(items) if not _is_blank(item)]
@@ -111,7 +111,10 @@ class Embeddings:
         problems = {filled[place]: reason for place, reason in reasons.items()}
         if not may_be_blank and self.kind == "image":
             problems |= dict.fromkeys(set(range(len(items))) - set(filled), "no image is named")
-        return features, {
+        known = np.zeros(len(items), bool)
+        known[filled] = [self.kind == "image" or says_something(items[i]) for i in filled]
+        known[list(problems)] = False
+        return Encoded(features, known), {
             place: f"{_name(items[place], f'row {frame.index[place]}')}: {reason}"
             for place, reason in sorted(problems.items())
         }

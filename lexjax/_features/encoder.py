@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -36,11 +37,20 @@ _SHOWN = 5
 
 
 class Features(NamedTuple):
-    """Encoded rows, and those whose picture was unreadable. Either block may have no columns."""
+    """Encoded rows. Either block may have no columns.
+
+    Attributes:
+        unreadable: The rows whose picture could not be read.
+        blank: The other rows in which no encoder found anything that it knows.
+        unseen: For each row and each of the encoder's parts, whether the cell is filled with
+            nothing that training had.
+    """
 
     dense: NDArray[np.float32]
     sparse: sparse.csr_matrix
     unreadable: NDArray[np.bool_]
+    blank: NDArray[np.bool_]
+    unseen: NDArray[np.bool_]
 
     def take(self, rows: Any) -> Features:
         """These rows."""
@@ -126,6 +136,11 @@ class FeatureEncoder:
         parts = sorted(self.parts, key=lambda part: part.is_sparse)
         return [name for part in parts for name in part.names()]
 
+    def count_unseen(self, unseen: NDArray[np.bool_]) -> Counter[Column]:
+        """By column, how many cells `Features.unseen` marks."""
+        pairs = zip(self.parts, unseen.sum(axis=0).tolist(), strict=True)
+        return Counter({p.column: n for p, n in pairs if n and isinstance(p, Categories | Ngrams)})
+
     def chunks(
         self, x: Data, outcome: str, most: int = _CHUNK_ROWS
     ) -> Iterator[tuple[slice, Features]]:
@@ -154,11 +169,13 @@ class FeatureEncoder:
     def __call__(self, x: Data, outcome: str = "are marked") -> Features:
         """All of `chunks` at once."""
         dense = np.empty((x.shape[0], self.size(is_sparse=False)), np.float32)
-        blocks, unreadable = [], np.empty(x.shape[0], bool)
+        blocks, marks = [], []
         for place, features in self.chunks(x, outcome):
-            dense[place], unreadable[place] = features.dense, features.unreadable
+            dense[place] = features.dense
             blocks.append(features.sparse)
-        return Features(dense, sparse.vstack(blocks, "csr"), unreadable)
+            marks.append(features[2:])
+        joined = map(np.concatenate, zip(*marks, strict=True))
+        return Features(dense, sparse.vstack(blocks, "csr"), *joined)
 
     def _encode(self, x: Data, problems: list[str]) -> Features:
         if sparse.issparse(x) and not isinstance(self.parts[0], SparseColumns):
@@ -166,16 +183,20 @@ class FeatureEncoder:
         rows, reasons = x.shape[0], dict[int, str]()
         dense = [np.empty((rows, 0), np.float32)]
         blocks = [sparse.csr_matrix((rows, 0), dtype=np.float32)]
-        for part in self.parts:
+        blank, unseen = np.ones(rows, bool), np.zeros((rows, len(self.parts)), bool)
+        for place, part in enumerate(self.parts):
             if isinstance(part, Embeddings):
-                block, unreadable = part(x, self.options, may_be_blank=len(self.parts) > 1)
+                encoded, unreadable = part(x, self.options, may_be_blank=len(self.parts) > 1)
                 reasons |= unreadable
             else:
-                block = part(x)
-            (blocks if part.is_sparse else dense).append(block)
+                encoded = part(x)
+            (blocks if part.is_sparse else dense).append(encoded.features)
+            blank &= ~encoded.known
+            unseen[:, place] = encoded.unseen
         problems += reasons.values()
         unread = np.isin(np.arange(rows), list(reasons))
-        return Features(np.hstack(dense), sparse.hstack(blocks, "csr", np.float32), unread)
+        stacked = np.hstack(dense), sparse.hstack(blocks, "csr", np.float32)
+        return Features(*stacked, unread, blank & ~unread, unseen)
 
 
 def _slices(rows: int, size: int) -> Iterator[slice]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._features.inputs import Data, as_matrix
-from lexjax._features.part import checked
+from lexjax._features.part import Encoded, checked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,10 +46,10 @@ class SparseColumns:
         """Each kept column's position."""
         return [f"column {column}" for column in self.kept]
 
-    def __call__(self, x: Data) -> sparse.csr_matrix:
+    def __call__(self, x: Data) -> Encoded:
         entries = _selected(_finite(as_matrix(x)), self.kept)
         entries.data = (entries.data * self.scale[entries.indices]).clip(-1e3, 1e3)
-        return entries.astype(np.float32)
+        return Encoded(entries.astype(np.float32), np.ones(x.shape[0], bool))  # Zeros are values.
 
 
 def _selected(matrix: sparse.csr_matrix, kept: NDArray[np.int64]) -> sparse.csr_matrix:

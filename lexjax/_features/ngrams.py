@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -13,9 +14,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from lexjax._features.cells import as_strings
+from lexjax._features.cells import as_strings, says_something
 from lexjax._features.inputs import Column
-from lexjax._features.part import checked
+from lexjax._features.part import Encoded, checked
 
 _SPELLED_WORDS = 100  # Spelling out a long text multiplies its cost, and adds little to its words.
 _SPELLED_CHARACTERS = 1000
@@ -70,7 +71,7 @@ class Ngrams:
         grams = {"words": self.words, "letters": self.characters}
         return [f"{self.column} has the {what} {gram!r}" for what in grams for gram in grams[what]]
 
-    def __call__(self, frame: pd.DataFrame) -> sparse.csr_matrix:
+    def __call__(self, frame: pd.DataFrame) -> Encoded:
         texts = _folded(frame[self.column])
         words, characters = self._counters
         blocks = [_counted(words, texts), _spelled(characters, texts)]
@@ -78,7 +79,16 @@ class Ngrams:
             if block.nnz:
                 block.data = (1 + np.log(block.data)) * idf[block.indices]
                 normalize(block, copy=False)
-        return sparse.hstack(blocks, "csr", np.float32)
+        known = (blocks[0].getnnz(axis=1) > 0) | (blocks[1] @ self._telling > 0)
+        filled = np.array(list(map(bool, texts)), bool)
+        return Encoded(sparse.hstack(blocks, "csr", np.float32), known, filled & ~known)
+
+    @functools.cached_property
+    def _telling(self) -> NDArray[np.float32]:
+        """Marks the runs that say something. Of punctuation, only a whole word such as :) does."""
+        is_word = re.compile(r" \S{2,} ").fullmatch
+        marks = [bool(says_something(run) or is_word(run)) for run in self.characters]
+        return np.array(marks, np.float32)
 
     @functools.cached_property
     def _counters(self) -> tuple[CountVectorizer, CountVectorizer]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lexjax._features.cells import as_numbers, as_seconds
 from lexjax._features.inputs import Column
-from lexjax._features.part import checked
+from lexjax._features.part import Encoded, checked
 
 _SAMPLED_CELLS = 4_000_000
 _FARTHEST = 5.0  # In standard deviations.
@@ -74,7 +74,7 @@ class Numbers:
         ]
         return [*map(str, columns), *gaps, *ramps]
 
-    def __call__(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+    def __call__(self, frame: pd.DataFrame) -> Encoded:
         values = self._values(frame)
         column, knot = np.nonzero(np.diff(self.knots))
         low, high = self.knots[column, knot], self.knots[column, knot + 1]
@@ -83,7 +83,8 @@ class Numbers:
             ramps = ((values[:, column] - low) / (high - low)).clip(0, 1) - 0.5
         gaps = 2 * np.isnan(values[:, self.has_gaps])
         blocks = [scores.clip(-_FARTHEST, _FARTHEST), gaps, ramps]
-        return np.nan_to_num(np.hstack(blocks, dtype=np.float32), copy=False)
+        features = np.nan_to_num(np.hstack(blocks, dtype=np.float32), copy=False)
+        return Encoded(features, ~np.isnan(values).all(axis=1))
 
     def _values(self, frame: pd.DataFrame) -> NDArray[np.float64]:
         numbers = frame[self.numbers]

@@ -1,16 +1,30 @@
 """What the encoder of one kind of column must do."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 
+class Encoded(NamedTuple):
+    """What an encoder makes of some rows.
+
+    Attributes:
+        features: `[rows, size]`.
+        known: The rows in which it found something that it knows. An empty cell is nothing.
+        unseen: The rows whose cell is filled, but with nothing that it knows.
+    """
+
+    features: Any
+    known: NDArray[np.bool_]
+    unseen: NDArray[np.bool_] | bool = False
+
+
 class Part(Protocol):
     """A frozen dataclass of arrays and JSON values, which the model file stores as they are.
 
-    Calling it on some rows gives their features, `[rows, size]`.
+    Calling it on some rows gives their `Encoded` features.
     """
 
     @property

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+from lexjax._features import as_data
 from tests.estimator.shop import LEAVES, blobs, catalogue, encoded, encoder_of, quick, warning_of
 
 
@@ -111,6 +112,8 @@ def test_gaps_unseen_values_and_outliers_are_predicted(model, new):
         ([10, "café"], ["10.0", "cafe\u0301"], ["10", "café"]),
         (["1.10", "1.1", True], ["1.10", " 1.1", "TRUE"], ["1.10", "1.1", "true"]),
         (["007", "08", "8"], [7, 8, "08"], ["007", "8", "08"]),
+        (["red", "Dark blue"], ["RED", "dark  blue", "DarkBlue"], ["red", *["Dark blue"] * 2]),
+        (["mW", "MW", "kW"], ["MW", "mw", "KW"], ["MW", "kW"]),
         ([True, False], [1.0, 0.0], ["true", "false"]),
     ],
 )
@@ -120,6 +123,16 @@ def test_a_category_is_the_same_however_a_program_writes_it(trained, written, me
     assert [encoder.names()[i] for i in features] == [f"shelf is {value!r}" for value in meant]
     with pytest.warns(UserWarning, match="Most values of column 'shelf' were never seen"):
         assert not encoded(encoder, {"shelf": ["ten"] * 50}).any()
+
+
+def test_rows_with_nothing_known_are_marked_and_unseen_values_counted():
+    titles = ["is it a bell?", "a tyre ?", "nice :)", "👍👍"]
+    encoder = encoder_of({"title": titles, "colour": ["red", ""] * 2, "size": [1, 2, None, 4]})
+    nothing = [("", "", None), ("???", None, "NA"), ("?", "mauve", ""), ("колокол", "pink", None)]
+    something = [("bells", "", None), (":)", "", None), ("👍", "", None), ("", "RED", None)]
+    features = encoder(as_data([*nothing, *something, ("", "", 0)]))
+    assert features.blank.tolist() == [True] * 4 + [False] * 5
+    assert encoder.count_unseen(features.unseen) == {"title": 3, "colour": 2}
 
 
 def test_every_feature_has_a_name_that_says_when_it_is_on():

@@ -21,7 +21,7 @@ def test_the_features_are_scikit_learns():
     ]
     expected = sparse.hstack([oracle.fit(train).transform(new) for oracle in oracles])
     np.testing.assert_allclose(
-        fitted(train)(pd.DataFrame(new)).toarray(), expected.toarray(), atol=1e-6
+        fitted(train)(pd.DataFrame(new)).features.toarray(), expected.toarray(), atol=1e-6
     )
 
 
@@ -31,11 +31,13 @@ def test_the_commonest_are_kept():
 
 
 def test_unicode_forms_are_one_text():
-    rows = fitted(["café straße"])(pd.DataFrame(["café straße", "CAFE\u0301 STRASSE"])).toarray()
+    rows = fitted(["café straße"])(
+        pd.DataFrame(["café straße", "CAFE\u0301 STRASSE"])
+    ).features.toarray()
     np.testing.assert_array_equal(rows[0], rows[1])
 
 
 @pytest.mark.parametrize("texts", [["🙂", "🙁"], ["?!", "..."]])
 def test_texts_with_no_words_still_differ(texts):
-    rows = fitted(texts)(pd.DataFrame([*texts, ""])).toarray()
+    rows = fitted(texts)(pd.DataFrame([*texts, ""])).features.toarray()
     np.testing.assert_allclose(rows @ rows.T, np.diag([1, 1, 0]), atol=1e-6)

@@ -19,7 +19,9 @@ def problem(tax, columns):
     rng = np.random.default_rng(0)
     entries = sparse.random(16, 60, 0.1, "csr", np.float32, rng)
     entries.resize(16, columns)
-    features = Features(rng.normal(size=(16, 3)).astype(np.float32), entries, np.zeros(16, bool))
+    features = Features(
+        rng.normal(size=(16, 3)).astype(np.float32), entries, *np.zeros((3, 16), bool)
+    )
     params = init_params(rng, features, 8, tax)
     trainer = make_trainer(SETTINGS, tax)
     model = Model(trainer.apply, params, np.zeros(3, np.float32))
@@ -71,7 +73,9 @@ def test_a_step_neither_computes_on_nor_copies_the_whole_table(tax):
 def test_a_batch_far_fuller_than_the_others_loses_nothing():
     entries = sparse.lil_matrix((5000, 3000), dtype=np.float32)
     entries[:, 0], entries[4321] = 1, 2
-    features = Features(np.zeros((5000, 0), np.float32), entries.tocsr(), np.zeros(5000, bool))
+    features = Features(
+        np.zeros((5000, 0), np.float32), entries.tocsr(), *np.zeros((3, 5000), bool)
+    )
     batches = Batches(features, np.arange(5000), np.zeros(3000, np.float32), 2)
     assert batches[np.array([0, 1])].values.shape == (2, 256)
     assert batches[np.array([0, 4321])].values.sum(axis=1).tolist() == [1, 6000]
