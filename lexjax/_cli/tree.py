@@ -3,12 +3,13 @@
 import io
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import lexjax
 from lexjax import _io
-from lexjax._taxonomy import Taxonomy, show_path
+from lexjax._taxonomy import Taxonomy, show_path, show_titled_path
 
 
 def tree(options: Namespace) -> None:
@@ -19,7 +20,10 @@ def tree(options: Namespace) -> None:
         print(tax.to_json())
     elif options.all:
         nodes = {path[:end]: None for path in tax.leaves for end in range(1, len(path) + 1)}
-        sys.stdout.writelines(f"{show_path(node)}\n" for node in nodes)
+        # A path of names stays one that --taxonomy reads, and a path of codes gets its titles.
+        is_coded = any(title not in str(node[-1]) for node, title in tax.titles.items())
+        show = partial(show_titled_path, tax) if is_coded else show_path
+        sys.stdout.writelines(f"{show(node)}\n" for node in nodes)
     else:
         print(tax)
 
@@ -33,8 +37,8 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
             start = stream.read(10)
         if start[6:] == b'\0\0{"':  # The length of a safetensors header, and its JSON.
             return lexjax.LexClassifier.load(file).taxonomy_
-        if _io.binary_format(start):  # A sheet is read as the same table in CSV would be.
-            source, delimiter = _io.as_csv(file, options.sheet), ","
+        if _io.binary_format(start) == "parquet":  # It is read as the same table in CSV would be.
+            source, delimiter = _io.as_csv(file), ","
     columns = options.columns and [
         int(name) if name.isdecimal() else name for name in options.columns
     ]
@@ -46,6 +50,7 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
         header=options.header,
         columns=columns,
         encoding=options.encoding,
+        sheet=options.sheet,
     )
 
 

@@ -11,10 +11,11 @@ import numpy as np
 import wrapt
 from numpy.typing import ArrayLike, NDArray
 
-from lexjax._base import OptionError, check_choice
-from lexjax._io import File, name_of, read_text
+from lexjax._base import OptionError, check_choice, say, warn
+from lexjax._io import File, name_of, read_document
 from lexjax._taxonomy import codes, display, encoding, json_form, limits
-from lexjax._taxonomy.forms.reading import Format, Options, read_paths
+from lexjax._taxonomy.forms import reading
+from lexjax._taxonomy.forms.options import Format, Options
 from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
 from lexjax._taxonomy.spelling import warn_of_lookalikes
 
@@ -76,38 +77,46 @@ class Taxonomy:
         header: bool | None = None,
         columns: Sequence[str | int] | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> Taxonomy:
-        """Load a tree from a file, in a form that is told from its content.
+        """Load a tree from a file, in the form that its content gives evidence for.
 
-        Names in text files are strings, as typed but for the spaces around them. In edges and
-        ids, a single top node is the root and not a level. Where a file can be read in two ways,
-        the error names the option to pass.
+        Where no form fits, or several do, the error shows each reading and the option that picks
+        it. Names in text files are strings, as typed but for the spaces around them. A single top
+        node in links from parent to child is the root and not a level. Whatever is left out is
+        reported, on standard error or as a warning.
 
         Args:
-            file: A path, or a file open as text or bytes. It may be gzipped.
+            file: A path, or a file open as text or bytes. It may be gzipped, or an xlsx workbook.
             format: "paths" for "a > b > c" lines, "levels" for a column per level, "edges" for
-                parent and child columns, "ids" for id and parent id columns, "json" or "arff".
+                parent and child columns, "ids" for id and parent id columns, "codes" for codes
+                such as 11 and 111 with their titles, "outline" for indented lines or a staircase
+                of columns, "children" for lines of a parent and its children, "json" or "arff".
             sep: What separates the names of a path, if not ">".
             delimiter: What separates the cells of a table.
             header: Whether the file has a row of column names.
             columns: The columns to use, by name or by position from 0: the levels, coarsest
                 first; the parent and the child; the id, the parent's id and perhaps the name;
-                or the one that holds paths.
+                the codes and their titles; or the one that holds paths.
             encoding: The file's encoding, if it is not UTF-8, UTF-16 or UTF-32.
+            sheet: The sheet of a workbook, if several are filled.
 
         >>> import io
         >>> Taxonomy.read(io.StringIO("parent,child\\nall,bike\\nall,car\\nbike,bell")).leaves
         (('bike', 'bell'), ('car',))
         """
-        options = Options(format, sep, delimiter, header, columns)
-        text = read_text(file, encoding)
+        text, cells_at = read_document(file, encoding, sheet)
+        options, name = Options(format, sep, cells_at or delimiter, header, columns), name_of(file)
         try:
-            paths, short_labels = read_paths(text, options)
-            if short_labels == "final":
-                return cls.from_json(text[text.index("{") : text.rindex("}") + 1])
-            return cls(paths, short_labels=short_labels)
+            found = reading.read(text, options)
+            tax = cls(found.paths, short_labels="final" if found.is_saved else "unknown")
         except (TypeError, ValueError) as error:
-            raise OptionError(f"{name_of(file)} cannot be read as a taxonomy. ", error) from None
+            raise OptionError(f"{name} cannot be read as a taxonomy. ", error) from None
+        for note in found.notes:
+            say(f"{name}: {note}")
+        for warning in found.warnings:
+            warn(warning)
+        return tax._describe(found.titles, found.ids)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Taxonomy:

@@ -325,7 +325,6 @@ BAD_FILES = [
     ("coarse,fine\nbike,tyre, inner", "Line 2 has 3 cells.*quotes"),
     ('coarse,fine\nbike,"bell\ncar,door', "Line 2 opens a quote"),
     ('coarse,fine\nbike,"bell\ncar,door"', "line 2 runs over several lines"),
-    ("bike\n  bell\n  tyre", "indented outline"),
     ("bike:\n- bell\n- tyre", "YAML"),
     ("<?xml version='1.0'?>\n<a/>", "XML"),
     ('{"bell": "bike"}', "could be its child, its parent or a note"),

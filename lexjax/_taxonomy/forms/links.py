@@ -1,59 +1,93 @@
-"""Trees given as links: parent and child, or id and parent id."""
+"""What the forms share that link each node to its parent: edges, ids and children."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from lexjax._base import count
 from lexjax._io import linked_paths
+from lexjax._taxonomy.forms.evidence import Reading
+from lexjax._taxonomy.forms.table import Table
 from lexjax._taxonomy.limits import check_nodes
-from lexjax._taxonomy.paths import Name, Path
+from lexjax._taxonomy.paths import Name, Path, show_path
 
 # What databases write for "no parent". Each counts only if no row has it as its id.
-NO_PARENT = frozenset({"", "0", "-1", "-", "null", "none", "nan", "na", "n/a", "\\n", "root"})
+_NO_PARENT = frozenset({"", "0", "-1", "-", "null", "none", "nan", "na", "n/a", "\\n", "root"})
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
-def edge_paths(edges: Iterable[tuple[Name, Name]]) -> list[Path]:
-    """The paths that (parent, child) pairs make. A pair with "" in it only lists a node."""
+def linked(edges: Iterable[tuple[Name, Name]], names: Mapping[Name, str] | None = None) -> Reading:
+    """The tree that (parent, child) pairs make, with a path for each node that is not the root.
+
+    A pair with "" in it only lists a node. With `names`, the nodes are ids that are called so.
+    """
     edges = list(edges)
-    listed = dict.fromkeys(node for edge in edges for node in edge if node != "")
-    check_nodes(len(listed) - 1)  # A single root is no node.
+    nodes = dict.fromkeys(node for edge in edges for node in edge if node != "")
+    check_nodes(len(nodes) - 1)  # A single root is no node.
     links = [edge for edge in edges if "" not in edge]
     children = {child for _, child in links}
-    tops = [node for node in listed if node not in children]
+    tops = [node for node in nodes if node not in children]
     # Above everything else, NULL is a missing parent. "root" and "0" may be the root's own name.
-    if links and len(tops) == 1 and str(tops[0]).casefold() in NO_PARENT - {"root", "0"}:
+    if not names and links and len(tops) == 1 and _is_mark(tops[0]):
         links = [("" if parent == tops[0] else parent, child) for parent, child in links]
     else:
         links += [("", top) for top in tops]
-    return list(linked_paths(links, {}).values())
+    twins = _twins(links, names) if names else {}
+    path_of = linked_paths(links, {**(names or {}), **twins})
+    root = next(iter(path_of))
+    del path_of[root]
+    reading = Reading(list(path_of.values()))
+    if root != "":
+        reading.notes.append(root_note((names or {}).get(root, root)))
+    if names:
+        reading.ids = {str(id): path for id, path in path_of.items()}
+        reading.titles = {path: names[id] for id, path in path_of.items() if id in names}
+    if twins:
+        reading.warnings.append(twins_warning([path_of[id] for id in twins]))
+    return reading
 
 
-def id_paths(ids: Sequence[str], parents: Sequence[str], names: Sequence[str] | None) -> list[Path]:
-    """The paths that rows of an id, a parent's id and a name make. Without names, ids serve."""
-    check_nodes(len(known := set(ids)) - 1)
-    parents = [parent_id(parent, known) for parent in parents]
-    # Some databases make the root its own parent.
-    parents = ["" if parent == own else parent for own, parent in zip(ids, parents, strict=True)]
-    unlisted = sorted(set(parents) - known - {""})
-    if unlisted and ("" in parents or (names is not None and len(unlisted) > 1)):
-        raise ValueError(
-            f"{ids[parents.index(unlisted[0])]!r} has the parent {unlisted[0]!r}, but no row has "
-            "that id. Add the row, or leave the parent empty at the top level."
-        )
-    if names is None and unlisted:
-        return edge_paths(zip(parents, ids, strict=True))
-    name_of: dict[Name, Name] = {}
-    for own, name in zip(ids, names or ids, strict=True):
-        if name_of.setdefault(own, name) != name:
-            raise ValueError(f"Id {own} is both {name_of[own]!r} and {name!r}. Change one id.")
-    links = zip(("" if parent in unlisted else parent for parent in parents), ids, strict=True)
-    return list(linked_paths(links, name_of).values())
+def parent_ids(cells: Sequence[str], ids: Collection[str]) -> list[str]:
+    """The id that each parent cell means, or "" for none."""
+    bare = Counter(id.lstrip("0") for id in ids)
+    padded = {id.lstrip("0"): id for id in ids if bare[id.lstrip("0")] == 1}
+
+    def meant(cell: str) -> str:
+        if cell not in ids and (match := _WHOLE_FLOAT.fullmatch(cell)):
+            cell = match[1]  # pandas writes an integer column with gaps so.
+        if cell and cell in ids:
+            return cell
+        return "" if cell.casefold() in _NO_PARENT else padded.get(cell.lstrip("0"), cell)
+
+    meaning = {cell: meant(cell) for cell in set(cells)}
+    return [meaning[cell] for cell in cells]
 
 
-def parent_id(cell: str, ids: set[str]) -> str:
-    """The id that a parent cell means, or "" for none."""
-    if cell in ids:
-        return cell
-    if match := _WHOLE_FLOAT.fullmatch(cell):  # pandas writes an integer column with gaps so.
-        cell = match[1]
-    return "" if cell not in ids and cell.casefold() in NO_PARENT else cell
+def top_rows(table: Table, parent: int) -> list[int]:
+    """The indices of the rows that have no parent in that column."""
+    cells = table.columns[parent]
+    return [index for index, cell in enumerate(cells) if cell.casefold() in _NO_PARENT]
+
+
+def root_note(name: Name) -> str:
+    """What is said of a root that is left out."""
+    return f"left out {name!r:.60}, the only top node, as the root"
+
+
+def twins_warning(paths: Sequence[Path]) -> str:
+    """What is said of nodes whose names had to be told apart."""
+    return (
+        f"{count(len(paths), 'node')} share a name with a sibling, and have their ids added to "
+        f"stay apart, as in {show_path(paths[0])}. If they are one class, remove the extra rows."
+    )
+
+
+def _is_mark(name: Name) -> bool:
+    return str(name).casefold() in _NO_PARENT - {"root", "0"}
+
+
+def _twins(links: Sequence[tuple[Name, Name]], names: Mapping[Name, str]) -> dict[Name, str]:
+    """A name of its own for each node that is called as one of its siblings is."""
+    places = {child: (parent, names[child]) for parent, child in links if child in names}
+    uses = Counter(places.values())
+    return {id: f"{names[id]} ({id})" for id, place in places.items() if uses[place] > 1}

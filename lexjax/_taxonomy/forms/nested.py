@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from lexjax._base import check_depth
+from lexjax._base import Option, check_depth
 from lexjax._io import Row
-from lexjax._taxonomy.forms.doubts import AS_EDGES, AS_JSON, doubt
-from lexjax._taxonomy.forms.grid import Grid
+from lexjax._taxonomy.forms.cells import is_code
+from lexjax._taxonomy.forms.evidence import Reading, doubt
 from lexjax._taxonomy.forms.headings import words
-from lexjax._taxonomy.forms.lines import split_paths
-from lexjax._taxonomy.forms.links import edge_paths
+from lexjax._taxonomy.forms.links import linked, root_note
+from lexjax._taxonomy.forms.listed import add_ids
+from lexjax._taxonomy.forms.options import Options
+from lexjax._taxonomy.forms.paths import split_paths
+from lexjax._taxonomy.forms.table import Table
 from lexjax._taxonomy.paths import Name, Path, clean_paths, show_path
 
 _NAME_KEYS = ("name", "label", "labelname", "title", "category", "categoryname", "text", "id")
@@ -48,9 +51,11 @@ class _Habits(NamedTuple):
         return self.names_as_keys and not _name_key(record)
 
 
-def as_table(document: Any) -> Grid | None:
+def as_table(document: Any, options: Options) -> Table | None:
     """A list of flat objects as a table whose lines are its entries; None for any other shape."""
     records = _unwrap(document)
+    if isinstance(records, dict) and all(_is_titled_code(*item) for item in records.items()):
+        records = [{"code": code, "title": title} for code, title in records.items()]
     if not isinstance(records, list) or not all(isinstance(each, dict) for each in records):
         return None
     values = [value for record in records for value in record.values()]
@@ -63,11 +68,11 @@ def as_table(document: Any) -> Grid | None:
     keys = dict.fromkeys(key for record in records for key in record)
     header = [key for key in keys if _plain(key) not in _NOTE_KEYS or _plain(key) == "path"]
     cells = [["" if r.get(key) is None else str(r[key]).strip() for key in header] for r in records]
-    return Grid(header, [Row(number, row) for number, row in enumerate(cells, 1)])
+    return Table(header, [Row(number, row) for number, row in enumerate(cells, 1)], options)
 
 
-def nested_paths(document: Any, format: str | None, sep: str | None) -> list[Path]:
-    """The paths in parsed JSON. With format="json", a name that recurs is another node."""
+def read(document: Any, format: str | None, sep: str | None) -> Reading:
+    """The tree in parsed JSON. With format="json", a name that recurs is another node."""
     tree = _unwrap(document)
     if not isinstance(tree, dict | list):
         raise ValueError(f"The JSON holds only {tree!r:.60}. A tree is an object or a list.")
@@ -76,20 +81,28 @@ def nested_paths(document: Any, format: str | None, sep: str | None) -> list[Pat
     chained = {parent for parent, _ in edges} & {b for a, b in edges if a != b}
     rooted = any(_plain(str(parent)) == "root" for parent, _ in edges)
     if edges[:1] == [("parent", "child")] and isinstance(tree, list) and format != "json":
-        return edge_paths(edges[1:])
+        return linked(edges[1:])
     if format == "edges" or (format is None and chained and rooted):
         if not edges:
             raise ValueError('Edges in JSON are [["parent", "child"]] or {"parent": ["child"]}.')
-        return edge_paths(edges)
+        return linked(edges)
     if format is None and chained:
         finding = f"{min(chained, key=str)!r} is both a child and a top-level name."
-        raise doubt(finding, {"that is one node": AS_EDGES, "they are two": AS_JSON})
+        one, two = Option("format", "edges"), Option("format", "json")
+        raise doubt(finding, {"that is one node": one, "they are two": two})
     if isinstance(tree, list) and tree and all(isinstance(each, str) for each in tree):
-        rows = split_paths([Row(number, [each]) for number, each in enumerate(tree, 1)], sep)
-        return list(clean_paths(cells for _, cells in rows))
-    if isinstance(tree, list) and tree and all(isinstance(each, list) for each in tree):
-        return [tuple(_name(name, ()) for name in path) for path in clean_paths(tree)]
-    return list(_below(tree, (), _Habits.of(tree)))
+        names, ids = split_paths(tree, sep)
+        reading = Reading(list(clean_paths(names)))
+    elif isinstance(tree, list) and tree and all(isinstance(each, list) for each in tree):
+        return Reading([tuple(_name(name, ()) for name in path) for path in clean_paths(tree)])
+    else:
+        nodes = list(_below(tree, (), _Habits.of(tree)))
+        reading, ids = Reading([path for path, _ in nodes]), [id for _, id in nodes]
+        if isinstance(tree, dict) and (key := _name_key(tree)):
+            reading.notes.append(root_note(tree[key]))
+    if any(ids):
+        add_ids(reading, ids)
+    return reading
 
 
 def _unwrap(document: Any) -> Any:
@@ -113,15 +126,17 @@ def _edges(tree: Any) -> list[tuple[Name, Name]]:
     return [(a, str(b) if str(b) in parents else b) for a, b in tree]
 
 
-def _below(value: Any, parent: Path, habits: _Habits) -> Iterator[Path]:
-    """The paths under `parent`, which the JSON describes with `value`."""
+def _below(value: Any, parent: Path, habits: _Habits) -> Iterator[tuple[Path, str]]:
+    """The paths and ids under `parent`, which the JSON describes with `value`."""
     check_depth(len(parent), "The JSON")
     if isinstance(value, list):
         for entry in value:
             if not isinstance(entry, dict):
-                yield (*parent, _name(entry, parent))
+                yield (*parent, _name(entry, parent)), ""
             elif key := _name_key(entry):
-                yield (node := (*parent, _name(entry[key], parent)))
+                id_key = _find(entry, ("id", "code"))
+                id = entry[id_key] if id_key and id_key != key and _is_field(entry[id_key]) else ""
+                yield (node := (*parent, _name(entry[key], parent))), str(id)
                 yield from _below(_children(entry, node), node, habits)
             else:
                 yield from _below(entry, parent, habits)
@@ -129,7 +144,7 @@ def _below(value: Any, parent: Path, habits: _Habits) -> Iterator[Path]:
         yield from _below(_children(value, parent), parent, habits)
     elif isinstance(value, dict):
         for key, below in value.items():
-            yield (node := (*parent, _name(key, parent)))
+            yield (node := (*parent, _name(key, parent))), ""
             # A number beside a name is a class id or a count. Beside a number it may be a parent.
             if _is_field(below) and (isinstance(below, str) or key.isdecimal()):
                 raise ValueError(
@@ -167,6 +182,10 @@ def _name_key(record: dict[str, Any]) -> str | None:
         return "name"  # A node that lacks its name, and not two classes called so.
     # In {"title": 0, "body": 1} the keys are classes.
     return _find(fields, ("id",) if len(record) > 1 and _is_numbered(record) else _NAME_KEYS)
+
+
+def _is_titled_code(key: str, value: Any) -> bool:
+    return is_code(key) and isinstance(value, str) and not is_code(value)
 
 
 def _is_numbered(record: dict[str, Any]) -> bool:

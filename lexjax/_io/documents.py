@@ -1,0 +1,22 @@
+"""A small file as text, whether it holds text or a workbook."""
+
+import io
+
+from lexjax._io.text import File, _content, binary_format, name_of, read_text
+
+
+def read_document(file: File, encoding: str | None, sheet: str | None) -> tuple[str, str | None]:
+    """The text of a path or an open file, and its delimiter if it came from a sheet."""
+    content, name = _content(file), name_of(file)
+    format = binary_format(content) if isinstance(content, bytes) else None
+    stream = io.BytesIO(content) if isinstance(content, bytes) else io.StringIO(content, "")
+    stream.name = name
+    if format == "xls":
+        raise ValueError(
+            f"{name} is an old Excel workbook (.xls), or has a password. Save it as plain xlsx."
+        )
+    if format == "xlsx" and isinstance(stream, io.BytesIO):
+        from lexjax._io import sheet_text  # openpyxl is slow to load.
+
+        return sheet_text.read(name, stream, sheet), ","
+    return read_text(stream, encoding), None

@@ -1,0 +1,60 @@
+"""A parent and then all its children on each line, as papers on text classification have it."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from lexjax._taxonomy.forms.cells import ARROW, is_code, share
+from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
+from lexjax._taxonomy.forms.headings import CHILD, says
+from lexjax._taxonomy.forms.links import linked
+from lexjax._taxonomy.forms.table import Table
+
+NEEDS = "a parent and then its children on each line"
+
+_AFTER_COLON = re.compile(r"([^:,\t]+):\s+([^:\t]+)")
+
+
+def fits(table: Table) -> Iterator[Fit]:
+    """Lines that each start with another name, most of which are children on other lines."""
+    asked = table.options.format == "children"
+    headed = table.header is not None and any(says(heading, CHILD) for heading in table.header)
+    if table.chosen or (table.header and not (asked or (headed and len(table.header) == 2))):
+        return
+    lines = _lines(table)
+    if table.header and not headed and table.options.header is None:
+        lines.insert(0, table.header)  # Classes may be called as columns are.
+    evidence = _evidence(table, lines) if any(len(line) > 2 for line in lines) else None
+    if evidence is not None or asked:
+        yield Fit(evidence or Evidence.NONE, range(table.width), partial(_read, lines))
+
+
+def _lines(table: Table) -> list[list[str]]:
+    """Each line's names, which cells give, or "a: b, c", or else spaces."""
+    typed = [table.lines[line - 1].strip() for line, _ in table.rows] if table.lines else []
+    if typed and all(map(_AFTER_COLON.fullmatch, typed)):
+        return [[name.strip() for name in re.split(r":\s|,", line)] for line in typed]
+    if table.width == 1:
+        return [cells[0].split() for _, cells in table.rows]
+    return [cells for _, cells in table.rows]
+
+
+def _evidence(table: Table, lines: list[list[str]]) -> Evidence | None:
+    parents = [line[0] for line in lines]
+    children = [name for line in lines for name in line[1:]]
+    if len(set(parents)) < len(parents) or "" in (known := set(children)) or "" in parents:
+        return None
+    if table.header:
+        return Evidence.MARKED
+    inner = sum(parent in known for parent in parents)
+    if inner and 2 * inner >= len(parents) - 1 and len(known) > 0.8 * len(children):
+        return Evidence.PATTERN
+    # With no line that continues another, these could as well be paths that never branch.
+    names = table.width > 1 and len(known) == len(children) and not share(ARROW.search, children)
+    if names and len(lines) > 1 and share(is_code, parents) < 0.5:
+        return Evidence.SHAPE if table.doubt or len(set(map(len, lines))) > 1 else Evidence.NONE
+    return None
+
+
+def _read(lines: list[list[str]]) -> Reading:
+    return linked((parent, child) for parent, *children in lines for child in children or [""])

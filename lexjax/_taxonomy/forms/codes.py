@@ -1,0 +1,117 @@
+"""A list of codes with their titles, in which the codes show the tree: 11, 111, 1111."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress, pairwise
+
+from lexjax._base import count, listing
+from lexjax._taxonomy.forms import code_pairs
+from lexjax._taxonomy.forms.cells import codes_and_titles, is_code
+from lexjax._taxonomy.forms.columns import depth_column, is_coded, title_column
+from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
+from lexjax._taxonomy.forms.headings import PARENT, says
+from lexjax._taxonomy.forms.listed import coded, left_out
+from lexjax._taxonomy.forms.outline import steps_in_and_out
+from lexjax._taxonomy.forms.prefixes import Nesting, Parents, in_reading_order, misplaced_sections
+from lexjax._taxonomy.forms.table import Table
+from lexjax._taxonomy.forms.zeros import with_zeros
+from lexjax._taxonomy.paths import Path
+
+NEEDS = "the codes and their titles"
+
+
+def fits(table: Table) -> Iterator[Fit]:
+    """A code and a title for each level; or else the column whose codes nest most clearly."""
+    yield from code_pairs.fits(table)
+    if len(table.usable) == 1 and not is_coded(table, table.usable[0]):
+        if parts := codes_and_titles(table.columns[table.usable[0]]):
+            yield _fit(table, table.usable, *parts)
+        return
+    found = []
+    columns = table.chosen[:1] if table.options.format and table.chosen else table.usable
+    for index in sorted(columns, key=lambda index: not _says_code(table, index)):
+        cells, heading = table.columns[index], table.headings[index]
+        varied = 2 * len(set(cells)) > sum(map(bool, cells)) > len(cells) / 2
+        if varied and is_coded(table, index) and not says(heading, PARENT):
+            if (titles := title_column(table, index)) is not None:
+                found.append(_fit(table, [index, titles], cells, table.columns[titles]))
+            elif len(table.usable) == 1 or table.options.format or _says_code(table, index):
+                found.append(_fit(table, [index], cells, [""] * len(cells)))
+            if found and found[-1].evidence >= Evidence.PATTERN:
+                break
+    if found:
+        yield max(found, key=lambda fit: fit.evidence)
+
+
+def _says_code(table: Table, index: int) -> bool:
+    return "code" in table.headings[index].casefold()
+
+
+def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequence[str]) -> Fit:
+    kept = list(map(is_code, cells))
+    typed = [code.removesuffix(".") for code in compress(cells, kept)]
+    levels = depth_column(table)
+    depths = list(compress(levels[1], kept)) if levels else None
+    codes, nesting = with_zeros(typed, depths)
+    evidence, parents = _evidence(codes, nesting, _says_code(table, columns[0])), nesting.parents
+    if depths and evidence and (stated := _parents_by_depth(codes, depths, parents)):
+        evidence, parents = Evidence.MARKED, stated
+
+    def read() -> Reading:
+        if empty := misplaced_sections(codes, parents):
+            raise ValueError(
+                f"No codes follow the sections {listing(empty, 3)}, so it is not clear which are "
+                "in them. Put each section above its codes, or add a column of parents."
+            )
+        reading = coded(_paths(codes, parents), list(compress(titles, kept)))
+        skipped = [row for row, is_kept in zip(table.rows, kept, strict=True) if not is_kept]
+        reading.warnings += left_out(skipped, "with no code")
+        if mended := [(a, b) for a, b in zip(typed, codes, strict=True) if len(a) < len(b)]:
+            reading.warnings.append(
+                f"Put back the zeros that {count(len(mended), 'code')} had lost, since only then "
+                f"do the codes nest: {mended[0][0]} was read as {mended[0][1]}."
+            )
+        return reading
+
+    return Fit(evidence, columns, read)
+
+
+def _evidence(codes: list[str], nesting: Nesting, headed: bool) -> Evidence:
+    """Any ids have some that start as others do. In a code list most do, and in a regular way."""
+    parents, faults = nesting.parents, nesting.faults / len(codes)
+    inner = set(parents.values()) - {""}
+    nested = sum(map(bool, parents.values())) / len(parents)
+    if not inner or (nested < 1 / 3 and faults):
+        return Evidence.NONE
+    if nesting.is_padded:
+        is_sure = faults < 0.03 or (faults < 0.3 and any(map(parents.get, inner)))
+    elif all(map(str.isdecimal, codes)) and all(int(a) < int(b) for a, b in pairwise(codes)):
+        is_sure = faults < 0.05 and (headed or min(map(len, inner)) > 1)  # Or ids with gaps.
+    else:
+        is_sure = faults < 0.05 or in_reading_order(codes, parents)
+    return Evidence.PATTERN if is_sure else Evidence.SHAPE if faults < 0.25 else Evidence.NONE
+
+
+def _parents_by_depth(codes: list[str], depths: list[int], by_code: Parents) -> Parents | None:
+    """The parents that a column of levels gives, if the codes bear nearly all of them out."""
+    if min(depths) < 0 or len(by_code) < len(codes) or not steps_in_and_out(depths):
+        return None
+    parents, agreed = {}, 0
+    branch = [(-1, "")]
+    for code, depth in zip(codes, depths, strict=True):
+        while branch[-1][0] >= depth:
+            branch.pop()
+        parents[code] = branch[-1][1]
+        agreed += any(by_code[code] == above for _, above in branch)
+        branch.append((depth, code))
+    return parents if agreed >= 0.95 * len(codes) else None
+
+
+def _paths(codes: list[str], parents: Parents) -> list[Path]:
+    known: dict[str, Path] = {"": ()}
+
+    def path(code: str) -> Path:
+        if code not in known:
+            known[code] = (*path(parents[code]), code)
+        return known[code]
+
+    return list(map(path, codes))
