@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lexjax._base.messages import printable
+
 _PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
 
 
@@ -22,7 +24,7 @@ class Option(NamedTuple):
 
 class _InParts(Exception):
     def __init__(self, *parts: object) -> None:
-        super().__init__("".join(map(str, parts)))
+        super().__init__(printable("".join(map(str, parts))))
         self.parts = parts
 
 

@@ -23,9 +23,9 @@ def printable(text: str) -> str:
     r"""The text with its escape codes spelt out, so that a terminal shows them.
 
     >>> print(printable("\x1b[2Jprice"))
-    \x1b[2Jprice
+    \u001b[2Jprice
     """
-    return _OBEYED.sub(lambda code: repr(code[0])[1:-1], text)
+    return _OBEYED.sub(lambda code: f"\\u{ord(code[0]):04x}", text)  # JSON stays JSON.
 
 
 def count(number: int, noun: str) -> str:

@@ -4,14 +4,19 @@ import argparse
 import codecs
 import csv
 from argparse import ArgumentTypeError
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any, NoReturn
 
 from lexjax import __version__
 
 _KINDS = ("number", "date", "category", "text", "image")
-_FORMATS = ("csv", "jsonl", "parquet", "xlsx", "arff")
-_FILE = "a CSV, TSV, Parquet, JSON Lines, xlsx or ARFF file; a folder of pictures; - for a pipe"
+_FORMATS = ("csv", "jsonl", "parquet", "xlsx", "arff", "fasttext")
+_FILE = (
+    "a CSV, TSV, Parquet, JSON Lines, xlsx, ARFF or fastText file; a folder of pictures or of "
+    "Parquet files; - for a pipe"
+)
+_MARK_FLAGS, _KEPT = ("--sep", "--label-sep", "--delimiter"), "\0"
 _REPORT = "also write the figures as an HTML page"
 _MAX_ERROR = "stop early where unsure, so that this share of rows, such as 0.05, is wrong"
 _SHORT_LABELS = (
@@ -94,6 +99,19 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
+def with_marks_kept(arguments: Iterable[str]) -> list[str]:
+    """The arguments, with marks such as -- and -> hidden from argparse, which takes them itself."""
+    kept: list[str] = []
+    for argument in arguments:
+        flag, equals, mark = argument.partition("=")
+        if equals and flag in _MARK_FLAGS:
+            kept += flag, _KEPT + mark
+        else:
+            is_mark = kept and kept[-1] in _MARK_FLAGS and not any(map(str.isalpha, argument))
+            kept.append(_KEPT + argument if is_mark else argument)
+    return kept
+
+
 def _fit(command: _Parser) -> None:
     command.add_argument("file", metavar="FILE", help=_FILE)
     add = command.flags()
@@ -148,7 +166,7 @@ def _tree(command: _Parser) -> None:
     add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
     add("--all", "list every node as a path, however large the tree", action="store_true")
     add("--json", "print the tree as JSON, which --taxonomy reads", action="store_true")
-    layouts = ["paths", "levels", "edges", "ids", "json"]
+    layouts = ["paths", "levels", "edges", "ids", "codes", "outline", "children", "json"]
     add("--layout", "of a taxonomy file (default: told from its content)", choices=layouts)
     add("--header", "whether a taxonomy file has one", action=argparse.BooleanOptionalAction)
     _reading(command, features=False)
@@ -158,6 +176,10 @@ def _labels(add: Callable[..., None]) -> None:
     labels = "a column for each level, coarsest first; or one column of paths"
     add("--labels COLUMN,...", labels, **_NAMES)
     add("--sep MARK", "what separates the names in a path, such as '>'", type=_mark)
+    several = "what separates the labels in a cell, or none (default: told from the cells)"
+    add("--label-sep MARK", several, type=_mark)
+    codes = "split a column of codes: 2,3,4 makes 11 > 111 > 1111 of 1111"
+    add("--code-lengths N,...", codes, type=_lengths)
 
 
 def _reading(command: _Parser, *, features: bool = True) -> None:
@@ -208,6 +230,15 @@ def _whole(least: int) -> Callable[[str], int]:
     return parse
 
 
+def _lengths(text: str) -> list[int]:
+    lengths = [int(part) if part.strip().isdecimal() else 0 for part in text.split(",")]
+    if not all(shorter < longer for shorter, longer in pairwise([0, *lengths])):
+        raise ArgumentTypeError(
+            f"{text!r} is not the whole length of a code at each level, rising, such as 2,3,4"
+        )
+    return lengths
+
+
 def _share(text: str) -> float:
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -223,7 +254,7 @@ def _decimal(text: str) -> str:
 
 
 def _mark(text: str) -> str:
-    if not text:
+    if not (text := text.removeprefix(_KEPT)):
         raise ArgumentTypeError("it is empty")
     return "\t" if text in ("tab", r"\t") else text
 

@@ -73,7 +73,7 @@ def calibrate(options: Namespace) -> None:
     check_names(model=options.output)
     check_outputs([options.output], [options.file])
     model = _load(options)
-    x, paths = read_labelled(options.file, Layout.of(model), model.taxonomy_.leaves, options)
+    x, paths = read_labelled(options.file, Layout.of(model), model.taxonomy_, options)
     model.calibrate(x, paths).save(options.output)
     rows = record_of(model).calibration.rows
     say(
@@ -88,7 +88,7 @@ def evaluate(options: Namespace) -> None:
     check_outputs([options.report], [options.model, options.file])
     fitted = record_of(model := _load(options))
     fitted.calibration.threshold(options.max_error)  # With too few rows, fail before the work.
-    x, paths = read_labelled(options.file, Layout.of(model), fitted.tax.leaves, options)
+    x, paths = read_labelled(options.file, Layout.of(model), fitted.tax, options)
     answers = fitted.answer(x, baseline=bool(options.report or not options.json))
     scores = Scores(fitted, x, paths, answers, _rows_of(options.file), options.max_error)
     if unreadable := int(answers.unreadable.sum()):

@@ -11,7 +11,7 @@ from lexjax._cli.labels import hints_of, label_columns, read_labels
 from lexjax._estimator import LexClassifier, Origin, record_of
 from lexjax._features import Column, FileReader, Kind, is_named
 from lexjax._io import Chunk, Hints, Table, ValueReader, folded, open_table
-from lexjax._taxonomy import Path, respelt
+from lexjax._taxonomy import Taxonomy
 
 
 class Labelled(NamedTuple):
@@ -56,19 +56,20 @@ class Layout(NamedTuple):
         return lambda chunk: reader.frame(chunk, kinds)[sources].set_axis(needed, axis=1)
 
 
-def read_labelled(file: str, layout: Layout, known: Sequence[Path], options: Namespace) -> Labelled:
+def read_labelled(file: str, layout: Layout, known: Taxonomy, options: Namespace) -> Labelled:
     """The rows of a file that have a label, which is spelt as in `known`."""
-    given = options.labels or layout.origin.labels
-    with open_table(file, layout.hints(options, given)) as table:
-        given = [] if table.label and not options.labels else given
-        sep = options.sep or (layout.origin.sep if len(given) == 1 else None)
-        names, sep = label_columns(table, given, sep)
-        read = layout.reader(table, names, options)
+    origin, flags = layout.origin, Namespace(**vars(options))
+    with open_table(file, layout.hints(options, options.labels or origin.labels)) as table:
+        flags.labels = options.labels or ([] if table.label else origin.labels)
+        if len(flags.labels) < 2 and not (options.sep or options.code_lengths):
+            flags.sep, flags.code_lengths = origin.sep, origin.code_lengths
+        columns = label_columns(table, flags)
+        read = layout.reader(table, columns.names, options)
         chunk = table.whole()
-    paths = pd.Series(respelt(read_labels(table, chunk, names, sep), known), chunk.rows, object)
+    paths = pd.Series(read_labels(table, chunk, columns, known), chunk.rows, object)
     labelled = paths.map(bool).to_numpy(bool)
     if not labelled.any():
-        raise ValueError(f"{table.name} has no labels in {listing(names)}.")
+        raise ValueError(f"{table.name} has no labels in {listing(columns.names)}.")
     if not labelled.all():
         left_out = Tally(int((~labelled).sum()), chunk.rows[~labelled][0])
         warn(f"{table.name} has {left_out} with no label, which were left out.")

@@ -3,26 +3,48 @@
 import re
 import unicodedata
 from argparse import Namespace
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from lexjax._base import listing, warn
-from lexjax._io import Chunk, Hints, Table, cells
+from lexjax._base import Option, listing, say, warn
+from lexjax._io import NEVER, Chunk, Hints, LabelCells, Table, cells, numbers
 from lexjax._taxonomy import (
     Name,
     Path,
+    ShortLabels,
+    Taxonomy,
     clean_path,
-    path_ends,
+    described,
+    resolved,
+    respelt,
     show_path,
-    sort_paths,
+    split_codes,
+    suggest_lengths,
+    warn_of_joined,
     warn_of_unsplit,
 )
 
-_FORMAT_SEP = "/"  # In the labels that a folder or an ARFF file gives.
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|totale|sum|summe|gesamt)\b[\W\d]*(rows\W*)?")
+_SUMMED_COLUMNS = 50
+
+
+class LabelColumns(NamedTuple):
+    """Where a table's labels are, and how they are written. The fields are those of the flags."""
+
+    names: list[str]
+    sep: str | None
+    label_sep: str | None
+    code_lengths: list[int] | None
+
+    def tree(self, paths: Sequence[Path], short_labels: ShortLabels = "unknown") -> Taxonomy:
+        """The tree that these labels make. Codes are the ids of its nodes."""
+        tax = Taxonomy.from_paths(paths, short_labels=short_labels)
+        ids = {str(node[-1]): node for node in tax.nodes} if self.code_lengths else {}
+        return described(tax, {}, ids)
 
 
 def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -> Hints:
@@ -31,45 +53,98 @@ def hints_of(options: Namespace, wanted: Sequence[str], labels: Sequence[str]) -
     return Hints(*flags, not options.no_quotes, options.pad_rows, wanted, labels[1:])
 
 
-def label_columns(
-    table: Table, given: Sequence[str], sep: str | None
-) -> tuple[list[str], str | None]:
-    """The columns of labels, and the mark that splits them."""
-    if table.label and [table.find(name) for name in given] in ([], [table.label]):
-        return [table.label], _FORMAT_SEP
-    if not given:
+def label_columns(table: Table, options: Namespace) -> LabelColumns:
+    """The columns that the flags name, or else the one that the format marks."""
+    for name in options.labels or ():
+        if table.has(name) and len(copies := table.find_all(name)) > 1:
+            raise ValueError(
+                f"{table.name} has {len(copies)} columns called {name!r}, as where rows have "
+                "several labels. A label here is one path, so rename all but one."
+            )
+    names, sep = [table.find(name) for name in options.labels or ()], options.sep
+    if table.label and names in ([], [table.label]):
+        # In an ARFF label "@" always joins nodes, and in a folder's name nothing does.
+        mark = "@" if table.hierarchy else NEVER if table.sep else options.label_sep
+        return LabelColumns([table.label], table.sep or sep, mark, options.code_lengths)
+    if not names:
         raise ValueError(
             f"Name the columns of labels with --labels, coarsest first. {table.name} has "
             f"{listing(table.names, 20)}."
         )
-    names = [table.find(name) for name in given]
     if len(set(names)) < len(names):
         raise ValueError("--labels names a column twice. Give one column for each level.")
-    return names, sep
+    ways = {"--sep": sep, "--code-lengths": options.code_lengths, "--label-sep": options.label_sep}
+    for flag, value in ways.items():
+        if value and names[1:]:
+            raise ValueError(f"{flag} splits one column, but --labels names several columns.")
+    if sep and options.code_lengths:
+        raise ValueError("--sep splits paths, and --code-lengths splits codes. Pass one of them.")
+    if sep and sep == options.label_sep:
+        raise ValueError("--sep separates names, and --label-sep labels. Give different marks.")
+    return LabelColumns(names, sep, options.label_sep, options.code_lengths)
 
 
-def read_labels(table: Table, chunk: Chunk, names: Sequence[str], sep: str | None) -> list[Path]:
-    """Each row's path, from level columns or from one column of paths."""
-    if sep is not None and len(names) > 1:
-        raise ValueError("--sep splits one column of paths, but --labels names several columns.")
-    if len(names) == 1 and cells.is_nested(chunk.cells, names[0]):
-        typed = [_listed(value, sep) for value in cells.values(chunk.cells, names[0])]
+def read_labels(
+    table: Table, chunk: Chunk, columns: LabelColumns, known: Taxonomy | None = None
+) -> list[Path]:
+    """Each row's path, spelt as in the `known` tree."""
+    typed, rows = _typed(table, chunk, columns, known), chunk.rows.tolist()
+    first_rows = dict.fromkeys(typed, 0) | dict(zip(typed[::-1], rows[::-1], strict=True))
+    paths = {label: clean_path(label, columns.sep, row) for label, row in first_rows.items()}
+    placed = _placed(list(paths.values()), columns.code_lengths, known)
+    paths = {label: placed[path] for label, path in paths.items()}
+    _warn_of_doubts(table, {paths[label]: row for label, row in first_rows.items()}, columns, known)
+    if _ends_in_totals(table, chunk):
+        warn(f"{table.name}: row {rows[-1]} looks like a row of totals. If so, delete it.")
+    found = [paths[label] for label in typed]
+    return respelt(found, known.leaves) if known else found
+
+
+def _typed(table: Table, chunk: Chunk, columns: LabelColumns, known: Taxonomy | None) -> list[Any]:
+    """Each row's one label, as a name, a path that is not split yet, or a tuple of names."""
+    first, *finer = columns.names
+    if finer:
+        return list(zip(*(_names(chunk.cells, name) for name in columns.names), strict=True))
+    if cells.is_nested(chunk.cells, first):
+        typed = list(map(_listed, cells.values(chunk.cells, first)))
     else:
-        typed = list(zip(*(_names(chunk.cells, name) for name in names), strict=True))
-    first_rows = dict(zip(typed[::-1], chunk.rows[::-1].tolist(), strict=True))
-    tops = {str(label[0]).split(sep)[0].strip() for label in first_rows if label} if sep else set()
-    paths = {}
-    for label in dict.fromkeys(typed):
-        row = first_rows[label]
-        if sep and len(label) == 1:
-            # In an ARFF label "@" always joins nodes, and in a folder's name nothing does.
-            joins = "[@|;]" if names[0] != table.label else "@" if table.hierarchy else "(?!)"
-            paths[label] = _one_path(str(label[0]), sep, joins, tops, bool(table.hierarchy), row)
-        else:
-            paths[label] = clean_path(label, None, row)
-    _warn_of_doubts(table, {path: first_rows[label] for label, path in paths.items()}, sep)
-    _warn_of_totals(table, chunk)
-    return [paths[label] for label in typed]
+        typed = _names(chunk.cells, first)
+    reader = LabelCells(
+        columns.sep,
+        columns.label_sep,
+        known.leaves if known else (),
+        are_sets=first == table.label or None,
+        otherwise=("pass ", Option("label_sep", NEVER)),
+        tell=lambda note: say(f"{table.name}: {note}"),
+    )
+    return reader.read(typed, chunk.rows.tolist())
+
+
+def _placed(
+    labels: list[Path], lengths: list[int] | None, known: Taxonomy | None
+) -> Mapping[Path, Path]:
+    """The path that each label stands for, which may be an id or a code."""
+    placed = {label: resolved(label, known) if known else label for label in labels}
+    tops = set(known.levels[0]) if known else ()
+    codes = [path[0] for path in placed.values() if len(path) == 1 and path not in tops]
+    if lengths:
+        if any(label[1:] for label in labels):
+            raise ValueError("--code-lengths splits single codes, but these labels are paths.")
+        placed |= {(code,): path for code, path in split_codes(codes, lengths).items()}
+    elif known and known.ids:
+        placed |= {(code,): _under_its_group(str(code), known) or (code,) for code in codes}
+    return placed
+
+
+def _under_its_group(code: str, tax: Taxonomy) -> Path | None:
+    """Where a code that the tree lacks would be, so that it is wrong only from there on."""
+    for end in range(len(code) - 1, 0, -1):
+        group = tax.ids.get(code[:end], ())
+        if group[-1:] == (code[:end],):
+            below = (leaf[len(group)] for leaf in tax.leaves if leaf[:-1][: len(group)] == group)
+            if str(next(below, "")).startswith(code[:end]):
+                return (*group, code)
+    return None
 
 
 def _tidy(name: str) -> str:
@@ -85,52 +160,52 @@ def _names(table: pa.Table, name: str) -> list[Name]:
     return [names[index] for index in column.indices.to_pylist()]
 
 
-def _listed(value: Any, sep: str | None) -> tuple[Any, ...]:
-    """A cell that may list the names of its path. `clean_path` refuses several paths."""
+def _listed(value: Any) -> Any:
+    """A cell of JSON or Parquet, with its lists as tuples."""
     if isinstance(value, dict):
         raise ValueError(f"A label is the object {value!r:.60}. Make it a list of names.")
-    names = value if isinstance(value, list) else [value]
-    if sep and len(names) > 1 and any(sep in str(name) for name in names):
-        names = [str(name).split(sep) for name in names]
-    if len(names) == 1 and isinstance(names[0], list):
-        return _listed(names[0], sep)
-    return tuple(
-        _listed(name, None)
-        if isinstance(name, list)
-        else name
-        if type(name) is int
-        else _tidy(cells.spell(name))
-        for name in names
-    )
+    if isinstance(value, list):
+        return tuple(map(_listed, value))
+    return value if type(value) is int else _tidy(cells.spell(value))
 
 
-def _one_path(cell: str, sep: str, joins: str, tops: set[str], sure: bool, row: int) -> Path:
-    """The path in a cell, which may list it with its ancestors, as in 6@6/2@6/2/0."""
-    parts = [] if re.search(joins, sep) else re.split(joins, cell)
-    nodes = [tuple(name.strip() for name in part.split(sep)) for part in parts]
-    # Otherwise the mark is just part of a name.
-    if len(nodes) > 1 and (sure or (all(node[0] in tops for node in nodes[1:]) and nodes[-1][1:])):
-        ends = path_ends(sort_paths(set(nodes)))
-        if len(ends) > 1:
-            raise ValueError(
-                f"Row {row} lies on several paths: {show_path(ends[0])} and {show_path(ends[1])}. "
-                "A label here is one path; for rows on several, use lexjax.abstention in Python."
-            )
-        return clean_path(ends[0], None, row)
-    return clean_path(cell, sep, row)
-
-
-def _warn_of_doubts(table: Table, first_rows: dict[Path, int], sep: str | None) -> None:
-    for path, row in first_rows.items():
+def _warn_of_doubts(
+    table: Table, rows: dict[Path, int], columns: LabelColumns, known: Taxonomy | None
+) -> None:
+    for path, row in rows.items():
         if any(_SPREADSHEET_ERROR.fullmatch(str(name)) for name in path):
             warn(
                 f"{table.name}: row {row} has the label {show_path(path)}, which looks like a "
                 "formula that failed. It counts as a class; empty the cell if it is not one."
             )
             break
-    warn_of_unsplit(first_rows, sep)
+    warn_of_unsplit(rows, columns.sep)
+    if known is None and columns.label_sep != NEVER:
+        warn_of_joined(rows)
+    is_flat = max(map(len, rows)) == 1 and not (known or columns.code_lengths or columns.names[1:])
+    if is_flat and (lengths := suggest_lengths([path[0] for path in rows if path])):
+        warn(
+            "The labels look like codes, but each is a class of its own. If their first "
+            "characters name their groups, pass such as ",
+            Option("code_lengths", lengths),
+            ", or the list of codes as ",
+            Option("taxonomy"),
+            ".",
+        )
 
 
-def _warn_of_totals(table: Table, chunk: Chunk) -> None:
-    if _TOTAL.fullmatch(cells.text(chunk.cells[-1:], table.names[0])[0].as_py()):
-        warn(f"{table.name}: row {chunk.rows[-1]} looks like a row of totals. If so, delete it.")
+def _ends_in_totals(table: Table, chunk: Chunk) -> bool:
+    """Whether the last row alone has a word such as "Total", or has the sum of those above."""
+    for name in table.names[:_SUMMED_COLUMNS]:
+        last = cells.text(chunk.cells[-1:], name)
+        if _TOTAL.fullmatch(last[0].as_py()):
+            above = cells.text(chunk.cells[:-1], name)
+            if name == table.names[0] or above.index(last[0]).as_py() < 0:
+                return True
+        elif numbers.fit(last)[0]:
+            for values in numbers.readings(cells.text(chunk.cells, name)).values():
+                terms = values[:-1][values[:-1] > 0]
+                is_sum = np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-9, atol=0)
+                if is_sum and values[-1] > terms.max(initial=0) and len(np.unique(terms)) > 3:
+                    return True
+    return False

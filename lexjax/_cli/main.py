@@ -13,7 +13,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from lexjax._base import Option, say, worded
-from lexjax._cli.arguments import parser
+from lexjax._cli.arguments import parser, with_marks_kept
+from lexjax._cli.terminal import PrintableOutput
 
 # The library's arguments whose flags have other names.
 _FLAGS = {
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     commands = parser()
     try:
-        options = commands.parse_args(argv)
+        options = commands.parse_args(with_marks_kept(sys.argv[1:] if argv is None else argv))
     except SystemExit as stop:
         return int(stop.code or 0)
     if options.command is None:
@@ -99,7 +100,7 @@ def _as_flag(option: Option) -> str:
 
 @contextlib.contextmanager
 def _surroundings() -> Iterator[None]:
-    """Plain warnings, UTF-8 results, and signals that let unfinished files be removed."""
+    """Plain warnings, printable UTF-8 results, and signals that let unfinished files be removed."""
     shown = set()
 
     def show(message: Warning | str, category: type[Warning], *_: object) -> None:
@@ -113,6 +114,7 @@ def _surroundings() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(PrintableOutput(sys.stdout)))
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show  # type: ignore[assignment]
         if threading.current_thread() is threading.main_thread():

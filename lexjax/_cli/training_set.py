@@ -14,7 +14,7 @@ from lexjax._cli.tree import read_taxonomy
 from lexjax._estimator import Origin
 from lexjax._features import FileReader
 from lexjax._io import Chunk, Table, ValueReader, cells, open_table
-from lexjax._taxonomy import Taxonomy, respelt
+from lexjax._taxonomy import Taxonomy
 
 _LISTED = 6
 
@@ -36,20 +36,22 @@ def read_training_set(options: Namespace) -> TrainingSet:
     named = [*(options.labels or ()), *(options.features or ()), *(options.ignore or ())]
     named += filter(None, [options.group, options.weights])
     with open_table(options.file, hints_of(options, named, options.labels or ())) as table:
-        labels, sep = label_columns(table, options.labels or (), options.sep)
+        columns = label_columns(table, options)
+        labels = columns.names
         roles = _other_roles(table, labels, options)
         features = _features(table, roles, options)
         given = table.kinds | {table.find(name): kind for name, kind in options.kinds or ()}
         chunk = table.whole()
-    paths = read_labels(table, chunk, labels, sep)
     if taxonomy is None and table.hierarchy and labels == [table.label]:
         taxonomy = Taxonomy.from_paths(table.hierarchy)
-    if taxonomy is not None:
-        paths = respelt(paths, taxonomy.leaves)
+    paths = read_labels(table, chunk, columns, taxonomy)
+    if taxonomy is None and columns.code_lengths:
+        taxonomy = columns.tree(paths)
 
     for name in features:
-        if cells.is_nested(chunk.cells, name) and given.get(name) not in ("text", "category"):
-            roles[name] = "not used: holds lists or objects"
+        is_odd = cells.is_nested(chunk.cells, name) and cells.words(chunk.cells, name) is None
+        if is_odd and given.get(name) not in ("text", "category"):
+            roles[name] = "not used: holds objects, or lists that are not of words"
     features = [name for name in features if roles.get(name, "group") == "group"]
     if not features:
         raise ValueError(f"{table.name} has no column to learn from, besides the labels.")
@@ -63,11 +65,12 @@ def read_training_set(options: Namespace) -> TrainingSet:
     say(f"{table.name}: {count(len(x), 'row')}")
     _show({name: roles.get(name, "not used") for name in table.names})
 
-    layout, validation = Layout(kinds, Origin(labels, sep, values.units)), None
+    origin = Origin(labels, columns.sep, values.units, columns.code_lengths)
+    layout, validation = Layout(kinds, origin), None
     if options.validation:
         # It has the columns of training, under their own names.
         same = Namespace(**{**vars(options), "features": None})
-        known = taxonomy.leaves if taxonomy else list(set(paths))
+        known = taxonomy or columns.tree(paths)
         validation = read_labelled(options.validation, layout, known, same)
     rows = Labelled(x, pd.Series(paths, x.index, object))
     return TrainingSet(rows, validation, weights, groups or None, taxonomy, layout)
@@ -95,6 +98,8 @@ def _other_roles(table: Table, labels: list[str], options: Namespace) -> dict[st
         for name, typed in zip(table.names, table.header, strict=True)
         if not typed
     }
+    # Trackers repeat a heading for each of a row's values, so other exports have other columns.
+    roles |= {name: "not used: its heading repeats" for name in table.names if table.repeats(name)}
     roles |= {name: "not used" for typed in options.ignore or () for name in table.find_all(typed)}
     roles |= {
         table.find(name): role for role in ("group", "weights") if (name := vars(options)[role])
@@ -105,8 +110,7 @@ def _other_roles(table: Table, labels: list[str], options: Namespace) -> dict[st
 
 def _features(table: Table, roles: dict[str, str], options: Namespace) -> list[str]:
     if not options.features:
-        # Looking each up refuses two columns of one name.
-        return [table.find(name) for name in table.names if name not in roles]
+        return [name for name in table.names if name not in roles]
     features = list(dict.fromkeys(map(table.find, options.features)))
     for name in features:
         if roles.get(name, "").startswith("label"):

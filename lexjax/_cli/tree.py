@@ -59,6 +59,6 @@ def _of_labels(options: Namespace) -> Taxonomy:
 
     given = options.labels or ()
     with _io.open_table(options.file, hints_of(options, given, given)) as table:
-        names, sep = label_columns(table, given, options.sep)
-        paths = read_labels(table, table.whole(), names, sep)
-    return Taxonomy.from_paths(paths, short_labels=options.short_labels)
+        columns = label_columns(table, options)
+        paths = read_labels(table, table.whole(), columns)
+    return columns.tree(paths, options.short_labels)

@@ -40,6 +40,7 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
 
 def as_seconds(column: pd.Series) -> NDArray[np.float64]:
     """Dates as seconds since 1970, and NaN where missing. A time with no zone is in UTC."""
+    column = without_periods(column)
     if column.dtype.kind == "M":
         instants = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[ms]")
     else:
@@ -48,6 +49,11 @@ def as_seconds(column: pd.Series) -> NDArray[np.float64]:
         if (bad := np.isnat(instants) & ~cells.isin(NO_NUMBER).to_numpy()).any():
             _refuse(column, bad, "a date such as 2024-12-31", *_correct_it("dates"))
     return (instants - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+
+
+def without_periods(column: pd.Series) -> pd.Series:
+    """A column of periods as the dates of their starts, and any other as it is."""
+    return column.dt.start_time if isinstance(column.dtype, pd.PeriodDtype) else column
 
 
 def says_something(text: str) -> bool:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from lexjax._base import nearest
+from lexjax._io import cells
 
 Column = str | int
 Data: TypeAlias = pd.DataFrame | sparse.csr_matrix
@@ -25,6 +26,9 @@ def as_data(x: Any) -> Data:
         raise ValueError(f"`X` has two columns named {twice!r}. Rename or drop one.")
     frame = frame.copy(deep=False)
     frame.columns, frame.index = pd.Index(names, object), row_numbers(frame, len(frame))
+    for name, dtype in zip(names, frame.dtypes, strict=True):
+        if dtype.kind == "O" and _has_lists(frame[name]):
+            frame[name] = frame[name].astype(object).map(cells.joined_words)
     return frame
 
 
@@ -87,6 +91,11 @@ def is_picture(value: Any) -> bool:
     return is_pixels or isinstance(value, os.PathLike) or hasattr(value, "getbands")
 
 
+def _has_lists(column: pd.Series) -> bool:
+    may_have = pd.api.types.is_object_dtype(column) or isinstance(column.dtype, pd.ArrowDtype)
+    return may_have and not {list, tuple, np.ndarray}.isdisjoint(map(type, column))
+
+
 def _as_frame(x: Any) -> pd.DataFrame:
     if hasattr(x, "to_pandas"):  # Polars and Arrow
         x = x.to_pandas()
@@ -126,7 +135,8 @@ def _check_equal_lengths(rows: list[Any]) -> None:
         if (length := len(row) if hasattr(row, "__len__") else 1) != len(rows[0]):
             raise ValueError(
                 f"Row {number} of `X` has {length} values, but row 0 has {len(rows[0])}. Give "
-                "every row the same columns, with None or NaN where a value is missing."
+                "every row the same columns, with None or NaN where a value is missing. If the "
+                "rows are lists of words, put them in a pandas Series."
             )
 
 

@@ -10,14 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lexjax._base import Option, nearest, warn
-from lexjax._features.cells import as_strings
+from lexjax._features.cells import as_strings, without_periods
 from lexjax._features.inputs import Column, is_named, is_picture
 from lexjax._io import IMAGE_SUFFIXES, NO_NUMBER, dates, numbers
 
 Kind = Literal["number", "date", "category", "text", "image", "ignore"]
 
 _SAMPLE = 20_000
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid)|^index|^row|^unnamed: 0|^)$|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid|issue.key)|^index|^row|^unnamed: 0|^)$|[a-z]I[dD]$"
+)
 
 
 class Spelling:
@@ -57,9 +59,9 @@ def column_kinds(
 
 
 def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
-    present = column.dropna()
-    if column.dtype.kind in "fiumM":
-        return "ignore" if present.empty else "date" if column.dtype.kind == "M" else "number"
+    present = without_periods(column).dropna()
+    if present.dtype.kind in "fiumM":
+        return "ignore" if present.empty else "date" if present.dtype.kind == "M" else "number"
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split column {column.name!r} in two.")
     if column.dtype == object and any(map(is_picture, present.iloc[:10])):

@@ -26,7 +26,11 @@ class FileReader(Spelling):
     def kinds(self, chunk: Chunk, names: list[str], given: Mapping[Any, Any]) -> dict[Any, Kind]:
         """Tell the kinds of these training columns, and the units of those that are numbers."""
         untold = self.frame(chunk, dict.fromkeys(names, "ignore"))
-        kinds = column_kinds(untold, {name: given[name] for name in names if name in given}, self)
+        told = {name: given[name] for name in names if name in given}
+        for name in names:
+            if name not in told and (texts := cells.words(chunk.cells, name)) is not None:
+                told[name] = "text" if len(texts.unique()) > 1 else "ignore"
+        kinds = column_kinds(untold, told, self)
         for name in names:
             if kinds[name] == "number" and untold[name].dtype.kind == "O":
                 filled = untold[name][~untold[name].isin(NO_NUMBER)]
@@ -44,6 +48,8 @@ class FileReader(Spelling):
             elif kind == "image":
                 paths = self._paths(name, _text(chunk.cells, name).to_pylist())
                 columns[name] = pd.Series(paths, dtype=object)
+            elif kind != "category" and (texts := cells.words(chunk.cells, name)) is not None:
+                columns[name] = texts.to_pandas()
             else:
                 columns[name] = (_plain if kind == "ignore" else _text)(
                     chunk.cells, name

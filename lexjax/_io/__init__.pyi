@@ -6,6 +6,14 @@ from .arff import Arff as Arff
 from .documents import read_document as read_document
 from .folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from .folders import scan_folder as scan_folder
+from .formats import ARFF as ARFF
+from .formats import MARKUP as MARKUP
+from .formats import binary_format as binary_format
+from .label_cells import JOINING_MARKS as JOINING_MARKS
+from .label_cells import NEVER as NEVER
+from .label_cells import PATH_MARKS as PATH_MARKS
+from .label_cells import LabelCells as LabelCells
+from .label_cells import sole_labels as sole_labels
 from .layout import find_delimiter as find_delimiter
 from .layout import find_header as find_header
 from .layout import folded as folded
@@ -21,10 +29,7 @@ from .rows import trimmed as trimmed
 from .table import Chunk as Chunk
 from .table import Hints as Hints
 from .table import Table as Table
-from .text import ARFF as ARFF
-from .text import MARKUP as MARKUP
 from .text import File as File
-from .text import binary_format as binary_format
 from .text import name_of as name_of
 from .text import read_text as read_text
 from .values import ValueReader as ValueReader

@@ -34,7 +34,7 @@ _Line = tuple[int, str]
 class _Attribute(NamedTuple):
     name: str
     kind: str
-    values: list[str]
+    values: list[str]  # Of a date, its format if it has one.
 
 
 class Arff:
@@ -43,6 +43,7 @@ class Arff:
     Attributes:
         names: The attributes, in order, without the hierarchical one. A second "x" is "x (2)".
         categories: The declared values of each nominal attribute.
+        date_formats: The declared format, in Java's letters, of each date that has one.
         label: The name of the hierarchical attribute, if there is one.
     """
 
@@ -63,6 +64,9 @@ class Arff:
         self.label = names.pop(self._at) if trees else None
         self.names = names
         self.categories = {name: values for name, kind, values in self._all if kind == "nominal"}
+        self.date_formats = {
+            a.name: a.values[0] for a in self._all if a.kind == "text" and a.values
+        }
         self._nodes: dict[Path, Path] = {}
 
     @property
@@ -138,7 +142,7 @@ def _attribute(number: int, line: str) -> _Attribute:
             f"Line {number} gives {name!r} the type {declaration!r:.40}. Use numeric, string, "
             "date, hierarchical or a list such as {yes,no}."
         )
-    return _Attribute(name, _KINDS[kind], [])
+    return _Attribute(name, _KINDS[kind], [_unquote(rest)] if kind == "date" and rest else [])
 
 
 def _split(line: str) -> list[str]:

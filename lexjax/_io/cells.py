@@ -88,6 +88,22 @@ def text(cells: pa.Table, name: str) -> pa.Array:
     return spelt.take(pc.index_in(column, distinct)).combine_chunks()
 
 
+def joined_words(cell: Any) -> Any:
+    """A list of strings as one text, and any other cell as it is."""
+    is_list = isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1
+    return " ".join(cell) if is_list and all(isinstance(word, str) for word in cell) else cell
+
+
+def words(cells: pa.Table, name: str) -> pa.Array | None:
+    """A column of lists of words as texts; None if it has no lists, or lists of other things."""
+    if not is_nested(cells, name):
+        return None
+    texts = list(map(joined_words, values(cells, name)))
+    if any(isinstance(cell, list | dict) for cell in texts):
+        return None
+    return strings(list(map(spell, texts)))
+
+
 def floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Numbers of any type as float64, with the digits that they would have in a CSV file."""
     if pa.types.is_duration(column.type):

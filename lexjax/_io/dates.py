@@ -1,5 +1,6 @@
 """Dates as programs write them, and as spreadsheets do: 31/12/2024, 12/31/24 9:30 PM, 31 Dec 24."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -15,6 +16,12 @@ _DAY_AND_TIME = rf"^(?P<day>[\w ,./-]{{4,20}}?\d)(?P<time>,? {_TIME})?$"
 _DAY_FIRST = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]
 _EITHER = ["%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %b %y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y"]
+_EITHER += ["%d/%b/%Y", "%d/%b/%y"]  # As Jira writes them.
+_JAVA_FIELDS = {
+    "yyyy|y": "%Y", "yy": "%y", "M{4,}": "%B", "MMM": "%b", "MM?": "%m", "dd?": "%d", "D+": "%j",
+    "E{4,}": "%A", "E+": "%a", "HH?": "%H", "hh?": "%I", "mm?": "%M", "ss?": "%S", "S+": "%f",
+    "a+": "%p", "Z+|X+": "%z",
+}  # fmt: skip
 
 
 def parse(strings: Iterable[str]) -> NDArray[np.datetime64]:
@@ -42,6 +49,19 @@ def fit(strings: Iterable[str]) -> NDArray[np.bool_]:
     text = cells.strings(strings).to_pandas()
     [spelt] = _spelt(text, _DAY_FIRST + _MONTH_FIRST + _EITHER)
     return text.str.fullmatch(ISO).to_numpy(bool) | ~np.isnat(spelt)
+
+
+def from_java(pattern: str) -> str | None:
+    """The format for `strptime` that a pattern of Java's stands for, if it has one.
+
+    >>> from_java("dd.MM.yy 'at' HH:mm")
+    '%d.%m.%y at %H:%M'
+    """
+    parts = []
+    for match in re.finditer(r"'([^']*)'|([A-Za-z])\2*|.", pattern):
+        codes = (code for field, code in _JAVA_FIELDS.items() if re.fullmatch(field, match[0]))
+        parts.append(next(codes, "") if match[2] else (match[1] or match[0][0]).replace("%", "%%"))
+    return "".join(parts) if all(parts) else None
 
 
 def _spelt(text: pd.Series, *orders: list[str]) -> Iterator[NDArray[np.datetime64]]:

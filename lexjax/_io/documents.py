@@ -2,7 +2,8 @@
 
 import io
 
-from lexjax._io.text import File, _content, binary_format, name_of, read_text
+from lexjax._io.formats import binary_format
+from lexjax._io.text import File, _content, name_of, read_text
 
 
 def read_document(file: File, encoding: str | None, sheet: str | None) -> tuple[str, str | None]:

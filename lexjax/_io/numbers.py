@@ -77,6 +77,12 @@ def shared_unit(strings: Iterable[str]) -> str:
     return named.pop() if len(named) == 1 and 2 * units.count("") < len(units) else ""
 
 
+def currencies(text: pa.Array) -> set[str]:
+    """The signs of currency that the cells carry."""
+    signs = pc.extract_regex(text, f"(?P<sign>[{_CURRENCIES}])").drop_null().field("sign")
+    return set(signs.unique().to_pylist())
+
+
 def _undressed(cell: str, unit: str) -> dict[str, float]:
     match = _match(cell)
     if not match or (match["sign"] == "(") != bool(match["close"]):

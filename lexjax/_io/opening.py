@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import shutil
 import sys
 import tempfile
@@ -15,18 +14,26 @@ from typing import IO, Any
 import pyarrow.compute as pc
 
 from lexjax._base import OptionError, check_limit
-from lexjax._io import arff_table, cells, delimited, json_lines, limits, parquet, pictures
+from lexjax._io import (
+    arff_table,
+    cells,
+    delimited,
+    fasttext,
+    formats,
+    json_lines,
+    limits,
+    parquet,
+    pictures,
+)
 from lexjax._io.folders import IMAGE_SUFFIXES
+from lexjax._io.formats import GZIP, binary_format
 from lexjax._io.table import Chunk, Hints, Table
-from lexjax._io.text import ARFF, GZIP, MARKUP, binary_format, text_blocks
-
-_JSON_ARRAY = re.compile(r"\s*\[\s*(\{|\]\s*$)")
-_JSON_LINES = re.compile(r'(\s*+(#|//|```).*+)*+\s*\{\s*["}]')
+from lexjax._io.text import text_blocks
 
 
 @contextmanager
 def open_table(file: str, hints: Hints) -> Iterator[Table]:
-    """The table in a file, in a folder of pictures, or on standard input if `file` is "-"."""
+    """The table in a file, in a folder, or on standard input if `file` is "-"."""
     name = "Standard input" if file == "-" else file
     with ExitStack() as stack:
         with _named(name):
@@ -49,7 +56,9 @@ def as_csv(file: str, sheet: str | None = None) -> io.StringIO:
 
 def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
     path = Path(file)
-    if file != "-" and (path.is_dir() or (path.suffix.lower() in IMAGE_SUFFIXES and path.exists())):
+    if file != "-" and path.is_dir():
+        return parquet.read_folder(file) or pictures.read(file)
+    if path.suffix.lower() in IMAGE_SUFFIXES and path.exists():
         return pictures.read(file)
     if file == "-" and sys.stdin is None:
         raise ValueError("It is closed.")
@@ -88,13 +97,17 @@ def _read_binary(
 def _read_text(name: str, blocks: Iterator[str], hints: Hints, stack: ExitStack) -> Table:
     start, format = next(blocks), hints.format
     blocks, guess = chain([start], blocks), format is None and hints.delimiter is None
-    if guess and MARKUP.match(start):
-        raise ValueError("It is XML or a web page, not a table. Save it as CSV or xlsx.")
-    if format == "arff" or (guess and ARFF.match(start)):
+    if format == "arff" or (guess and formats.ARFF.match(start)):
         return arff_table.read(name, blocks)
-    array = bool(_JSON_ARRAY.match(start))
-    if format == "jsonl" or (guess and (array or _JSON_LINES.match(start))):
+    array = bool(formats.JSON_ARRAY.match(start))
+    if format == "jsonl" or (guess and (array or formats.JSON_LINES.match(start))):
         return json_lines.read(name, blocks, stack, array=array)
+    # Given names make it a table with no header, whose first row may start with anything.
+    guess &= not hints.columns
+    if format == "fasttext" or (guess and formats.FASTTEXT.match(start)):
+        return fasttext.read(name, blocks, stack)
+    if guess:
+        formats.check_text(start)
     return delimited.read(name, start, blocks, hints)
 
 

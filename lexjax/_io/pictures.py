@@ -30,4 +30,6 @@ def read(file: str) -> Table:
     )
     paths = dict(zip(shown, map(str, files), strict=True))
     kinds = {"image": "image"}
-    return Table(file, header, chunks, len(files), label="folder", kinds=kinds, files=paths)
+    return Table(
+        file, header, chunks, len(files), label="folder", sep="/", kinds=kinds, files=paths
+    )

@@ -52,7 +52,8 @@ class Table:
         rows: How many rows there are, if that is known before they are read.
         folder: Where relative image paths start.
         delimiter: What separated the cells, in delimited text.
-        label: The column that the format itself marks as the label. It holds paths such as a/b.
+        label: The column that the format itself marks as the label.
+        sep: What separates the names in that column's paths.
         hierarchy: The tree that the file declares.
         kinds: The kinds of column that the file declares.
         fewest_rows: Finds a lower bound on the rows, much faster than reading them.
@@ -67,6 +68,7 @@ class Table:
     folder: Path = Path()
     delimiter: str | None = None
     label: str | None = None
+    sep: str | None = None
     hierarchy: Sequence[Any] = ()
     kinds: dict[str, str] = field(default_factory=dict)
     fewest_rows: Callable[[], int] = int
@@ -104,6 +106,10 @@ class Table:
                 ".",
             )
         return found[0] if found else wanted
+
+    def repeats(self, name: str) -> bool:
+        """Whether another column has the same heading as this one."""
+        return bool(typed := self._typed[name]) and len(self.find_all(typed)) > 1
 
     def find_all(self, wanted: str) -> list[str]:
         """As `find`, but every column of a name that repeats."""

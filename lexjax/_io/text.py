@@ -13,13 +13,10 @@ from typing import IO, Any
 import chardet
 
 from lexjax._base import Option, OptionError, warn
+from lexjax._io.formats import GZIP, check_bytes
 
 File = str | os.PathLike[str] | IO[Any]
 
-GZIP = b"\x1f\x8b"
-ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
-MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
-_BINARY = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
 _BLOCK = 1 << 20
 _ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
 _ASCII_AS_A = bytes.maketrans(bytes(range(7, 128)), b"a" * 121)  # Lower bytes show UTF-16 and 32.
@@ -29,11 +26,6 @@ _UTF8_ACCENT = re.compile(rb"\xc3[\xa1-\xbf]|\xe2\x80[\x90-\xa6]")  # Or a quote
 def name_of(file: File) -> str:
     """What messages call `file`."""
     return str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "The file"))
-
-
-def binary_format(start: bytes) -> str | None:
-    """The format of a file that starts as "parquet", "xlsx" or "xls" does."""
-    return next((format for magic, format in _BINARY.items() if start.startswith(magic)), None)
 
 
 def read_text(file: File, encoding: str | None = None) -> str:
@@ -51,9 +43,7 @@ def text_blocks(stream: io.BufferedReader, name: str, encoding: str | None) -> I
     """What `read_text` gives, a block at a time."""
     source = gzip.GzipFile(fileobj=stream, mode="rb") if stream.peek().startswith(GZIP) else stream
     try:
-        if format := binary_format(source.peek(8)):
-            kind = "a Parquet file" if format == "parquet" else "a zip archive or an Excel workbook"
-            raise ValueError(f"{name} is {kind}, not text. Save it as CSV.")
+        check_bytes(name, source.peek(512))
         # Blocks end with a line, so that chardet sees whole characters.
         blocks = iter(lambda: source.read(_BLOCK) + source.readline(_BLOCK), b"")
         yield from _cleaned(_decoded(blocks, encoding, name), name)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow.types import is_date, is_timestamp
 
-from lexjax._base import Option, OptionError
+from lexjax._base import Option, OptionError, warn
 from lexjax._io import cells, numbers
 from lexjax._io import dates as _dates
 from lexjax._io.table import Chunk, Table
@@ -40,6 +40,7 @@ class ValueReader:
             return "point" if "." in cell and table.delimiter != ";" else None
 
         self.units = dict(units or {})
+        self._file, self._currencies = table.name, dict[str, set[str]]()
         self._marks = _Convention(table.name, "decimal", decimal, usual_mark)
         self._order = _Convention(table.name, "dates", dates, lambda _: None)
 
@@ -65,11 +66,24 @@ class ValueReader:
                     typed[name] = plain  # The usual case, which has nothing more to show.
                 else:
                     as_numbers[name] = numbers.readings(text, self.units.get(name, ""))
+                    self._watch_currencies(name, text)
         return typed | marks.settle(chunk, as_numbers) | self._order.settle(chunk, as_dates)
 
     def took_comma(self, name: str) -> bool:
         """Whether some cell of that column was read with a decimal comma."""
         return "comma" in (*self._marks.shown.get(name, ()), self._marks.taken.get(name))
+
+    def _watch_currencies(self, name: str, text: Any) -> None:
+        seen = self._currencies.setdefault(name, set())
+        if len(seen) < 2 and not self.units.get(name):  # With a unit, any other is an error.
+            seen |= numbers.currencies(text)
+            if len(seen) > 1:
+                signs = " and ".join(sorted(seen))
+                warn(
+                    f"{self._file}: column {name!r} mixes the currencies {signs}, and its amounts "
+                    "are read as if they were in one. Convert them, or give the currency a column "
+                    "of its own."
+                )
 
 
 @dataclass

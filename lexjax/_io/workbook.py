@@ -13,7 +13,7 @@ from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from lexjax._base import Option, OptionError, check_limit, listing, say
-from lexjax._io import body, limits
+from lexjax._io import body, formats, limits
 from lexjax._io.layout import folded, unique
 from lexjax._io.rows import Row
 from lexjax._io.table import Hints, Table
@@ -48,10 +48,7 @@ def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
 
 
 def _check_archive(archive: zipfile.ZipFile) -> None:
-    if not any(re.fullmatch(r"xl/workbook\d*\.xml", part) for part in archive.namelist()):
-        raise ValueError(
-            "It is a zip archive, but not an xlsx workbook. Unpack it, or save as xlsx."
-        )
+    formats.check_archive(archive.namelist())
     size = sum(part.file_size for part in archive.infolist())
     check_limit(size, limits.MAX_UNPACKED, "It unpacks to", "bytes", "Save it as CSV.")
 

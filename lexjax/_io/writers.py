@@ -23,6 +23,7 @@ from lexjax._io.cells import spell, text, values
 _FORMATS = ("csv", "tsv", "jsonl", "json", "arff", "parquet", "xlsx")
 _ALIASES = {"": "csv", "txt": "csv", "tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
+_SHEET_START = 1900, 3  # Programs disagree on the two months before, and have nothing earlier.
 _ARFF_ESCAPES = str.maketrans({"'": r"\'", "\\": r"\\", "\n": r"\n", "\r": r"\r"})
 # What XML cannot hold, and text that looks like the escape for it.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -123,10 +124,11 @@ def _write_sheet(file: IO[bytes], header: list[str], chunks: Iterator[pa.Table])
         value = _finite(value)
         if value is None or value == "":
             return None
-        # A sheet keeps 15 digits, and knows no time zones.
+        # A sheet keeps 15 digits, and knows no time zones and no early dates.
         if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e15):
             return value
-        if isinstance(value, datetime.date | datetime.time) and not getattr(value, "tzinfo", None):
+        is_day = isinstance(value, datetime.date) and (value.year, value.month) >= _SHEET_START
+        if (is_day or isinstance(value, datetime.time)) and not getattr(value, "tzinfo", None):
             return value
         value = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", spell(value))
         _check_sheet(len(value), _SHEET_CELL, "characters in a cell")

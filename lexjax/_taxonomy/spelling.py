@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
-from lexjax._base import Option, look, warn
+from lexjax._base import Option, count, listing, look, loosely, warn
+from lexjax._io import JOINING_MARKS, PATH_MARKS
 from lexjax._taxonomy.paths import Name, Path, show_path, sort_paths
 
 _SHOWN = 5
@@ -18,38 +19,69 @@ def one_spelling(cell: str) -> str:
 
 
 def respelt(labels: Collection[Path], known: Iterable[Path]) -> list[Path]:
-    """The labels spelt as in `known`, where they differ only as formats do: 7, "7" and "7.0"."""
-    nodes = {path[:end] for path in known for end in range(1, len(path) + 1)}
-    children = {(node[:-1], _key(node[-1])): node[-1] for node in sort_paths(nodes)}
+    """The labels spelt as in `known`, where they differ only as formats do: 7, "7" and "7.0".
 
-    def follow(label: Path) -> Path:
+    With a warning, a name also matches the only one from which it differs in case or spacing.
+    """
+    nodes = {path[:end] for path in known for end in range(1, len(path) + 1)}
+    if not (strays := [label for label in dict.fromkeys(labels) if label and label not in nodes]):
+        return list(labels)
+    children = {(node[:-1], _key(node[-1])): node[-1] for node in sort_paths(nodes)}
+    alike: dict[tuple[Path, str], list[Name]] = {}
+    for node in nodes:
+        alike.setdefault((node[:-1], loosely(node[-1])), []).append(node[-1])
+    found, loose = {}, {}
+    for label in strays:
         path: Path = ()
         for name in label:
-            path += (name if (*path, name) in nodes else children.get((path, _key(name)), name),)
-        return path
-
-    found = {label: follow(label) for label in set(labels)}
-    return [found[label] for label in labels]
+            same = name if (*path, name) in nodes else children.get((path, _key(name)))
+            if same is None and len(names := alike.get((path, loosely(name)), ())) == 1:
+                loose[label] = f"{name!r} for {(same := names[0])!r}"
+            path += (name if same is None else same,)
+        found[label] = path
+    if loose:
+        warn(
+            f"Matched {count(sum(label in loose for label in labels), 'label')} to the tree in "
+            f"another case or spacing, such as {next(iter(loose.values()))}."
+        )
+    return [found.get(label, label) for label in labels]
 
 
 def warn_of_unsplit(labels: Collection[Path], sep: str | None) -> None:
     """Warn if distinct labels are all single names, most of which hold a likely separator."""
     if max(map(len, labels)) == 1:
-        for mark in (">", "/", "|", "::"):
+        for mark in PATH_MARKS:
             if mark != sep and 2 * sum(mark in str(label) for label in labels) > len(labels):
                 advice = f"Most labels hold {mark!r}. If it separates the levels, pass "
-                warn(advice, Option("sep", mark), ".")
+                return warn(advice, Option("sep", mark), ".")
+
+
+def warn_of_joined(labels: Iterable[Path]) -> None:
+    """Warn of a class such as "bell, tyre" whose parts are classes of the same level."""
+    names = dict.fromkeys(pair for label in labels for pair in enumerate(label))
+    joined = [
+        name
+        for level, name in names
+        for mark in JOINING_MARKS
+        if isinstance(name, str) and mark in name
+        if all((level, part.strip()) in names for part in name.split(mark))
+    ]
+    if joined:
+        warn(
+            f"Some cells seem to hold several labels: {listing(joined, 3)}. Each such list counts "
+            "as a class of its own. If it is none, keep one label for each row."
+        )
 
 
 def warn_of_lookalikes(nodes: Sequence[Path]) -> None:
-    """Warn of siblings that differ only in case, spaces, Unicode form or type."""
+    """Warn of siblings that differ only in case, spaces, Unicode form, type or a last stop."""
     twins = []
     parent: Path | None = None
     siblings: dict[str, Name] = {}
     for node in nodes:  # Siblings are neighbours in this order.
         if node[:-1] != parent:
             parent, siblings = node[:-1], {}
-        first = siblings.setdefault(look(node[-1]), node[-1])
+        first = siblings.setdefault(_bare(node[-1]), node[-1])
         if first != node[-1]:
             twins.append(f"{first!r} and {node[-1]!r} under {show_path(parent)}")
     if twins:
@@ -58,6 +90,11 @@ def warn_of_lookalikes(nodes: Sequence[Path]) -> None:
             f"These names look alike but are separate classes: {'; '.join(twins[:_SHOWN])}{more}. "
             "If they mean the same, spell them the same."
         )
+
+
+def _bare(name: Name) -> str:
+    # Other marks tell classes apart, as in C and C++, or 1.1 and 11.
+    return " ".join(look(name).split()).rstrip(" .,;:") or str(name)
 
 
 def _key(name: object) -> str:

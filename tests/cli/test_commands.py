@@ -73,12 +73,12 @@ def test_calibrate_allows_a_smaller_error_and_keeps_the_rest(model, test_file, t
 
 
 def test_the_same_rows_in_another_form_train_the_same_model(model, test_file, tmp_path):
-    frame = products(200).assign(id=range(200), note=[["x"]] * 200)
+    frame = products(200).assign(id=range(200), note=[[1]] * 200)
     frame["price"] = [f"{price:,.2f} €".translate({44: ".", 46: ","}) for price in frame["price"]]
     file = save(frame, tmp_path / "train.jsonl")
     result = lexjax("fit", file, "--labels", "kind,part", "--epochs", 4, "-o", tmp_path / "m")
     assert "number, with a decimal comma, in €" in result.err
-    assert "note    not used: holds lists" in result.err
+    assert "note    not used: holds objects" in result.err
     assert lexjax("predict", tmp_path / "m", test_file) == lexjax("predict", model, test_file)
 
 

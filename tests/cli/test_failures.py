@@ -1,6 +1,7 @@
 """Whatever stops a command, files stay as they were and there is no traceback."""
 
 import contextlib
+import io
 import os
 import signal
 import subprocess
@@ -107,6 +108,27 @@ def test_a_full_disk_names_the_file_and_leaves_the_old_one(
 def test_a_damaged_model_says_how(damage, cause, model, fitted, tmp_path):
     (tmp_path / "m").write_bytes(damage(model.read_bytes()))
     assert cause in lexjax("predict", tmp_path / "m", fitted[0] / "train.csv").error
+
+
+def test_escape_codes_are_shown_and_not_obeyed(model, new, tmp_path, monkeypatch):
+    odd = "\x1b[2J\x9b\x07"
+    file = save(new.assign(**{f"a{odd}": [f"b{odd}", "c"] * 6}), tmp_path / "new.csv")
+    tree = "tree", file, "--labels", f"a{odd}"
+    results = [
+        lexjax(*tree, "--all"),
+        lexjax("fit", file, "--labels", "kind", "--validation", "absent", "-o", tmp_path / "m"),
+        lexjax("predict", model, tmp_path / odd),
+    ]
+    for result in results:
+        assert r"\u001b[2J\u009b\u0007" in result.out + result.err
+        assert "\x1b" not in result.out + result.err
+    assert lexjax(*tree, "--json").json["leaves"] == [[f"b{odd}"], ["c"]]
+    piped = lexjax("predict", model, file).out
+    assert f"b{odd}" in piped
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda _: True})()
+    monkeypatch.setattr("sys.stdout", terminal)
+    assert main(["predict", str(model), str(file)]) == 0
+    assert terminal.getvalue() == piped.replace(odd, r"\u001b[2J\u009b\u0007")
 
 
 def test_a_closed_pipe_ends_the_process_quietly(tmp_path):

@@ -1,11 +1,21 @@
 """Workbooks, Parquet, JSON and ARFF, in and out."""
 
+import bz2
+import datetime
+import gzip
 import io
 import json
+import lzma
+import pickle
+import sqlite3
+import tarfile
 import zipfile
 
+import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from lexjax._io import table
@@ -143,3 +153,117 @@ def test_a_formula_gives_its_result_or_a_message(tmp_path):
             xml = old.read(part).replace(b'r="A2"', b'r="A2" t="str"').replace(b"<v />", b"<v></v>")
             new.writestr(part, xml.replace(b"<v></v>", b"<v>bike</v>"))
     assert lexjax("tree", saved, "--labels", "kind", "--all").out.split() == ["bike", "car"]
+
+
+def test_a_partitioned_folder_is_one_table(model, new, clean, tmp_path):
+    folder = tmp_path / "rows"
+    new.assign(shop="007", at=range(12)).to_parquet(folder, partition_cols=["shop", "colour"])
+    (folder / "_SUCCESS").touch()
+    (folder / "notes.txt").touch()
+    result = lexjax("predict", model, folder)
+    assert result.answers == [clean[int(row["at"])] for row in result.rows]
+    assert [row["shop"] for row in result.rows] == ["007"] * 12
+    assert "skipped 1 file" in result.err
+    save(new[:1].assign(late="kept"), folder / "z.parquet")
+    assert [row["late"] for row in lexjax("predict", model, folder).rows] == [""] * 12 + ["kept"]
+    save(new[:1].assign(price="a"), folder / "z.parquet")
+    assert "files disagree" in lexjax("predict", model, folder).error
+    (folder / "_delta_log").mkdir()
+    assert "Delta Lake" in lexjax("predict", model, folder).error
+
+
+def test_a_period_is_the_date_of_its_start(model, new, clean, tmp_path):
+    months = pd.PeriodIndex(["2024-02", None] * 6, freq="M")
+    new = new.assign(sold=pd.PeriodIndex(new["sold"], freq="D"), month=months)
+    result = lexjax("predict", model, file := save(new, tmp_path / "new.parquet"))
+    assert result.answers == clean
+    assert [row["month"] for row in result.rows[:2]] == ["2024-02-01", ""]
+    assert "'month' holds periods" in result.err
+    pa.unregister_extension_type("pandas.period")  # As in a process that has not written one.
+    try:
+        assert pq.read_schema(file).field("month").type == pa.int64()
+        assert lexjax("predict", model, file) == result
+    finally:
+        pa.register_extension_type(pa.array(months).type)
+
+
+@pytest.mark.parametrize(
+    ("format", "cell", "meant"),
+    [
+        ("MM/dd/yyyy", "01/02/2024", "2024-01-02"),
+        ("yyyyMMdd", "16240201", "1624-02-01"),
+        ("d MMMM yy 'at' h a", "1 May 24 at 3 PM", "2024-05-01 15:00:00"),
+        ("yyyy-MM-dd'T'HH:mmZ", "2024-01-02T03:00+0200", "2024-01-02 01:00:00"),
+    ],
+)
+def test_an_arff_date_follows_its_format(format, cell, meant, predict):
+    header = "@attribute text string\n@attribute price numeric\n@attribute colour string\n"
+    header += f'@attribute sold date "{format}"\n@data\n'
+    rows = predict(f"{header}bell,1,red,'{cell}'\nbell,1,red,?").rows
+    assert [row["sold"] for row in rows] == [meant, ""]
+    assert "Line 6 has 'soon' for 'sold'" in predict(f"{header}bell,1,red,soon").error
+
+
+def test_a_date_that_a_sheet_cannot_hold_is_written_as_text(model, new, tmp_path):
+    days = [datetime.date(1850, 5, 6), datetime.date(1899, 12, 31), datetime.date(1900, 3, 1)]
+    file, out = save(new[:3].assign(sold=days), tmp_path / "new.parquet"), tmp_path / "a.xlsx"
+    lexjax("predict", model, file, "-o", out)
+    stored = [cell.value for cell in openpyxl.load_workbook(out).active["D"][1:]]
+    assert stored == ["1850-05-06", "1899-12-31", datetime.datetime(1900, 3, 1)]
+    assert [row["sold"] for row in lexjax("predict", model, out).rows] == list(map(str, days))
+
+
+def _zipped(part):
+    def write(_, file):
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(part, "")
+
+    return write
+
+
+def _tarred(_, file):
+    with tarfile.open(file, "w:gz") as archive:
+        archive.add(__file__, "rows.csv")
+
+
+def _in_sqlite(frame, file):
+    frame.to_sql("rows", database := sqlite3.connect(file))
+    database.close()
+
+
+def _as(content):
+    return lambda _, file: file.write_bytes(content)
+
+
+FOREIGN = {
+    "Feather": pd.DataFrame.to_feather,
+    "Stata": lambda frame, file: frame.to_stata(file, version=118),
+    "a Stata": pd.DataFrame.to_stata,
+    "pickle": _as(pickle.dumps([1])),
+    "SQLite": _in_sqlite,
+    ".npz": lambda _, file: np.savez(file, [1]),
+    "bzip2": _as(bz2.compress(b"a,b")),
+    "xz": _as(lzma.compress(b"a,b")),
+    "tar archive": _tarred,
+    ".ods": _zipped("content.xml"),
+    "zip archive": _zipped("rows.csv"),
+    "R data": _as(gzip.compress(b"X\n\0\0\0\3")),
+    "PDF": _as(b"%PDF-1.7\n"),
+    "XML": _as(b"<rows>\n <row>a</row>\n</rows>"),
+    "SQL dump": _as(b"-- today\n/* a */;\nCREATE TABLE a (b);"),
+    "YAML": _as(b"- text: bell\n  price: 1\n"),
+    "LIBSVM": _as(b"1,2 3:0.5 7:1\n"),
+    "Markdown": _as(b"| a | b |\n|---|:--|\n| 1 | 2 |\n"),
+}
+
+
+@pytest.mark.parametrize("format", FOREIGN)
+def test_another_format_is_refused_by_its_name(format, tmp_path):
+    FOREIGN[format](pd.DataFrame({"a": [1]}), file := tmp_path / "rows.npz")
+    assert format in lexjax("tree", file, "--labels", "a").error.replace(str(file), "")
+
+
+@pytest.mark.parametrize("header", ["ORC\ta", "BZh,a", "SET ID,a", "<id>,a", "X,a", "1 2:3,a"])
+def test_a_header_that_starts_like_another_format_is_a_header(header, tmp_path):
+    (file := tmp_path / "rows").write_text(f"{header}\n1{header[-2]}bike\n")
+    assert lexjax("tree", file, "--labels", "a", "--all").out == "bike\n"

@@ -118,6 +118,11 @@ def test_a_label_off_the_given_taxonomy_names_its_row_and_the_nearest(write, fit
     ("text", "doubt"),
     [
         ("a\nBike\nbike", "'Bike' and 'bike'"),
+        ("a\nbike\nbike.", "'bike' and 'bike.'"),
+        ("a\nred bike\nred  bike", "'red  bike' and 'red bike'"),
+        ("a\nbike >> bell\ncar >> door", "pass --sep '>>'"),
+        ("x,a\n1,bike\n,Total:", "row 3 looks like a row of totals"),
+        ("x,a\n1.5,bike\n2,car\n4,car\n8,car\n15.5,car", "row 6 looks like a row of totals"),
         ("a\nbike\n#N/A", "row 3 has the label #N/A"),
         ("a\nbike > bell\ncar > door", "pass --sep '>'"),
         ("a,price\nbike,1\nTotal,1", "row 3 looks like a row of totals"),
@@ -127,6 +132,11 @@ def test_doubtful_labels_are_kept_with_a_warning(text, doubt, write):
     result = lexjax("tree", write(text), "--labels", "a", "--json")
     assert len(result.json["leaves"]) == 2
     assert doubt in result.err
+
+
+@pytest.mark.parametrize("text", ["a\nC\nC++\nC#\n1.1\n11", "x,a\n1,total\n2,bike\n3,total"])
+def test_ordinary_labels_get_no_warning(text, write):
+    assert lexjax("tree", write(text), "--labels", "a").err == ""
 
 
 def test_unseen_and_missing_labels_are_counted(model, new, tmp_path):

@@ -42,6 +42,8 @@ def test_a_mixed_frame(model):
         ("title", ["自転車のベルです", "車のドアが壊れた"] * 5, "text"),
         ("word", ["bell", "tyre", "door", "seat"], "text"),
         ("day", ["2024-01-05", "2024-02-01T10:00:00+02:00", ""], "date"),
+        ("month", pd.period_range("2024-01", periods=4, freq="M"), "date"),
+        ("words", [["red", "bell"], np.array(["door"]), [], None], "text"),
         ("note", ["2024-01-01 00:00 printer is jammed", "2024-01-02 00:00 no ink"], "text"),
         ("size", [*map(str, range(30, 50)), *["XL"] * 10] * 2, "category"),
         ("product_id", [1, 2, 3, 4], "ignore"),
@@ -168,6 +170,14 @@ def test_times_as_programs_write_them():
     np.testing.assert_array_equal(encoded(encoder, written), encoded(encoder, meant))
 
 
+def test_periods_and_lists_of_words_are_dates_and_texts():
+    months = pd.PeriodIndex(["2023-11", None, "2024-02"], freq="M")
+    written = pd.DataFrame({"month": months, "words": [["a", "bell"], ("tyre",), None]})
+    meant = {"month": ["2023-11-01", "", "2024-02-01"], "words": ["a bell", "tyre", ""]}
+    np.testing.assert_array_equal(*(encoded(encoder_of(x), x) for x in (written, meant)))
+    assert written["words"][0] == ["a", "bell"]
+
+
 def test_a_mask_is_kept_and_numbered_columns_are_matched():
     x = np.array([[1, np.nan], [3, 4], [2, 9]])
     encoder = encoder_of(x)
@@ -254,7 +264,7 @@ def test_a_column_that_gives_the_label_away(leak):
         (np.array([[1], [np.inf]]), ValueError, "Column 0 has inf in row 1"),
         (["", None], ValueError, "nothing to learn from"),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), ValueError, "two columns named 'a'"),
-        (pd.DataFrame({"tags": [["a"], ["b"]]}), ValueError, "'tags' has .* not one value"),
+        (pd.DataFrame({"tags": [[1], [2]]}), ValueError, "'tags' has .* not one value"),
         (sparse.csr_array([[1, 0], [0, np.inf]]), ValueError, "Column 1 has inf in row 1"),
     ],
 )
