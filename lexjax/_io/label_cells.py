@@ -83,9 +83,8 @@ class LabelCells:
             raise OptionError(
                 f"There are several labels in {tally}, such as {one!r:.80} and {other!r:.80}. A "
                 "label here is one path: keep one for each row, or use lexjax.abstention in "
-                "Python. If such a cell is really one label, ",
-                *self.otherwise,
-                ".",
+                "Python.",
+                *(() if self.mark else (" If such a cell is one label, ", *self.otherwise, ".")),
             )
         tally, cell = marked(lambda cell: listed[cell][1:])
         if tally and not self.mark:
@@ -124,12 +123,21 @@ class LabelCells:
         for mark in JOINING_MARKS:
             if mark not in self.sep and any(mark in text for text in texts):
                 parts = {text: list(map(self._node, _split(text, mark))) for text in texts}
-                tops = {top for text in texts if mark not in (top := self._node(text)[0])}
+                firsts = {self._node(text)[0] for text in texts}
+                tops = {name for name in firsts if mark not in name}
+                marked_tops = firsts - tops
+                if any(self._starts_again(text, mark, marked_tops) for text in texts):
+                    return mark, {}
                 for text, is_sure in _joins(parts, tops, known, mark):
                     if is_sure:
                         return mark, {}
                     doubts[text] = mark
         return None, doubts
+
+    def _starts_again(self, text: str, mark: str, tops: set[str]) -> bool:
+        """Whether a second path starts in the text, at a top class whose name holds the mark."""
+        ends = (name.partition(mark)[2] for name in self._node(text)[1:-1])
+        return any(end.strip() in tops for end in ends)
 
     def _items_are_labels(self, lists: list[tuple[Any, ...]]) -> bool:
         """Whether lists hold labels, and not the names along one path."""
@@ -173,9 +181,11 @@ def _joins(
     follows = defaultdict[str, set[str]](set)
     for text, nodes in parts.items():
         for left, right in pairwise(nodes):
-            is_chain = left[: len(right)] == right[: len(left)] and left != right
+            # A later part may be the end of a name, as in "Bowls, Feeders > Cat Bowls, Feeders".
+            share_top = left[0] == right[0] and (left is nodes[0] or left[0] in tops)
+            is_chain = share_top and left[: len(right)] == right[: len(left)] and left != right
             on_tree = left[0] in tops and right[0] in tops
-            is_deep = right[1:] and (on_tree or left[0] == right[0] or right in known)
+            is_deep = right[1:] and (on_tree or share_top or right in known)
             if is_chain or is_deep or {left, right} <= known:
                 yield text, True
             elif left[1:] and right[1:] and left in known:

@@ -1,5 +1,6 @@
 """What every reader gives, and is given."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,6 +80,7 @@ class Table:
         limits.check_columns(len(self.header))
         self.names = unique(self.header)
         self._typed = dict(zip(self.names, self.header, strict=True))
+        self._copies = Counter(self.header)
         self._alike: dict[str, list[str]] = {}
         for name, typed in self._typed.items():
             self._alike.setdefault(folded(typed or name), []).append(name)
@@ -109,7 +111,7 @@ class Table:
 
     def repeats(self, name: str) -> bool:
         """Whether another column has the same heading as this one."""
-        return bool(typed := self._typed[name]) and len(self.find_all(typed)) > 1
+        return bool(typed := self._typed[name]) and self._copies[typed] > 1
 
     def find_all(self, wanted: str) -> list[str]:
         """As `find`, but every column of a name that repeats."""

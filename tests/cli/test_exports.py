@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from lexjax import LexClassifier
+from lexjax import LexClassifier, Taxonomy
 from lexjax._estimator import record_of
 from lexjax._features import as_data
 from tests.cli.shop import lexjax, save
@@ -96,6 +96,7 @@ def test_an_export_with_several_labels_is_refused(command, row, tmp_path):
         ["Bike > Bell + Car", "Bike > Bell", "Car > Door"],
         ["Bike + Car", "Bike > Bell", "Car > Door"],
         ["Bike + Bike > Bell + Sale"],
+        ["Bike > Bell + Food, Drink > Tea", "Food, Drink > Milk"],
         ["Sale + Bike > Bell", "Bike > Bell"],
         ["Bike > Bell + Sale > May", "Car > Door + Sale > May", "Bike > Bell", "Car > Door"],
     ],
@@ -111,6 +112,7 @@ def test_two_paths_are_never_one(labels, mark, column):
         ["Food, Beverages & Tobacco > Tea", "Food, Beverages & Tobacco", "Pets > Food"],
         ["Pets > Bowls, Feeders & Waterers > Cups", "Pets > Cages", "Toys > Cars, Trains"],
         ["Live animals; animal products > Cattle, live", "Live animals; animal products > Cattle"],
+        ["Pets > Bowls, Feeders > Cat Bowls, Feeders > Steel Bowls, Feeders"],
         ["Books, Films > New", "Films, Music > Old", "Mail > a@b.org"],
         ["Engineers > Civil", "Engineers > Civil, All Other", "Cooks > Cooks, All Other"],
         ["[old] > [a]", "[new] > b"],
@@ -120,6 +122,12 @@ def test_a_mark_within_a_name_stays(labels, column):
     result = lexjax("tree", column(*labels), *ARROWS, "--all")
     assert result.err == ""
     assert set(labels) <= set(result.out.splitlines())
+
+
+def test_googles_categories_are_one_label_each(public_data, column):
+    tax = Taxonomy.read(public_data / "taxonomies" / "google-products.txt")
+    result = lexjax("tree", column(*map(" > ".join, tax.nodes)), *ARROWS, "--json")
+    assert (Taxonomy.from_json(result.out), result.err) == (tax, "")
 
 
 def test_a_flag_settles_what_separates_labels(column):
