@@ -3,6 +3,7 @@ from . import dates as dates
 from . import numbers as numbers
 from . import writers as writers
 from .arff import Arff as Arff
+from .documents import all_rows as all_rows
 from .documents import read_document as read_document
 from .folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from .folders import scan_folder as scan_folder

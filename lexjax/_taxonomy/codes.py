@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lexjax._taxonomy.tree import Taxonomy
 
 _CODE = re.compile(r"[A-Z]{0,2}\d+([-. ]\d+)*")
+_ZEROS = re.compile(r"^0+(?=\d)")
 _YEAR = re.compile(r"(19|20)\d\d([-.]\d\d){0,2}")
 
 
@@ -29,11 +30,10 @@ def resolved(label: Path, tax: Taxonomy) -> Path:
             path += (name,)
             continue
         exact = [tax.ids[str(name)]] if str(name) in tax.ids else []
-        found = [
-            node
-            for node in [*exact, *tax._short_ids.get(str(name).removesuffix(".0"), ())]
-            if len(label) == 1 or node[:-1] == path
-        ]
+        near = tax._short_ids.get(text := str(name).removesuffix(".0"))
+        if not near and (bare := _ZEROS.sub("", text)) in tax.ids:  # The list has lost them.
+            near = [tax.ids[bare]]
+        found = [node for node in [*exact, *(near or ())] if len(label) == 1 or node[:-1] == path]
         if len(found) != 1 and not (exact and found[:1] == exact):
             return (*path, *label[depth:])
         path = found[0]
@@ -44,7 +44,7 @@ def short_ids(ids: Mapping[str, Path]) -> dict[str, list[Path]]:
     """The nodes that an id may mean once it has lost its leading zeros, or "A00.1" its dot."""
     found: dict[str, list[Path]] = {}
     for id, path in ids.items():
-        short = id.replace(".", "") if id[0].isalpha() else re.sub(r"^0+(?=\d)", "", id)
+        short = id.replace(".", "") if id[0].isalpha() else _ZEROS.sub("", id)
         for spelling in {id, short}:
             if path not in found.setdefault(spelling, []):
                 found[spelling].append(path)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -15,6 +18,7 @@ from lexjax._base import OptionError, check_choice, say, warn
 from lexjax._io import File, name_of, read_document
 from lexjax._taxonomy import codes, display, encoding, json_form, limits
 from lexjax._taxonomy.forms import reading
+from lexjax._taxonomy.forms.evidence import Reading
 from lexjax._taxonomy.forms.options import Format, Options
 from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
 from lexjax._taxonomy.spelling import warn_of_lookalikes
@@ -78,6 +82,7 @@ class Taxonomy:
         columns: Sequence[str | int] | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        code_lengths: Sequence[int] | None = None,
     ) -> Taxonomy:
         """Load a tree from a file, in the form that its content gives evidence for.
 
@@ -100,23 +105,37 @@ class Taxonomy:
                 the codes and their titles; or the one that holds paths.
             encoding: The file's encoding, if it is not UTF-8, UTF-16 or UTF-32.
             sheet: The sheet of a workbook, if several are filled.
+            code_lengths: For a list of codes, how many characters they have at each level. It is
+                needed where the list lacks the upper levels.
 
         >>> import io
         >>> Taxonomy.read(io.StringIO("parent,child\\nall,bike\\nall,car\\nbike,bell")).leaves
         (('bike', 'bell'), ('car',))
         """
         text, cells_at = read_document(file, encoding, sheet)
-        options, name = Options(format, sep, cells_at or delimiter, header, columns), name_of(file)
+        format, name = format or ("codes" if code_lengths else None), name_of(file)
+        options = Options(format, sep, cells_at or delimiter, header, columns, code_lengths)
         try:
-            found = reading.read(text, options)
-            tax = cls(found.paths, short_labels="final" if found.is_saved else "unknown")
+            with _collector_paused():
+                found = reading.read(text, options)
+                tax = cls._of(found)
         except (TypeError, ValueError) as error:
             raise OptionError(f"{name} cannot be read as a taxonomy. ", error) from None
         for note in found.notes:
             say(f"{name}: {note}")
         for warning in found.warnings:
             warn(warning)
-        return tax._describe(found.titles, found.ids)
+        return tax
+
+    @classmethod
+    def _of(cls, found: Reading) -> Taxonomy:
+        if found.is_saved:
+            return cls(found.paths, short_labels="final")._describe(found.titles, found.ids)
+        tax = object.__new__(cls)  # The paths are clean, and to check them again takes long.
+        tax._set_leaves(path_ends(_distinct_paths(found.paths)))
+        tax._titles, tax._ids = MappingProxyType(found.titles), MappingProxyType(found.ids)
+        warn_of_lookalikes([node for node in tax.nodes if node[-1] not in found.ids])
+        return tax
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Taxonomy:
@@ -254,10 +273,23 @@ def described(tax: Taxonomy, titles: Mapping[Path, str], ids: Mapping[str, Path]
     return copy._describe(titles, ids)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A long file makes many lists and no cycles, and looking for some is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _distinct_paths(paths: Iterable[Path]) -> list[Path]:
     distinct: dict[Path, None] = {}  # Unlike a set it keeps a sorted input's order, to sort fast.
-    for path in filter(None, paths):
-        distinct[path] = None
+    paths = filter(None, paths)
+    while some := dict.fromkeys(islice(paths, 10_000)):
+        distinct |= some
         limits.check_nodes(len(distinct))
     if not distinct:
         raise ValueError("There are no labels to build a tree from. Pass at least one path.")

@@ -9,10 +9,11 @@ INDENT = re.compile(r"(?:[\s│├└─]|[-*+•–—]+(?=\s)|\|(?=\s{3})|[|`+
 
 _DIGITS = r"(?:[A-Z]{1,4}[-_]?|[a-z]{1,3}-|[a-z](?=\d{5}))?\d[\dA-Z]{0,20}"
 _LETTERS = r"[A-Z]{1,3}|[IVX]{4,5}"
-_CODE = re.compile(rf"{_DIGITS}(?:[-–._/][\dA-Z]+| \d+)*\.?|{_LETTERS}")
+CODE = re.compile(rf"{_DIGITS}(?:[-–._/][\dA-Z]+| \d+)*\.?|{_LETTERS}")
 _CODE_AND_TITLE = re.compile(
     rf"({_DIGITS}(?:[-–._/][\dA-Z]+)*|{_LETTERS})[.):]?\s+(?:[-–—:]\s+)?(\S.*)"
 )
+SECTION = re.compile(r"(?i:section|chapter) ([A-Z]|[IVX]+)\b[\W_]*(.*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 # Program text, fields of a record, columns set apart by spaces, and sentences.
 _NO_NAME = re.compile(r"[{}]|\s[=|]\s|^[\w.-]+=|://|\S\s{3,}\S|;$|^\[[^\w]*\d|(\S+ ){5}\S+[.:!]$")
@@ -20,7 +21,7 @@ _NO_NAME = re.compile(r"[{}]|\s[=|]\s|^[\w.-]+=|://|\S\s{3,}\S|;$|^\[[^\w]*\d|(\
 
 def is_code(cell: str) -> bool:
     """Whether a cell is such as "0111", "01.1", "11-1011", "A00.1" or the section "B"."""
-    return _CODE.fullmatch(cell) is not None
+    return CODE.fullmatch(cell) is not None
 
 
 def is_number(cell: str) -> bool:
@@ -36,6 +37,11 @@ def share(test: Callable[[str], object], cells: Sequence[str]) -> float:
 def are_names(cells: Sequence[str]) -> bool:
     """Whether these could be the names of classes, and are not the lines of some other text."""
     return share(lambda cell: len(cell) > 300 or _NO_NAME.search(cell), cells) < 0.3
+
+
+def on_one_line(titles: Sequence[str]) -> Sequence[str]:
+    """The titles without the line breaks that wrap them in a sheet."""
+    return [" ".join(title.split()) for title in titles] if "\n" in "".join(titles) else titles
 
 
 def codes_and_titles(lines: Sequence[str]) -> tuple[list[str], list[str]] | None:

@@ -6,10 +6,11 @@ from functools import partial
 
 from lexjax._taxonomy.forms.cells import ARROW, is_code, share
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
-from lexjax._taxonomy.forms.headings import CHILD, says
+from lexjax._taxonomy.forms.headings import words
 from lexjax._taxonomy.forms.links import linked
 from lexjax._taxonomy.forms.table import Table
 
+FORMAT, STRONGEST = "children", Evidence.LINKED
 NEEDS = "a parent and then its children on each line"
 
 _AFTER_COLON = re.compile(r"([^:,\t]+):\s+([^:\t]+)")
@@ -18,8 +19,8 @@ _AFTER_COLON = re.compile(r"([^:,\t]+):\s+([^:\t]+)")
 def fits(table: Table) -> Iterator[Fit]:
     """Lines that each start with another name, most of which are children on other lines."""
     asked = table.options.format == "children"
-    headed = table.header is not None and any(says(heading, CHILD) for heading in table.header)
-    if table.chosen or (table.header and not (asked or (headed and len(table.header) == 2))):
+    headed = is_headed(table)
+    if table.chosen or (table.header and not (asked or headed)):
         return
     lines = _lines(table)
     if table.header and not headed and table.options.header is None:
@@ -29,9 +30,14 @@ def fits(table: Table) -> Iterator[Fit]:
         yield Fit(evidence or Evidence.NONE, range(table.width), partial(_read, lines))
 
 
+def is_headed(table: Table) -> bool:
+    """Whether the header is "parent,children" or the like."""
+    return table.header is not None and list(map(words, table.header[1:])) == [["children"]]
+
+
 def _lines(table: Table) -> list[list[str]]:
     """Each line's names, which cells give, or "a: b, c", or else spaces."""
-    typed = [table.lines[line - 1].strip() for line, _ in table.rows] if table.lines else []
+    typed = [table.lines[line - 1].strip() for line, _ in table.rows] if table.text else []
     if typed and all(map(_AFTER_COLON.fullmatch, typed)):
         return [[name.strip() for name in re.split(r":\s|,", line)] for line in typed]
     if table.width == 1:
@@ -45,12 +51,16 @@ def _evidence(table: Table, lines: list[list[str]]) -> Evidence | None:
     if len(set(parents)) < len(parents) or "" in (known := set(children)) or "" in parents:
         return None
     if table.header:
-        return Evidence.MARKED
+        return Evidence.LINKED
     inner = sum(parent in known for parent in parents)
+    # Names of several words share some by chance, so words must make exactly one tree.
+    is_tree = inner == len(parents) - 1 and len(known) == len(children)
+    if table.width == 1 and not (is_tree and all(name[0].isalnum() for name in parents)):
+        return None
     if inner and 2 * inner >= len(parents) - 1 and len(known) > 0.8 * len(children):
         return Evidence.PATTERN
     # With no line that continues another, these could as well be paths that never branch.
-    names = table.width > 1 and len(known) == len(children) and not share(ARROW.search, children)
+    names = len(known) == len(children) and not share(ARROW.search, children)
     if names and len(lines) > 1 and share(is_code, parents) < 0.5:
         return Evidence.SHAPE if table.doubt or len(set(map(len, lines))) > 1 else Evidence.NONE
     return None

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 
-from lexjax._taxonomy.forms.columns import is_coded, is_id_heading, is_numeric
+from lexjax._taxonomy.forms.columns import depth_column, is_coded, is_id_heading, is_numeric, nests
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.headings import DESCRIPTION, LEVEL, NAME, NOTE, says, words
 from lexjax._taxonomy.forms.links import twins_warning
 from lexjax._taxonomy.forms.listed import coded, left_out
 from lexjax._taxonomy.forms.table import Table, spread
 from lexjax._taxonomy.paths import Path, checked_path
+
+FORMAT, STRONGEST = "codes", Evidence.CODED
+NEEDS = "the codes and their titles"
 
 _Pairs = list[tuple[int, int]]
 
@@ -18,8 +21,12 @@ def fits(table: Table) -> Iterator[Fit]:
     """Two or more columns of codes that each determine a column of words."""
     codes = [index for index in table.usable if is_coded(table, index)]
     worded = [i for i in table.usable if i not in codes and not is_numeric(table, i)]
+    if codes[1:] and (depths := depth_column(table)):
+        codes = [index for index in codes if index != depths[0]]
     worded = [i for i in worded if not says(table.headings[i], NOTE - DESCRIPTION)]
     if len(codes) < 2 or len(worded) < 2 or len(pairs := _pairs(table, codes, worded)) < 2:
+        return
+    if nests(table, pairs[-1][0]):
         return
     used = [index for pair in pairs for index in pair]
     spare = [table.headings[index] for index in worded if index not in used]
@@ -29,7 +36,7 @@ def fits(table: Table) -> Iterator[Fit]:
             is_id_heading(table.headings[code]) and not says(table.headings[title], NOTE)
             for code, title in pairs
         )
-        yield Fit(Evidence.MARKED, used, partial(_read, table, pairs, named))
+        yield Fit(Evidence.CODED, used, partial(_read, table, pairs, named))
 
 
 def _pairs(table: Table, codes: list[int], worded: list[int]) -> _Pairs:
@@ -49,6 +56,13 @@ def _pairs(table: Table, codes: list[int], worded: list[int]) -> _Pairs:
         code, title = (set(words(table.headings[index])) for index in pair)
         return len(code & title), -abs(pair[1] - pair[0]), (pair[1] > pair[0]) == code_first
 
+    # In A00, 1, A001 the middle column is only the end of the last.
+    ends = {
+        b
+        for a, b, c in zip(codes, codes[1:], codes[2:], strict=False)
+        if all(r[a] + r[b] == r[c] for r in rows)
+    }
+    codes = [index for index in codes if index not in ends]
     slack, code_first = len(rows) / 50, codes[0] < worded[0]
     # Codes that start afresh under each parent determine a title only with those to their left.
     found = [(c, t) for n, c in enumerate(codes, 1) for t in titles(c) or titles(*codes[:n])]
@@ -61,11 +75,12 @@ def _pairs(table: Table, codes: list[int], worded: list[int]) -> _Pairs:
     if kinds(*ordered[0]) > kinds(*ordered[-1]) and all(row[ordered[-1][0]] for row in rows):
         ordered.reverse()
     # Two systems side by side, or one in two languages, are no levels.
-    return ordered if kinds(*ordered[0]) < kinds(*pairs) else []
+    return ordered if kinds(*ordered[0]) < 0.8 * kinds(*pairs) + 2 * (len(rows) < 10) else []
 
 
 def _read(table: Table, pairs: _Pairs, named: bool) -> Reading:
     titles: dict[tuple[Path, str], None] = {}
+    above: dict[Path, tuple[str, ...]] = {}  # Titles that most rows only repeat.
     skipped, path, blank = [], Path(), [""] * len(pairs)
     codes, texts = (table.cells(columns) for columns in zip(*pairs, strict=True))
     for row, *cells in zip(table.rows, codes, texts, strict=True):
@@ -76,6 +91,9 @@ def _read(table: Table, pairs: _Pairs, named: bool) -> Reading:
         while start < len(pairs) - 1 and not cells[0][start]:
             start += 1
         path = checked_path([*(*path, *blank)[:start], *cells[0][start:]], "line", row.line)
+        if path[:-1] and cells[1][: len(path) - 1] == above.get(path[:-1]):
+            start = len(path) - 1
+        above[path[:-1]] = cells[1][: len(path) - 1]
         for end in range(start + 1, len(path) + 1):
             titles[path[:end], cells[1][end - 1]] = None
     reading = coded([path for path, _ in titles], [title for _, title in titles])

@@ -2,26 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
+from operator import not_
 
 from lexjax._base import count, listing
-from lexjax._taxonomy.forms import code_pairs
-from lexjax._taxonomy.forms.cells import codes_and_titles, is_code
+from lexjax._taxonomy.codes import split_codes
+from lexjax._taxonomy.forms.cells import CODE, SECTION, codes_and_titles
 from lexjax._taxonomy.forms.columns import depth_column, is_coded, title_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.headings import PARENT, says
 from lexjax._taxonomy.forms.listed import coded, left_out
 from lexjax._taxonomy.forms.outline import steps_in_and_out
+from lexjax._taxonomy.forms.padding import padded_parents
 from lexjax._taxonomy.forms.prefixes import Nesting, Parents, in_reading_order, misplaced_sections
-from lexjax._taxonomy.forms.table import Table
+from lexjax._taxonomy.forms.table import Table, spread
 from lexjax._taxonomy.forms.zeros import with_zeros
 from lexjax._taxonomy.paths import Path
 
+FORMAT, STRONGEST = "codes", Evidence.MARKED
 NEEDS = "the codes and their titles"
 
 
 def fits(table: Table) -> Iterator[Fit]:
-    """A code and a title for each level; or else the column whose codes nest most clearly."""
-    yield from code_pairs.fits(table)
+    """The column whose codes nest most clearly."""
     if len(table.usable) == 1 and not is_coded(table, table.usable[0]):
         if parts := codes_and_titles(table.columns[table.usable[0]]):
             yield _fit(table, table.usable, *parts)
@@ -47,24 +49,39 @@ def _says_code(table: Table, index: int) -> bool:
 
 
 def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequence[str]) -> Fit:
-    kept = list(map(is_code, cells))
+    kept = [cell.isdecimal() or CODE.fullmatch(cell) for cell in cells]
+    if not all(kept):
+        cells = [found[1] if (found := SECTION.match(cell)) else cell for cell in cells]
+        kept = list(map(CODE.fullmatch, cells))
+    if not any(kept):
+        return Fit(Evidence.NONE, columns, lambda: Reading([]))
+    titles = list(compress(titles, kept))
     typed = [code.removesuffix(".") for code in compress(cells, kept)]
     levels = depth_column(table)
     depths = list(compress(levels[1], kept)) if levels else None
     codes, nesting = with_zeros(typed, depths)
-    evidence, parents = _evidence(codes, nesting, _says_code(table, columns[0])), nesting.parents
+    evidence, parents = (
+        _evidence(codes, nesting, titles, _says_code(table, columns[0])),
+        nesting.parents,
+    )
     if depths and evidence and (stated := _parents_by_depth(codes, depths, parents)):
         evidence, parents = Evidence.MARKED, stated
 
     def read() -> Reading:
-        if empty := misplaced_sections(codes, parents):
+        lengths = table.options.code_lengths
+        if not lengths and (empty := misplaced_sections(codes, parents)):
             raise ValueError(
                 f"No codes follow the sections {listing(empty, 3)}, so it is not clear which are "
                 "in them. Put each section above its codes, or add a column of parents."
             )
-        reading = coded(_paths(codes, parents), list(compress(titles, kept)))
-        skipped = [row for row, is_kept in zip(table.rows, kept, strict=True) if not is_kept]
+        reading = coded(
+            _split(codes, nesting, lengths) if lengths else _paths(codes, parents), titles
+        )
+        skipped = list(compress(table.rows, map(not_, kept)))
         reading.warnings += left_out(skipped, "with no code")
+        if nesting.ends and not lengths and parents is nesting.parents:
+            ends = ", ".join(map(str, nesting.ends))
+            reading.notes.append(f"took zeros as padding, and levels to end after digits {ends}")
         if mended := [(a, b) for a, b in zip(typed, codes, strict=True) if len(a) < len(b)]:
             reading.warnings.append(
                 f"Put back the zeros that {count(len(mended), 'code')} had lost, since only then "
@@ -75,17 +92,22 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
     return Fit(evidence, columns, read)
 
 
-def _evidence(codes: list[str], nesting: Nesting, headed: bool) -> Evidence:
+def _evidence(codes: list[str], nesting: Nesting, titles: Sequence[str], headed: bool) -> Evidence:
     """Any ids have some that start as others do. In a code list most do, and in a regular way."""
     parents, faults = nesting.parents, nesting.faults / len(codes)
     inner = set(parents.values()) - {""}
     nested = sum(map(bool, parents.values())) / len(parents)
-    if not inner or (nested < 1 / 3 and faults):
+    some = spread(list(filter(None, titles)))
+    is_weak = not some or all(map(str.isalpha, codes))  # "A" and "AB" may well be two names.
+    if not inner or (nested < 1 / 3 and faults) or (is_weak and nested <= 0.5):
         return Evidence.NONE
-    if nesting.is_padded:
+    if 2 * len(set(some)) <= len(some) > 3:  # These are no titles, but a level beside ids.
+        return Evidence.NONE
+    if nesting.ends:
         is_sure = faults < 0.03 or (faults < 0.3 and any(map(parents.get, inner)))
     elif all(map(str.isdecimal, codes)) and all(int(a) < int(b) for a, b in pairwise(codes)):
-        is_sure = faults < 0.05 and (headed or min(map(len, inner)) > 1)  # Or ids with gaps.
+        # Ids with gaps are in this order too, and 12 would pass for a child of 1.
+        is_sure = faults < 0.05 and (headed or max(map(len, inner)) > 1)
     else:
         is_sure = faults < 0.05 or in_reading_order(codes, parents)
     return Evidence.PATTERN if is_sure else Evidence.SHAPE if faults < 0.25 else Evidence.NONE
@@ -106,12 +128,20 @@ def _parents_by_depth(codes: list[str], depths: list[int], by_code: Parents) -> 
     return parents if agreed >= 0.95 * len(codes) else None
 
 
+def _split(codes: list[str], nesting: Nesting, lengths: Sequence[int]) -> list[Path]:
+    """The paths of codes whose levels have these lengths. Zeros may pad the upper levels."""
+    if nesting.ends and all(map(str.isdecimal, codes)) and len(codes[0]) == lengths[-1]:
+        return _paths(codes, padded_parents(codes, lengths[:-1])[0])
+    return list(map(split_codes(codes, lengths).__getitem__, codes))
+
+
 def _paths(codes: list[str], parents: Parents) -> list[Path]:
     known: dict[str, Path] = {"": ()}
 
     def path(code: str) -> Path:
-        if code not in known:
-            known[code] = (*path(parents[code]), code)
-        return known[code]
+        if (found := known.get(code)) is None:
+            found = known[code] = (*path(parents[code]), code)
+        return found
 
-    return list(map(path, codes))
+    above = {parent: path(parent) for parent in set(parents.values())}
+    return [above[parents[code]] + (code,) for code in codes]

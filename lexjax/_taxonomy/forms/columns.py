@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from lexjax._taxonomy.forms.cells import is_code, is_number, share
+from lexjax._taxonomy.forms.cells import SECTION, is_code, is_number, share
 from lexjax._taxonomy.forms.headings import (
     DEPTH,
     DESCRIPTION,
@@ -30,7 +30,15 @@ def is_coded(table: Table, index: int) -> bool:
     cells = table.sample(index)
     if index == 0 and table.width > 1 and len(table.rows) < 100:
         cells = [row[0] for _, row in table.rows if row[0] and (row[1:] or is_code(row[0]))]
-    return share(is_code, cells) >= 0.75
+    return share(lambda cell: is_code(cell) or SECTION.match(cell), cells) >= 0.75
+
+
+def nests(table: Table, index: int) -> bool:
+    """Whether a column lists codes of several levels, each of which starts as its parent does."""
+    cells, known = table.sample(index), set(table.columns[index])
+    if len(set(cells)) < 0.9 * len(cells) or not is_coded(table, index):
+        return False
+    return share(lambda code: any(code[:end] in known for end in range(2, len(code))), cells) > 0.3
 
 
 def is_id_heading(heading: str) -> bool:

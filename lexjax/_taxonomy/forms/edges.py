@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from lexjax._base import Option
-from lexjax._taxonomy.forms import ids
+from lexjax._taxonomy.forms import children, ids
 from lexjax._taxonomy.forms.cells import are_names
 from lexjax._taxonomy.forms.columns import level_ranks, name_columns, parent_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading, doubt
@@ -13,6 +13,7 @@ from lexjax._taxonomy.forms.headings import ID, says, words
 from lexjax._taxonomy.forms.links import linked
 from lexjax._taxonomy.forms.table import Table
 
+FORMAT, STRONGEST = "edges", Evidence.LINKED
 NEEDS = "the parent and the child"
 
 _HEADERS = [["source"], ["target"]], [["from"], ["to"]]
@@ -21,6 +22,8 @@ _HEADERS = [["source"], ["target"]], [["from"], ["to"]]
 def fits(table: Table) -> Iterator[Fit]:
     """A column that is headed as the parent, or else two whose names recur as edges' do."""
     parent = parent_column(table)
+    if table.width > 2 and children.is_headed(table) and not table.chosen:
+        return
     if not table.chosen and parent is not None:
         child = ids.child_column(table, parent)
         if child is not None:
@@ -43,8 +46,8 @@ def _evidence(table: Table, columns: list[int]) -> Evidence:
     if parent_column(table) == columns[0] or list(map(words, headings)) in _HEADERS:
         return Evidence.LINKED
     pairs = {(a, b) for a, b in table.cells(columns) if b}
-    tops, children = {a for a, _ in pairs}, {b for _, b in pairs}
-    chained, one_parent_each = bool(_in_both(pairs)), len(children) == len(pairs)
+    tops, below = {a for a, _ in pairs}, {b for _, b in pairs}
+    chained, one_parent_each = bool(_in_both(pairs)), len(below) == len(pairs)
     if "" in tops and not chained:
         return Evidence.NONE
     if table.header:  # Such a chain is as much evidence as the headings give for two levels.
@@ -55,7 +58,7 @@ def _evidence(table: Table, columns: list[int]) -> Evidence:
         return Evidence.SHAPE
     # One column repeats its names, as parents do, and the other does not.
     fans_out = one_parent_each != (len(tops) == len(pairs)) or len(pairs) == 1
-    plain = fans_out and not tops & children and all(are_names(table.sample(i)) for i in columns)
+    plain = fans_out and not tops & below and all(are_names(table.sample(i)) for i in columns)
     return Evidence.PATTERN if chained or plain else Evidence.NONE
 
 

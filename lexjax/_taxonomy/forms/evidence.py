@@ -16,7 +16,8 @@ class Evidence(IntEnum):
     SHAPE = 1  # The cells look like names, and nothing speaks against it.
     PATTERN = 2  # The cells refer to each other, by prefixes, indents or names that recur.
     MARKED = 3  # Headings or arrows say so.
-    LINKED = 4  # Each row names its parent.
+    CODED = 4  # Each level has a column of codes, and the codes have titles.
+    LINKED = 5  # Each row names its parent.
 
 
 @dataclass

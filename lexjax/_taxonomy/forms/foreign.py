@@ -7,7 +7,7 @@ from lexjax._base import Option, OptionError
 _COMMENTS = r"(?:\s*+[#!].*+)*+\s*+"
 _FORMATS = {
     "RDF/XML, such as OWL or SKOS": r"\s*<[?!\w][\s\S]*?<(rdf:RDF|Ontology)\b|\s*<rdf:RDF\b",
-    "XML or a web page": r"(?i)\s*<(\?xml|!doctype|!--|html|(\w+)[^<>]*>\s*<[\w!])",
+    "XML or a web page": r"(?i)\s*<(\?xml|!doctype|!--|html|\w+( [^<>]*)?>\s*<[\w!])",
     "RDF in Turtle, such as SKOS or OWL": _COMMENTS + r"(?i:@?(prefix\s+[\w.-]*:|base)\s*<)",
     "RDF in N-Triples or Turtle": _COMMENTS + r"<\w+:[^\s>]*>\s+(a\s|<\w+:|\w*:\w)",
     "RDF in JSON-LD": r'\s*\[?\s*\{\s*"@(context|graph|id)"',

@@ -97,7 +97,7 @@ def _is_header(rows: list[Row], index: int) -> bool:
     if links and known == len(filled) > 1:
         return True  # Even if a class is called "child" too.
     worded = 2 * known > len(filled) or _tops_codes(cells, rows[index + 1 : index + 200])
-    return worded and not any(_recurs(rows, above) for above in range(index + 1))
+    return worded and not any(_recurs(rows[:20_000], above) for above in range(index + 1))
 
 
 def _tops_codes(cells: list[str], below: list[Row]) -> bool:

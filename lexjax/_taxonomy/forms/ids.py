@@ -5,14 +5,15 @@ from functools import partial
 from itertools import permutations
 
 from lexjax._base import count, listing
-from lexjax._taxonomy.forms.cells import share
+from lexjax._taxonomy.forms.cells import on_one_line, share
 from lexjax._taxonomy.forms.columns import is_coded, is_numeric, parent_column, title_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading, doubt
 from lexjax._taxonomy.forms.headings import CHILD, DESCRIPTION, ID, NAME, NOTE, PARENT, says, words
 from lexjax._taxonomy.forms.links import linked, parent_ids
-from lexjax._taxonomy.forms.table import Table
+from lexjax._taxonomy.forms.table import Table, spread
 from lexjax._taxonomy.paths import Name
 
+FORMAT, STRONGEST = "ids", Evidence.LINKED
 NEEDS = "the id, the parent's id and, if there is one, the name"
 
 
@@ -36,7 +37,7 @@ def child_column(table: Table, parent: int) -> int | None:
     header = table.headings
     others = [i for i, heading in enumerate(header) if heading and not says(heading, PARENT | NOTE)]
     by_id = says(header[parent], ID) or is_numeric(table, parent)
-    parents = list(set(table.columns[parent]))
+    parents = spread(list(dict.fromkeys(table.columns[parent])))
 
     def likeness(index: int) -> tuple[bool, bool, int, bool]:
         ids = set(table.columns[index])
@@ -90,8 +91,8 @@ def add_titles(reading: Reading, table: Table, own: int) -> None:
         reading.ids = {str(path[-1]): path for path in reading.paths}
         index = title_column(table, own)
         if index is not None and says(table.headings[index], NAME | DESCRIPTION):
-            pairs = [pair for pair in table.cells([own, index]) if pair[0] in reading.ids]
-            reading.titles = {reading.ids[id]: " ".join(text.split()) for id, text in pairs if text}
+            titles = dict(zip(table.columns[own], on_one_line(table.columns[index]), strict=True))
+            reading.titles = {p: titles[id] for id, p in reading.ids.items() if titles.get(id)}
 
 
 def _name_column(table: Table, own: int) -> list[int]:
@@ -129,7 +130,9 @@ def _by_content(table: Table) -> list[int]:
         differs = any(a != b for a, b in zip(cells, parents, strict=True) if b)
         known = share(ids.__contains__, list(filter(None, parents)))
         enough = known >= 0.5 and all(table.columns[name[0]]) if name else known == 1
-        if differs and "" in parents and enough:
+        # Names that are others' ids are children too.
+        borrowed = any(b in ids and a != b for a, b in table.cells([own, *name, own][:2]))
+        if differs and "" in parents and enough and not borrowed:
             return [own, parent, *name]
     return []
 

@@ -11,6 +11,7 @@ from lexjax._taxonomy.forms.headings import is_heading
 from lexjax._taxonomy.forms.listed import listed
 from lexjax._taxonomy.forms.table import Table
 
+FORMAT, STRONGEST = "levels", Evidence.MARKED
 NEEDS = "the levels, coarsest first"
 
 

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain
 
 from lexjax._base import count
 from lexjax._io import linked_paths
@@ -22,7 +24,8 @@ def linked(edges: Iterable[tuple[Name, Name]], names: Mapping[Name, str] | None 
     A pair with "" in it only lists a node. With `names`, the nodes are ids that are called so.
     """
     edges = list(edges)
-    nodes = dict.fromkeys(node for edge in edges for node in edge if node != "")
+    nodes = dict.fromkeys(chain.from_iterable(edges))
+    nodes.pop("", None)
     check_nodes(len(nodes) - 1)  # A single root is no node.
     links = [edge for edge in edges if "" not in edge]
     children = {child for _, child in links}
@@ -49,15 +52,22 @@ def linked(edges: Iterable[tuple[Name, Name]], names: Mapping[Name, str] | None 
 
 def parent_ids(cells: Sequence[str], ids: Collection[str]) -> list[str]:
     """The id that each parent cell means, or "" for none."""
-    bare = Counter(id.lstrip("0") for id in ids)
-    padded = {id.lstrip("0"): id for id in ids if bare[id.lstrip("0")] == 1}
+
+    @cache
+    def by_digits() -> dict[str, str]:
+        """Ids without their leading zeros, which a column of parents may have lost."""
+        padded = [id for id in ids if id[:1] == "0"]
+        uses = Counter(id.lstrip("0") for id in padded)
+        return {id.lstrip("0"): id for id in padded if uses[id.lstrip("0")] == 1}
 
     def meant(cell: str) -> str:
         if cell not in ids and (match := _WHOLE_FLOAT.fullmatch(cell)):
             cell = match[1]  # pandas writes an integer column with gaps so.
         if cell and cell in ids:
             return cell
-        return "" if cell.casefold() in _NO_PARENT else padded.get(cell.lstrip("0"), cell)
+        if cell.casefold() in _NO_PARENT:
+            return ""
+        return by_digits().get(cell, cell) if cell.isdecimal() else cell
 
     meaning = {cell: meant(cell) for cell in set(cells)}
     return [meaning[cell] for cell in cells]
@@ -90,4 +100,6 @@ def _twins(links: Sequence[tuple[Name, Name]], names: Mapping[Name, str]) -> dic
     """A name of its own for each node that is called as one of its siblings is."""
     places = {child: (parent, names[child]) for parent, child in links if child in names}
     uses = Counter(places.values())
+    if len(uses) == len(places):
+        return {}
     return {id: f"{names[id]} ({id})" for id, place in places.items() if uses[place] > 1}

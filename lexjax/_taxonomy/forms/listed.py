@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from lexjax._base import count, listing
 from lexjax._io import Row
+from lexjax._taxonomy.forms.cells import on_one_line
 from lexjax._taxonomy.forms.columns import id_column, is_coded, parent_column, title_column
 from lexjax._taxonomy.forms.evidence import Reading
 from lexjax._taxonomy.forms.header import suspect_titles
@@ -34,22 +35,20 @@ def listed(table: Table, columns: Sequence[int], names: Sequence[Sequence[Name]]
 
 def coded(paths: Sequence[Path], titles: Sequence[str]) -> Reading:
     """The reading of paths whose names are codes, each with the title of its last node."""
-    reading = Reading(paths)
-    for path, title in zip(paths, titles, strict=True):
-        if path and title:
-            title = title if title.isprintable() else " ".join(title.split())
-            if reading.titles.setdefault(path, title) != title:
-                raise ValueError(
-                    f"The code {path[-1]} is both {reading.titles[path]!r:.60} and {title!r:.60}. "
-                    "Change one. If a spreadsheet took leading zeros away, store the codes as text."
-                )
-    nodes = dict.fromkeys(filter(None, paths))
-    if repeats := sum(map(bool, paths)) - len(nodes):
-        reading.notes.append(f"merged {count(repeats, 'row')} with an earlier one of the same code")
-    above = {path[:-1] for path in nodes} - nodes.keys()
-    nodes |= dict.fromkeys(sorted(path[:end] for path in above for end in range(1, len(path) + 1)))
-    uses = Counter(path[-1] for path in nodes)  # Some lists number each node's children afresh.
-    reading.ids = {str(path[-1]): path for path in nodes if uses[path[-1]] == 1}
+    titles = on_one_line(titles)
+    reading, nodes = Reading(paths), dict(zip(paths, titles, strict=True))
+    if len(nodes) < len(paths):
+        nodes, repeats = _without_repeats(paths, titles)
+        reading.notes += [f"merged {count(repeats, 'row')} with others of one code"] * bool(repeats)
+    nodes.pop((), None)
+    reading.titles = nodes if all(titles) else {path: t for path, t in nodes.items() if t}
+    unlisted = {path[:-1] for path in nodes} - nodes.keys()
+    above = {path[:end] for path in unlisted for end in range(1, len(path) + 1)} - nodes.keys()
+    every = [*nodes, *sorted(above)]
+    reading.ids = {str(path[-1]): path for path in every}
+    if len(reading.ids) < len(every):  # Some lists number each node's children afresh.
+        uses = Counter(path[-1] for path in every)
+        reading.ids = {id: path for id, path in reading.ids.items() if uses[id] == 1}
     return reading
 
 
@@ -84,6 +83,19 @@ def left_out(rows: Sequence[Row], reason: str) -> list[str]:
         return []
     first = f"line {rows[0].line}, {' '.join(rows[0].cells).strip()!r:.60}"
     return [f"Left out {count(len(rows), 'row')} {reason}, such as {first}."]
+
+
+def _without_repeats(paths: Sequence[Path], titles: Sequence[str]) -> tuple[dict[Path, str], int]:
+    """Each node's one title, and how many rows only repeat a node."""
+    nodes: dict[Path, str] = {}
+    for path, title in zip(paths, titles, strict=True):
+        if path and title and nodes.get(path, "") not in ("", title):
+            raise ValueError(
+                f"The code {path[-1]} is both {nodes[path]!r:.60} and {title!r:.60}. Change one. "
+                "If a spreadsheet took leading zeros away, store the codes as text."
+            )
+        nodes[path] = title or nodes.get(path, "")
+    return nodes, sum(map(bool, paths)) - sum(map(bool, nodes))
 
 
 def _drop_root(table: Table, columns: Sequence[int], reading: Reading) -> None:

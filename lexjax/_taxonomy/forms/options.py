@@ -19,6 +19,7 @@ class Options:
     delimiter: str | None
     header: bool | None
     columns: Sequence[str | int] | None
+    code_lengths: Sequence[int] | None
 
     def __post_init__(self) -> None:
         check_sep(self.sep)

@@ -6,13 +6,14 @@ from itertools import pairwise, takewhile
 
 from lexjax._base import MAX_DEPTH, check_depth
 from lexjax._io import trimmed
-from lexjax._taxonomy.forms.cells import INDENT, are_names, codes_and_titles, is_code
+from lexjax._taxonomy.forms.cells import CODE, INDENT, SECTION, are_names, codes_and_titles
 from lexjax._taxonomy.forms.columns import (
     depth_column,
     id_column,
     is_coded,
     is_numeric,
     name_columns,
+    nests,
     title_column,
 )
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
@@ -20,6 +21,7 @@ from lexjax._taxonomy.forms.listed import coded, left_out, listed
 from lexjax._taxonomy.forms.table import Table, spread
 from lexjax._taxonomy.paths import Path
 
+FORMAT, STRONGEST = "outline", Evidence.CODED
 NEEDS = "the levels, or the one that is indented"
 
 _Step = tuple[int, Sequence[str]]  # A row's depth from 0, and its names from there down.
@@ -27,14 +29,16 @@ _Step = tuple[int, Sequence[str]]  # A row's depth from 0, and its names from th
 
 def fits(table: Table) -> Iterator[Fit]:
     """Each way in which the rows step in and out."""
+    if fit := next(_coded_staircase(table), None):
+        yield fit
+        return
     names = name_columns(table)
-    yield from _coded_staircase(table)
     if len(names) > 1:
         yield from _staircase(table, names)
     yield from _numbered(table, names)
     worded = [index for index in names if not is_numeric(table, index)] or names
     worded = [index for index in worded if are_names(table.sample(index))] or worded
-    if len(worded) == 1 and table.lines:
+    if len(worded) == 1 and table.text:
         yield from _indented(table, worded[0], worded[0])
         if worded[0]:  # The whole line may be set in, though numbers can merely be aligned.
             for fit in _indented(table, worded[0], 0):
@@ -55,7 +59,7 @@ def walk(table: Table, steps: Sequence[_Step]) -> list[Path]:
         if names:
             while depths and depths[-1] >= depth:
                 del depths[-1], path[-1]
-            if depth and not depths:
+            if depth > 0 and not depths:
                 raise ValueError(f"Line {line} is set in, but has no parent above it. Add one.")
             depths += range(depth, depth + len(names))
             path += names
@@ -79,7 +83,8 @@ def _indented(table: Table, index: int, indented: int) -> Iterator[Fit]:
     least = min(indent for indent, name in zip(indents, names, strict=True) if name)
     deeper = [indent - least for indent, name in zip(indents, names, strict=True) if name]
     if max(deeper) > 1 or 3 * sum(deeper) > len(deeper) + 1:  # One stray space is no indent.
-        is_outline = not deeper[0] and are_names(spread(names))
+        has_codes = any(nests(table, other) for other in table.usable if other != index)
+        is_outline = not deeper[0] and are_names(spread(names)) and not has_codes
         evidence = Evidence.PATTERN if is_outline else Evidence.NONE
     elif (table.options.format and index == indented) or names != list(cells):
         evidence = Evidence.PATTERN if set(cells).isdisjoint(names) else Evidence.NONE  # Bullets.
@@ -115,10 +120,10 @@ def _numbered(table: Table, names: list[int]) -> Iterator[Fit]:
 
 def _staircase(table: Table, columns: list[int]) -> Iterator[Fit]:
     """Names that are left out stand in a row above."""
-    rows = table.cells(columns)
-    if all(row[0] or not any(row) for row in rows):
+    if all(table.columns[columns[0]]) and not table.options.format:
         return
-    depths = [next((depth for depth, cell in enumerate(row) if cell), 0) for row in rows]
+    rows = table.cells(columns)
+    depths = list(map(_start, rows))
     width = max(depths) + 1
     # A column in which no row starts is a level only if it always continues the one before.
     while width < len(columns) and all(row[width - 1] for row in rows if row[width]):
@@ -127,9 +132,14 @@ def _staircase(table: Table, columns: list[int]) -> Iterator[Fit]:
     tops = [row[0] for row in rows if row[0]]
     # Where other rows do repeat their first level, a blank is a name that was forgotten.
     is_regular = len(set(tops)) == len(tops) and not depths[0]
-    enough = sum(map(bool, depths)) > 1 or all(len(names) < 2 for _, names in steps)
+    enough = sum(map(bool, depths)) > (0 if all(len(names) < 2 for _, names in steps) else 1)
     evidence = Evidence.PATTERN if is_regular and enough else Evidence.NONE
     yield Fit(evidence, columns[:width], partial(_read_steps, table, columns[:width], steps))
+
+
+def _start(row: Sequence[str]) -> int:
+    """The place of the first cell that is filled."""
+    return row.index(next(filter(None, row), ""))
 
 
 def _read_steps(table: Table, columns: list[int], steps: list[_Step]) -> Reading:
@@ -150,26 +160,31 @@ def _coded_staircase(table: Table) -> Iterator[Fit]:
         extends = all(any(b.startswith(a) for a, b in pairwise(codes)) for _, codes in whole)
         if max(ends) < 2 or not (len(ends) > 1 or extends):
             continue
+        firsts = list(filter(None, table.columns[columns[0]]))
+        if len(set(firsts)) == len(table.rows) or nests(table, columns[max(ends) - 1]):
+            # One column lists all the codes.
+            continue
         steps = [_coded_step(row) for row in table.cells(columns)]
         tops = [codes[0] for depth, codes, _ in steps if codes and not depth]
         alone = {codes[0] for depth, codes, _ in steps if len(codes) == 1 and not depth}
-        stepped = any(depth for depth, codes, _ in steps if codes)
-        if (stepped and not steps[0][0]) or (
+        stepped = any(depth > 0 for depth, codes, _ in steps if codes)
+        if (stepped and steps[0][0] <= 0) or (
             len(set(tops)) < len(tops) and (extends or alone == set(tops))
         ):
             used = columns[: max(ends) + 1]
-            yield Fit(Evidence.MARKED, used, partial(_read_coded, table, steps))
-            return
+            yield Fit(Evidence.CODED, used, partial(_read_coded, table, steps))
 
 
 def _coded_step(row: Sequence[str]) -> tuple[int, list[str], str]:
     """Where a row's codes start, those codes, and its title."""
-    depth = next((depth for depth, cell in enumerate(row) if cell), 0)
-    codes = list(takewhile(is_code, row[depth:]))
+    depth = _start(row)
+    codes = list(takewhile(CODE.fullmatch, row[depth:]))
     title = next(filter(None, row[depth + len(codes) :]), "")
+    if not codes and (section := SECTION.match(title)):  # A heading across the columns.
+        return -1, [section[1]], section[2] or next(filter(None, row[depth + 1 :]), "")
     if not title and len(codes) > 1 and codes[-1].isalpha():  # A title such as "ICT".
         title = codes.pop()
-    return depth, codes, "" if is_code(title) and not title.isalpha() else title
+    return depth, codes, "" if CODE.fullmatch(title) and not title.isalpha() else title
 
 
 def _read_coded(table: Table, steps: list[tuple[int, list[str], str]]) -> Reading:

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from lexjax._base import Option
+from lexjax._taxonomy.codes import suggest_lengths
 from lexjax._taxonomy.forms.cells import ARROW, are_names, share
 from lexjax._taxonomy.forms.columns import is_coded, is_numeric, name_columns
-from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
+from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading, doubt
 from lexjax._taxonomy.forms.headings import NOTE, PATH, says
 from lexjax._taxonomy.forms.listed import add_ids, listed
 from lexjax._taxonomy.forms.table import Table
 
+FORMAT, STRONGEST = "paths", Evidence.MARKED
 NEEDS = "the one that holds the paths"
 LEADING_ID = re.compile(r"((?=\S*(?:\d|://))\S++)\s++[-–:]\s++(.+)")
 
@@ -28,27 +30,25 @@ def fits(table: Table) -> Iterator[Fit]:
         return
     for index in table.usable:
         alone, cells = names == [index], [cell for cell in table.columns[index][:2000] if cell]
-        read = partial(_read, table, index)
+        read = partial(_read, table, index, sep)
         choice = [table.choice([index])] if table.width > 1 else []
-        split, chained = _support(split_paths(cells, sep)[0])
-        headed = says(table.headings[index], PATH)
-        if chained or (split and (headed or sep)) or (alone and split >= 0.5):
-            evidence = Evidence.MARKED if index in names or chained else Evidence.PATTERN
-            if not (alone or headed or sep or chained > 0.5):
-                evidence = Evidence.NONE
-            yield Fit(evidence, [index], partial(read, sep), choice)
+        split, chained, shared = _support(split_paths(cells, sep)[0])
+        is_told = bool(sep) or says(table.headings[index], PATH)
+        if (split and is_told) or (alone and (chained or split >= 0.5)) or chained * split > 0.25:
+            # A title such as "cattle > 80 kg" has an arrow too, but shares its start with few.
+            is_marked = is_told or ((chained or shared) and split > 0.25)
+            yield Fit(Evidence.MARKED if is_marked else Evidence.SHAPE, [index], read, choice)
             continue
         others = [] if sep or split else _other_seps(table, index, cells)
         if alone:
             is_flat = not others and are_names(cells) and not _are_fields(cells)
-            yield Fit(
-                Evidence.SHAPE if is_flat else Evidence.NONE, [index], partial(read, sep), choice
-            )
+            yield Fit(Evidence.SHAPE if is_flat else Evidence.NONE, [index], read, choice)
         elif split >= 0.5:
-            yield Fit(Evidence.NONE, [index], partial(read, sep), choice)
+            yield Fit(Evidence.NONE, [index], read, choice)
         for other, evidence in [] if table.options.format and alone else others:
             if evidence or alone:
-                yield Fit(evidence, [index], partial(read, other), [Option("sep", other), *choice])
+                options = [Option("sep", other), *choice]
+                yield Fit(evidence, [index], partial(_read, table, index, other), options)
 
 
 def split_paths(texts: Sequence[str], sep: str | None) -> tuple[list[list[str]], list[str]]:
@@ -73,14 +73,23 @@ def _read(table: Table, index: int, sep: str | None) -> Reading:
         add_ids(reading, ids)
     elif table.options.header is None:
         reading.warnings += _numbering(paths)
+    if not table.options.format and all(len(path) == 1 for path in paths):
+        codes = list(reading.ids) if "code" in "".join(table.headings).casefold() else []
+        if lengths := suggest_lengths(codes):
+            finding = "The codes were read as one level, since none is listed above another."
+            reading.warnings.append(
+                doubt(finding, {"they have levels": Option("code_lengths", lengths)})
+            )
     return reading
 
 
-def _support(paths: list[list[str]]) -> tuple[float, float]:
-    """The share of the paths that have several names, and the share of those whose parent is in."""
+def _support(paths: list[list[str]]) -> tuple[float, float, bool]:
+    """The share of the paths with several names; of those, the share whose parent is listed; and
+    whether some of those start alike."""
     long, known = [path for path in paths if len(path) > 1 and all(path)], set(map(tuple, paths))
     chained = sum(tuple(path[:-1]) in known for path in long)
-    return len(long) / max(len(paths), 1), chained / max(len(long), 1)
+    shared = len({path[0] for path in long}) < 0.8 * len(long)
+    return len(long) / max(len(paths), 1), chained / max(len(long), 1), shared
 
 
 def _other_seps(table: Table, index: int, cells: list[str]) -> list[tuple[str, Evidence]]:
@@ -91,7 +100,7 @@ def _other_seps(table: Table, index: int, cells: list[str]) -> list[tuple[str, E
     for sep in _OTHER_SEPS:
         if 3 * sum(sep in cell for cell in cells) >= len(cells):
             paths, _ = split_paths(cells, sep)
-            split, chained = _support(paths)
+            split, chained, _ = _support(paths)
             if chained >= 0.9 and split >= 0.5:
                 return [(sep, Evidence.PATTERN)]
             if (split >= 0.5 or chained >= 0.9) and len({path[0] for path in paths}) < len(paths):

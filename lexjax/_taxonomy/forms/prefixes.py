@@ -8,12 +8,11 @@ from itertools import pairwise
 from math import gcd
 from typing import NamedTuple
 
-from lexjax._taxonomy.forms.padding import padded_parents
+from lexjax._taxonomy.forms.padding import level_ends, padded_parents
 
 Parents = dict[str, str]  # "" for a code at the top.
 
-_MARKS = re.compile(r"[-–._/ ]+")
-_NO_MARKS = str.maketrans("", "", "-–._/ ")
+_AS_DOTS = str.maketrans("-_/ ", "....")
 _RANGE = re.compile(r"([A-Z]?\d[\dA-Z]*)[-–]([A-Z]?\d[\dA-Z]*)")
 _CHECKED = re.compile(r"\d{5,}-\d")  # The last digit only guards against typing errors.
 _LAST_NUMBER = re.compile(r"(.*?)([1-9]\d*|0)")
@@ -24,7 +23,7 @@ class Nesting(NamedTuple):
 
     parents: Parents
     faults: int
-    is_padded: bool = False
+    ends: Sequence[int] = ()  # After which digits the levels end, if zeros pad the codes.
 
 
 def nest(codes: Sequence[str]) -> Nesting:
@@ -32,14 +31,14 @@ def nest(codes: Sequence[str]) -> Nesting:
     distinct = list(dict.fromkeys(codes))
     sections, ranges = _sections(distinct), _ranges(distinct)
     plain = [code for code in distinct if code not in sections and code not in ranges]
-    parents, faults, is_padded = _continuations(plain)
+    parents, faults, ends = _continuations(plain)
     if ranges:
         faults = min(faults, _put_in_ranges(parents, ranges))
     section = ""
     for code in distinct if sections else ():
         section = code if code in sections else section
         parents[code] = "" if code in sections else parents[code] or section
-    return Nesting(parents, faults + len(codes) - len(distinct), is_padded)
+    return Nesting(parents, faults + len(codes) - len(distinct), ends)
 
 
 def misplaced_sections(codes: Sequence[str], parents: Parents) -> list[str]:
@@ -63,40 +62,47 @@ def in_reading_order(codes: Sequence[str], parents: Parents) -> bool:
 
 def _continuations(codes: list[str]) -> Nesting:
     """Codes go on character by character, as 01.1 does in 01.11, or part by part, as in 1.1.1."""
-    keys = [code.translate(_NO_MARKS) for code in codes]
+    dotted = "\n".join(codes).replace("–", "-").translate(_AS_DOTS)
+    keys = dotted.replace(".", "").split()
     has_marks = keys != codes
+    parts = f"{dotted}\n".replace("\n", ". ").split() if has_marks else []
+    if not codes:
+        return Nesting({}, 0)
     if all(map(_CHECKED.fullmatch, codes)):
         keys, has_marks = [key[:-1] for key in keys], False
     elif has_marks:
-        widths = [len(_MARKS.split(code, 1)[0]) for code in codes]
+        widths = [part.index(".") for part in parts]
         if set(widths) == {1, 2}:  # 1.1 comes before 10.1, and 11 is not below 1.
             keys = ["0" * (2 - width) + key for width, key in zip(widths, keys, strict=True)]
     if not has_marks and _count_up(keys):
         return Nesting(dict.fromkeys(codes, ""), 0)
     if len(set(map(len, keys))) == 1 and len(set(keys)) == len(keys):
-        above, faults = padded_parents(keys)
+        ends = level_ends(keys, are_bare=keys == codes)
+        above, faults = padded_parents(keys, ends)
         code_of = dict(zip(["", *keys], ["", *codes], strict=True))
-        return Nesting({code_of[key]: code_of[above[key]] for key in keys}, faults, True)
-    parents, sizes = _by_prefix(codes, keys), list(map(len, keys))
+        return Nesting({code_of[key]: code_of[above[key]] for key in keys}, faults, ends)
+    parents, sizes = _by_prefix(codes, keys, 1), list(map(len, keys))
     if has_marks:
-        parts = [_MARKS.sub(".", code + ".") for code in codes]
-        by_parts = _by_prefix(codes, parts)
+        by_parts = _by_prefix(codes, parts, 2)
         if (
             by_parts == parents
             or len(set(keys)) < len(keys)
             or _are_parts(codes, parents, by_parts)
         ):
             parents, sizes = by_parts, [part.count(".") for part in parts]
-    return Nesting(parents, _irregular(codes, parents, sizes))
+    return Nesting(parents, _irregular(parents, sizes))
 
 
-def _by_prefix(codes: list[str], keys: list[str]) -> Parents:
-    code_of, parents = dict(zip(keys, codes, strict=True)), {}
-    for code, key in zip(codes, keys, strict=True):
-        while (key := key[:-1]) and key not in code_of:
-            pass
-        parents[code] = code_of.get(key, "")
-    return parents
+def _by_prefix(codes: list[str], keys: list[str], least: int) -> Parents:
+    """Each code under the one with the longest key that its own continues by `least` or more."""
+    code_of, stems = dict(zip(keys, codes, strict=True)), [key[:-least] for key in keys]
+    above = {}
+    for stem in set(stems):
+        start = stem
+        while start and start not in code_of:
+            start = start[:-1]
+        above[stem] = code_of.get(start, "")
+    return dict(zip(codes, map(above.__getitem__, stems), strict=True))
 
 
 def _are_parts(codes: list[str], by_characters: Parents, by_parts: Parents) -> bool:
@@ -118,7 +124,8 @@ def _are_parts(codes: list[str], by_characters: Parents, by_parts: Parents) -> b
 
 def _count_up(keys: list[str]) -> bool:
     """Whether these number the rows, in ones or tens and with few gaps, as ids do."""
-    digits = [key.lstrip(keys[0].rstrip("0123456789")) for key in keys]
+    start = keys[0].rstrip("0123456789")
+    digits = [key.removeprefix(start) for key in keys] if start else keys
     if not all(map(str.isdecimal, digits)) or len(numbers := set(map(int, digits))) < len(keys):
         return False
     step = gcd(*numbers) or 1
@@ -126,20 +133,24 @@ def _count_up(keys: list[str]) -> bool:
     return is_dense and any(number // step % 10 == 0 for number in numbers)
 
 
-def _irregular(codes: list[str], parents: Parents, sizes: list[int]) -> int:
+def _irregular(parents: Parents, sizes: list[int]) -> int:
     """How many codes are longer or shorter than most at their depth."""
-    depth = {"": 0}
-    for code in sorted(codes, key=dict(zip(codes, sizes, strict=True)).__getitem__):
-        depth[code] = depth[parents[code]] + 1
+
+    @cache
+    def depth(code: str) -> int:
+        return depth(parents[code]) + 1 if code else 0
+
     commonest: dict[int, int] = {}
-    for (level, _), number in Counter(zip(map(depth.get, codes), sizes, strict=True)).items():
-        commonest[level or 0] = max(commonest.get(level or 0, 0), number)
-    return len(codes) - sum(commonest.values())
+    for (level, _), rows in Counter(zip(map(depth, parents.values()), sizes, strict=True)).items():
+        commonest[level] = max(commonest.get(level, 0), rows)
+    return len(sizes) - sum(commonest.values())
 
 
 def _sections(codes: Sequence[str]) -> set[str]:
     """Codes of another kind than the rest, such as A above 01, or chapter 1 above A00."""
-    letters = {code for code in codes if code.isalpha()}
+    if max(codes) < "A":
+        return set()
+    letters = set(filter(str.isalpha, codes))
     lettered = [code for code in codes if code[0].isalpha() and code not in letters]
     if 2 * len(lettered) > len(codes):
         continued = sum(code[0] in letters or code[:2] in letters for code in lettered)

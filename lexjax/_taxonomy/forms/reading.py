@@ -1,14 +1,24 @@
 """From a file's text to its tree, in the one form that the evidence points to."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from lexjax._base import Option, OptionError, count, listing
 from lexjax._io import ARFF, Arff, without_repeats
 from lexjax._taxonomy import json_form
-from lexjax._taxonomy.forms import children, codes, edges, ids, levels, nested, outline, paths
+from lexjax._taxonomy.forms import (
+    children,
+    code_pairs,
+    codes,
+    edges,
+    ids,
+    levels,
+    nested,
+    outline,
+    paths,
+)
 from lexjax._taxonomy.forms.cells import are_names
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.foreign import refuse_foreign
@@ -17,16 +27,8 @@ from lexjax._taxonomy.forms.splitting import split
 from lexjax._taxonomy.forms.table import Table, spread
 from lexjax._taxonomy.paths import Path, show_path
 
-# Where several read the same tree, the first is taken, so those that keep titles come first.
-_FORMS = {
-    "codes": codes,
-    "outline": outline,
-    "ids": ids,
-    "levels": levels,
-    "edges": edges,
-    "children": children,
-    "paths": paths,
-}
+# Those whose evidence can be strongest come first. Among equal readings, so does the one taken.
+_FORMS = ids, edges, code_pairs, outline, codes, levels, children, paths
 _JSON = re.compile(
     r"""(\s*+(#|/\*).*+)*+\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))"""
 )
@@ -39,7 +41,8 @@ _Candidate = tuple[str, Fit]
 def read(text: str, options: Options) -> Reading:
     """The tree in `text`."""
     format = options.format
-    text = _NOT_CONTENT.sub("", text)
+    if any(mark in text for mark in ("```", "---", "// ")):
+        text = _NOT_CONTENT.sub("", text)
     if format is None and not ARFF.match(text):
         refuse_foreign(text)
     if format == "arff" or (format is None and ARFF.match(text)):
@@ -49,7 +52,7 @@ def read(text: str, options: Options) -> Reading:
     else:
         reading = _read_table(split(text, options))
     if not any(reading.paths):
-        raise ValueError("It lists no classes.")
+        raise ValueError("It lists no classes. Lines that start with # are comments.")
     return reading
 
 
@@ -65,17 +68,20 @@ def _read_table(table: Table) -> Reading:
     if not table.rows:
         return Reading([])
     asked = table.options.format
-    forms = {asked: _FORMS[asked]} if asked else _FORMS
-    found = [(name, fit) for name, form in forms.items() for fit in form.fits(table)]
-    found.sort(key=lambda candidate: -candidate[1].evidence)
-    if asked and not found:
-        needs = f" with {_FORMS[asked].NEEDS}."
+    forms = [form for form in _FORMS if asked in (None, form.FORMAT)]
+    best: list[_Candidate] = []
+    for form in forms:
+        if not best or best[0][1].evidence <= form.STRONGEST:
+            best += [(form.FORMAT, fit) for fit in form.fits(table)]
+            strongest = max((fit.evidence for _, fit in best), default=None)
+            best = [(name, fit) for name, fit in best if fit.evidence == strongest]
+    if asked and not best:
+        needs = f" with {forms[0].NEEDS}."
         raise OptionError("For ", Option("format", asked), ", pass ", Option("columns"), needs)
-    best = [(name, fit) for name, fit in found if fit.evidence == found[0][1].evidence]
     if asked:
         best = best[:1]
     elif not best or best[0][1].evidence == Evidence.NONE:
-        choices = *_choices(table, found), *_other_options(table)
+        choices = *_choices(table), *_other_options(table)
         raise OptionError("Nothing in it shows how the tree is written.", *choices)
     if table.doubt and all(name != "children" for name, _ in best):
         raise table.doubt
@@ -84,9 +90,9 @@ def _read_table(table: Table) -> Reading:
     except ValueError as error:
         if asked or best[0][1].evidence == Evidence.LINKED:
             raise
-        raise OptionError(error, *_choices(table, found)) from None
+        raise OptionError(error, *_choices(table)) from None
     if any(_nodes(rival) != _nodes(reading) for rival in rivals):
-        raise OptionError("It can be read in several ways.", *_choices(table, found))
+        raise OptionError("It can be read in several ways.", *_choices(table))
     reading.notes[:0] = _unused(table, best[0][1])
     return reading
 
@@ -95,10 +101,11 @@ def _nodes(reading: Reading) -> dict[Path, None]:
     return {path[:end]: None for path in reading.paths for end in range(1, len(path) + 1)}
 
 
-def _choices(table: Table, found: Sequence[_Candidate]) -> Iterator[object]:
+def _choices(table: Table) -> Iterator[object]:
     """The parts of a message that shows each tree that can be read, and how to ask for it."""
     seen = []
-    for name, fit in found:
+    found = [(form.FORMAT, fit) for form in _FORMS for fit in form.fits(table)]
+    for name, fit in sorted(found, key=lambda candidate: -candidate[1].evidence):
         options = [Option("format", name), *fit.options]
         options += [Option("header", False)] if table.doubt and name != "children" else []
         ask = "\nWith", *(part for option in options for part in (" ", option))
@@ -121,6 +128,8 @@ def _choices(table: Table, found: Sequence[_Candidate]) -> Iterator[object]:
 def _other_options(table: Table) -> Iterator[object]:
     if table.doubt:
         yield from ("\n", table.doubt)
+    if table.width > 1 and not table.header:
+        yield from ("\nIf each line is one name or path, pass ", Option("format", "paths"), ".")
     if table.width > 1:
         yield from ("\nTo use only some of the columns, pass ", Option("columns"), ".")
     else:

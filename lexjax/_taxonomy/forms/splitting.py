@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from lexjax._base import Option
-from lexjax._io import Row, filled, find_delimiter, records, trimmed
+from lexjax._io import Row, all_rows, find_delimiter, trimmed
 from lexjax._taxonomy.forms.cells import ARROW, INDENT, codes_and_titles, share
 from lexjax._taxonomy.forms.evidence import doubt
 from lexjax._taxonomy.forms.header import lines_header, table_header
@@ -19,7 +19,7 @@ _LINE_COMMENT = re.compile(r'^"?#.*|\s#\s+(?!\d).*')
 _TABLE_COMMENT = re.compile(r"^ *+#++( (?! *[,;|\t]).*|[^,;|\t\n]*)$", re.MULTILINE)
 _ESCAPED_ARROW = re.compile(r"\w ?&gt; ?[^\W\d]")
 _DRAWN = re.compile(r"^[| ]*[|`+\\]--+ ?\w", re.MULTILINE)
-_SAMPLE = 200_000  # Characters.
+_SAMPLE = 50_000  # Characters.
 
 
 def split(text: str, options: Options) -> Table:
@@ -27,7 +27,8 @@ def split(text: str, options: Options) -> Table:
     if options.delimiter is None and options.sep in (",", ";", "\t") and options.format != "paths":
         options = replace(options, delimiter=options.sep, sep=None)  # As pandas spells it.
     format, sep, delimiter = options.format, options.sep, options.delimiter
-    if not (format or sep or delimiter) and ">" not in text and _ESCAPED_ARROW.search(text):
+    is_escaped = "&gt;" in text and ">" not in text and _ESCAPED_ARROW.search(text)
+    if is_escaped and not (format or sep or delimiter):
         raise doubt(
             "It has '&gt;', which is how a web page writes '>'.",
             {"that separates the levels": Option("sep", "&gt;"), "not": Option("format")},
@@ -44,8 +45,8 @@ def split(text: str, options: Options) -> Table:
     rows = _lines(text)
     top = lines_header(rows, options.header, sep) if rows else None
     if top is None:
-        return Table(None, rows, options, text.split("\n"))
-    return Table(rows[top].cells, rows[top + 1 :], options, text.split("\n"), rows[:top])
+        return Table(None, rows, options, text)
+    return Table(rows[top].cells, rows[top + 1 :], options, text, rows[:top])
 
 
 def _lines(text: str) -> list[Row]:
@@ -63,15 +64,15 @@ def _lines(text: str) -> list[Row]:
 
 
 def _cells(text: str, delimiter: str | None, options: Options) -> Table:
-    typed = [row for row in filled(records([text], delimiter)) if row.cells[0][:2] != "# "]
+    typed = [row for row in all_rows(text, delimiter) if row.cells[0][:2] != "# "]
     rows = [row if row.cells[-1] else Row(row.line, trimmed(row.cells)) for row in typed]
     named = [c for c in (() if options.columns is None else options.columns) if isinstance(c, str)]
     top, unsure = table_header(rows, options.header, named) if rows else (None, None)
     if top is None:
-        return Table(None, rows, options, text.split("\n"), doubt=unsure)
+        return Table(None, rows, options, text, doubt=unsure)
     header = rows[top].cells
     body = [row for row in rows[top + 1 :] if row.cells != header]  # Joined files repeat it.
-    table = Table(header, body, options, text.split("\n"), rows[:top])
+    table = Table(header, body, options, text, rows[:top])
     # A column needs no heading if the header has a place for it, or if no name holds the delimiter.
     if delimiter != "\t" and table.width > (width := len(typed[top].cells)):
         line, cells = next(row for row in body if len(row.cells) > width)
@@ -87,7 +88,8 @@ def _are_whole(text: str, cells_text: str, sep: str | None) -> bool:
     lines = [cells[0] for _, cells in _lines(text[:_SAMPLE])]
     marks = [re.search(re.escape(sep) if sep else ARROW, line) for line in lines]
     tops = [mark.string[: mark.start()].strip() for mark in marks if mark]
-    if not set(tops).isdisjoint(lines) or _DRAWN.search(text, 0, _SAMPLE):
+    headed = _has_header(cells_text) and set(lines[:1]).isdisjoint(tops)
+    if not headed and (set(tops) & set(lines) or _DRAWN.search(text, 0, _SAMPLE)):
         return True  # A line is the parent of another.
     # A sep such as "&gt;" may itself hold a delimiter.
     delimiter = find_delimiter(cells_text.replace(sep, ">") if sep else cells_text)
@@ -95,10 +97,10 @@ def _are_whole(text: str, cells_text: str, sep: str | None) -> bool:
     if not (delimiter and split):  # It may only pad the lines, or indent them.
         return True
     prose = delimiter != "\t" and all(cell[:1] == " " for cells in split for cell in cells[1:])
-    if prose and not _has_header(cells_text) and _start_as_lines_do(text, lines, delimiter):
+    if prose and not headed and _start_as_lines_do(text, lines, delimiter):
         return True
     numbered = all(cells[0].strip('" ').isdecimal() for cells in split[1:] or split)
-    if not tops or (numbered and len(split) >= len(tops)) or _has_header(cells_text):
+    if not tops or (numbered and len(split) >= len(tops)) or headed:
         return False
     if len(tops) > len(split) or (2 * len(tops) > len(lines) and prose):
         return True

@@ -20,7 +20,7 @@ class Table:
     header: list[str] | None
     rows: list[Row]
     options: Options
-    lines: Sequence[str] = ()  # As typed, since cells have lost their indents.
+    text: str = ""
     above: Sequence[Row] = ()  # The title above the header.
     doubt: ValueError | None = None  # Why the first row or the last cells may be misplaced.
     _samples: dict[int, list[str]] = field(default_factory=dict)
@@ -28,8 +28,13 @@ class Table:
     @cached_property
     def columns(self) -> list[Sequence[str]]:
         """Each column's cells, with "" for the rows that stop short of it."""
-        found = list(zip_longest(*(cells for _, cells in self.rows), fillvalue=""))
+        found = list(zip_longest(*[row.cells for row in self.rows], fillvalue=""))
         return [*found, *[("",) * len(self.rows)] * (len(self.header or ()) - len(found))]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines as they were typed, since cells have lost their indents."""
+        return self.text.split("\n")
 
     @cached_property
     def headings(self) -> list[str]:

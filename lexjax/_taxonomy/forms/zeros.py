@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from lexjax._taxonomy.forms.prefixes import Nesting, nest
 
+_ZERO_FIRST = re.compile(r"\n0\d")
 _FLOAT = re.compile(r"\d+\.\d")
 
 
@@ -14,15 +15,15 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
     if all(code.endswith(".0") for code in codes):  # A column of floats.
         codes = [code[:-2] for code in codes]
     best = typed = codes, nest(codes)
-    if any(code[0] == "0" and code[1:2].isdecimal() for code in codes):
+    if _ZERO_FIRST.search("\n" + "\n".join(codes)):
         return typed
     if len(typed[1].parents) < len(codes) or typed[1].faults > len(codes) / 100:
         for guess in _guesses(codes, depths):
-            nesting = nest(guess) if guess != codes else typed[1]
-            if nesting.faults < min(best[1].faults, typed[1].faults / 2) and any(
-                nesting.parents.values()
-            ):
-                best = guess, nesting
+            if guess != codes and any((nesting := nest(guess)).parents.values()):
+                if not nesting.faults:
+                    return guess, nesting
+                if nesting.faults < min(best[1].faults, typed[1].faults / 2):
+                    best = guess, nesting
     return best
 
 
