@@ -51,6 +51,7 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
         columns=columns,
         encoding=options.encoding,
         sheet=options.sheet,
+        code_lengths=options.code_lengths,
     )
 
 

@@ -5,13 +5,13 @@ import csv
 import io
 
 from lexjax._io.formats import binary_format
-from lexjax._io.text import File, _content, name_of, read_text
 from lexjax._io.rows import EXCEL_HINT, Row, filled, records
+from lexjax._io.text import File, content_of, name_of, read_text
 
 
 def read_document(file: File, encoding: str | None, sheet: str | None) -> tuple[str, str | None]:
     """The text of a path or an open file, and its delimiter if it came from a sheet."""
-    content, name = _content(file), name_of(file)
+    content, name = content_of(file), name_of(file)
     format = binary_format(content) if isinstance(content, bytes) else None
     stream = io.BytesIO(content) if isinstance(content, bytes) else io.StringIO(content, "")
     stream.name = name

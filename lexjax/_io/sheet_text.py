@@ -22,16 +22,16 @@ def read(name: str, stream: IO[bytes], title: str | None) -> str:
     """The sheet with that title, or the only one that is not empty."""
     warnings.filterwarnings("ignore", module="openpyxl")
     try:
-        workbook._check_archive(zipfile.ZipFile(stream))
+        workbook.check_archive(zipfile.ZipFile(stream))
         with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book:
-            sheet = workbook._choose(name, book.worksheets, Hints(sheet=title))
-            found = workbook._rows(sheet, workbook._merged(sheet))
+            sheet = workbook.choose_sheet(name, book.worksheets, Hints(sheet=title))
+            found = workbook.sheet_rows(sheet, workbook.merged_ranges(sheet))
             rows = [[spell(cell) for cell in cells] for _, cells in found]
             if any(_indent(cell) for row in islice(sheet, _SAMPLE_ROWS) for cell in row):
                 for cells, row in zip(rows, sheet, strict=True):
                     for column, cell in enumerate(row[: len(cells)]):
                         cells[column] = " " * _indent(cell) + cells[column]
-    except workbook._DAMAGE as error:
+    except workbook.DAMAGE as error:
         raise ValueError(f"{name} is a damaged Excel workbook ({error}). Save it again.") from None
     except ValueError as error:
         raise OptionError(f"{name}: ", error) from None

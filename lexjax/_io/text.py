@@ -33,7 +33,7 @@ def read_text(file: File, encoding: str | None = None) -> str:
 
     Without `encoding` it is UTF-8, UTF-16 or UTF-32, or else Windows-1252 with a warning.
     """
-    content, name = _content(file), name_of(file)
+    content, name = content_of(file), name_of(file)
     if isinstance(content, bytes):
         return "".join(text_blocks(io.BufferedReader(io.BytesIO(content)), name, encoding))
     return "".join(_cleaned([content], name))
@@ -51,7 +51,7 @@ def text_blocks(stream: io.BufferedReader, name: str, encoding: str | None) -> I
         raise ValueError(f"{name} is a damaged gzip file ({error}). Copy it again.") from None
 
 
-def _content(file: File) -> str | bytes:
+def content_of(file: File) -> str | bytes:
     if isinstance(file, str) and "\n" in file:
         raise ValueError("`file` is text, not the name of a file. Wrap it in io.StringIO.")
     if isinstance(file, str | os.PathLike):

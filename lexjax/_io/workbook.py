@@ -24,7 +24,7 @@ _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NO_RESULT = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError)
 
 
 def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
@@ -32,28 +32,28 @@ def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
     # openpyxl warns of styles and extensions, which hold no values.
     warnings.filterwarnings("ignore", module="openpyxl")
     try:
-        _check_archive(zipfile.ZipFile(stream))
+        check_archive(zipfile.ZipFile(stream))
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         stack.callback(book.close)
-        sheet = _choose(name, book.worksheets, hints)
-        header, below = body.split(name, _rows(sheet, _merged(sheet)), hints, even=False)
+        sheet = choose_sheet(name, book.worksheets, hints)
+        header, below = body.split(name, sheet_rows(sheet, merged_ranges(sheet)), hints, even=False)
         names = unique(header)
         records = (
             (line, {key: cell for key, cell in zip(names, cells, strict=True) if cell != ""})
             for line, cells in below
         )
         return tabulate(name, header, records, stack)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ValueError(f"It is a damaged workbook ({error}). Save it again.") from None
 
 
-def _check_archive(archive: zipfile.ZipFile) -> None:
+def check_archive(archive: zipfile.ZipFile) -> None:
     formats.check_archive(archive.namelist())
     size = sum(part.file_size for part in archive.infolist())
     check_limit(size, limits.MAX_UNPACKED, "It unpacks to", "bytes", "Save it as CSV.")
 
 
-def _choose(name: str, sheets: list[Any], hints: Hints) -> Any:
+def choose_sheet(name: str, sheets: list[Any], hints: Hints) -> Any:
     titles = [sheet.title for sheet in sheets]
     if hints.sheet is not None:
         for sheet in sheets:
@@ -64,7 +64,7 @@ def _choose(name: str, sheets: list[Any], hints: Hints) -> Any:
         return sheets[0]
     merits = []
     for sheet in sheets:
-        found, header = body.header_of(body.sample(_rows(sheet, {})), hints.wanted)
+        found, header = body.header_of(body.sample(sheet_rows(sheet, {})), hints.wanted)
         merits.append((found, header is not None, sheet.sheet_state == "visible"))
     best = [title for title, merit in zip(titles, merits, strict=True) if merit == max(merits)]
     if len(best) > 1 and max(merits)[1]:
@@ -74,7 +74,7 @@ def _choose(name: str, sheets: list[Any], hints: Hints) -> Any:
     return sheets[titles.index(best[0])]
 
 
-def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+def merged_ranges(sheet: Any) -> dict[int, list[tuple[int, int]]]:
     """For each row, the column and the last row of the merged ranges that start in it.
 
     Unless it holds the whole sheet in memory, openpyxl tells neither these nor which formulas were
@@ -97,7 +97,7 @@ def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
     return merged
 
 
-def _rows(sheet: Any, merged: dict[int, list[tuple[int, int]]]) -> Iterator[Row]:
+def sheet_rows(sheet: Any, merged: dict[int, list[tuple[int, int]]]) -> Iterator[Row]:
     """Each row's values. A merged cell counts for every row that it spans, in its first column."""
     sheet.reset_dimensions()  # Some programs record a size that cuts the table short.
     spanning: list[tuple[int, int, Any]] = []

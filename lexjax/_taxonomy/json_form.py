@@ -68,7 +68,8 @@ def contents(document: Any) -> tuple[list[list[Any]], dict[Path, str], dict[str,
             'This taxonomy is damaged: it needs a "version", and "leaves" as lists of names. '
             "Write it again with Taxonomy.to_json."
         )
-    titles, ids = (document.get(key) if version == 2 else [] for key in ("titles", "ids"))
+    described: Any = document if version == 2 else {"titles": [], "ids": []}
+    titles, ids = described.get("titles"), described.get("ids")
     if not (_are_pairs(titles, _is_path, _is_text) and _are_pairs(ids, _is_text, _is_path)):
         raise ValueError(
             'This taxonomy is damaged: it needs "titles" as [path, title] pairs, and "ids" as '

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from lexjax._taxonomy.forms.cells import ARROW, is_code, share
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.headings import words
 from lexjax._taxonomy.forms.links import linked
@@ -52,6 +51,7 @@ def _evidence(table: Table, lines: list[list[str]]) -> Evidence | None:
         return None
     if table.header:
         return Evidence.LINKED
+    parents = [line[0] for line in lines if line[1:]]
     inner = sum(parent in known for parent in parents)
     # Names of several words share some by chance, so words must make exactly one tree.
     is_tree = inner == len(parents) - 1 and len(known) == len(children)
@@ -60,10 +60,7 @@ def _evidence(table: Table, lines: list[list[str]]) -> Evidence | None:
     if inner and 2 * inner >= len(parents) - 1 and len(known) > 0.8 * len(children):
         return Evidence.PATTERN
     # With no line that continues another, these could as well be paths that never branch.
-    names = len(known) == len(children) and not share(ARROW.search, children)
-    if names and len(lines) > 1 and share(is_code, parents) < 0.5:
-        return Evidence.SHAPE if table.doubt or len(set(map(len, lines))) > 1 else Evidence.NONE
-    return None
+    return Evidence.NONE if len(known) == len(children) else None
 
 
 def _read(lines: list[list[str]]) -> Reading:

@@ -101,8 +101,10 @@ def _evidence(codes: list[str], nesting: Nesting, titles: Sequence[str], headed:
     is_weak = not some or all(map(str.isalpha, codes))  # "A" and "AB" may well be two names.
     if not inner or (nested < 1 / 3 and faults) or (is_weak and nested <= 0.5):
         return Evidence.NONE
-    if 2 * len(set(some)) <= len(some) > 3:  # These are no titles, but a level beside ids.
+    if 2 * len(set(some)) <= len(some) > 1:  # These are no titles, but a level beside ids.
         return Evidence.NONE
+    if not headed and nested * len(parents) < 1.5 and (nesting.ends or len(min(inner)) == 1):
+        return Evidence.NONE  # One pair such as 3 and 32, or 10 and 17, comes about by chance.
     if nesting.ends:
         is_sure = faults < 0.03 or (faults < 0.3 and any(map(parents.get, inner)))
     elif all(map(str.isdecimal, codes)) and all(int(a) < int(b) for a, b in pairwise(codes)):

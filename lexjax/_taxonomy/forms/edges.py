@@ -57,7 +57,8 @@ def _evidence(table: Table, columns: list[int]) -> Evidence:
             return Evidence.MARKED if "sub" in headings[1].casefold() else Evidence.NONE
         return Evidence.SHAPE
     # One column repeats its names, as parents do, and the other does not.
-    fans_out = one_parent_each != (len(tops) == len(pairs)) or len(pairs) == 1
+    repeats = len(tops) < len(table.rows) or len(pairs) == 1
+    fans_out = repeats if one_parent_each else len(tops) == len(pairs)
     plain = fans_out and not tops & below and all(are_names(table.sample(i)) for i in columns)
     return Evidence.PATTERN if chained or plain else Evidence.NONE
 
@@ -72,7 +73,7 @@ def _read(table: Table, parent: int, child: int) -> Reading:
         return ids.read(table, child, parent)  # Or a mark such as 0 would be a node here alone.
     edges = list(zip(table.names(parent), table.names(child), strict=True))
     if headed:  # A total may be its own parent.
-        above = {a for a, b in edges if a != b}
+        above = {a for a, b in edges if a != b} - {b for a, b in edges if a != b}
         edges = [("", b) if a == b and a in above else (a, b) for a, b in edges]
     reading = linked(edges)
     ids.add_titles(reading, table, child)

@@ -102,7 +102,7 @@ def _is_header(rows: list[Row], index: int) -> bool:
 
 def _tops_codes(cells: list[str], below: list[Row]) -> bool:
     """Whether words, in any language, stand right above columns of codes."""
-    body = [other for _, other in below if len(other) > 1 and other != cells]
+    body = [other for _, other in below if (other[1:] or is_code(other[0])) and other != cells]
     columns = [list(filter(None, column)) for column in zip_longest(*body, fillvalue="")]
     coded = [index for index, column in enumerate(columns) if share(is_code, column) >= 0.8]
     if len(body) < 2 or not coded or (coded[0] and not any(says(cell, KNOWN) for cell in cells)):

@@ -130,9 +130,10 @@ def _by_content(table: Table) -> list[int]:
         differs = any(a != b for a, b in zip(cells, parents, strict=True) if b)
         known = share(ids.__contains__, list(filter(None, parents)))
         enough = known >= 0.5 and all(table.columns[name[0]]) if name else known == 1
-        # Names that are others' ids are children too.
+        # If no parent recurs, and names are others' ids, both columns list children.
         borrowed = any(b in ids and a != b for a, b in table.cells([own, *name, own][:2]))
-        if differs and "" in parents and enough and not borrowed:
+        shared = len(set(filter(None, parents))) < sum(map(bool, parents))
+        if differs and "" in parents and enough and (shared or not borrowed):
             return [own, parent, *name]
     return []
 

@@ -56,7 +56,8 @@ def _could_be_levels(table: Table, columns: list[int]) -> bool:
         return False
     first = table.columns[columns[0]]
     headed = all(is_heading(table.headings[index]) for index in columns)
-    return headed or len(first) < 3 or len(set(first)) < len(first)
+    is_tiny = len(first) < (3 if table.header or len(columns) == 2 else 2)
+    return headed or is_tiny or len(set(first)) < len(first)
 
 
 def _is_attribute(table: Table, above: Sequence[int], index: int) -> bool:

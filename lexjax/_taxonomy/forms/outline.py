@@ -6,7 +6,15 @@ from itertools import pairwise, takewhile
 
 from lexjax._base import MAX_DEPTH, check_depth
 from lexjax._io import trimmed
-from lexjax._taxonomy.forms.cells import CODE, INDENT, SECTION, are_names, codes_and_titles
+from lexjax._taxonomy.forms.cells import (
+    CODE,
+    INDENT,
+    SECTION,
+    are_names,
+    codes_and_titles,
+    is_code,
+    share,
+)
 from lexjax._taxonomy.forms.columns import (
     depth_column,
     id_column,
@@ -33,16 +41,16 @@ def fits(table: Table) -> Iterator[Fit]:
         yield fit
         return
     names = name_columns(table)
-    if len(names) > 1:
-        yield from _staircase(table, names)
     yield from _numbered(table, names)
     worded = [index for index in names if not is_numeric(table, index)] or names
     worded = [index for index in worded if are_names(table.sample(index))] or worded
     if len(worded) == 1 and table.text:
-        yield from _indented(table, worded[0], worded[0])
         if worded[0]:  # The whole line may be set in, though numbers can merely be aligned.
             for fit in _indented(table, worded[0], 0):
                 yield fit._replace(evidence=Evidence.NONE)
+        yield from _indented(table, worded[0], worded[0])
+    if len(names) > 1:
+        yield from _staircase(table, names)
 
 
 def steps_in_and_out(depths: Sequence[int]) -> bool:
@@ -142,7 +150,7 @@ def _start(row: Sequence[str]) -> int:
     return row.index(next(filter(None, row), ""))
 
 
-def _read_steps(table: Table, columns: list[int], steps: list[_Step]) -> Reading:
+def _read_steps(table: Table, columns: list[int], steps: Sequence[_Step]) -> Reading:
     for index in columns:
         table.names(index)
     return listed(table, columns, walk(table, steps))
@@ -155,6 +163,8 @@ def _coded_staircase(table: Table) -> Iterator[Fit]:
         sample = [_coded_step(row) for row in spread(table.cells(columns))]
         whole = [(depth, codes) for depth, codes, title in sample if codes and title]
         if len(whole) < 0.7 * len(sample) or not is_coded(table, columns[0]):
+            continue
+        if share(is_code, [title for _, _, title in sample if title]) > 0.4:
             continue
         ends = {depth + len(codes) for depth, codes in whole}
         extends = all(any(b.startswith(a) for a, b in pairwise(codes)) for _, codes in whole)

@@ -110,12 +110,12 @@ def _choices(table: Table) -> Iterator[object]:
         options += [Option("header", False)] if table.doubt and name != "children" else []
         ask = "\nWith", *(part for option in options for part in (" ", option))
         try:
-            nodes = _nodes(fit.read())
+            nodes = _nodes(reading := fit.read())
         except ValueError as error:
             if name == "levels" and not fit.evidence:  # Its rows step in, so say where.
                 yield from (*ask, ": ", error)
             continue
-        names = [str(node[-1]) for node in spread(list(nodes))]
+        names = [reading.titles.get(node, str(node[-1])) for node in spread(list(nodes))]
         if nodes and nodes not in seen and (are_names(names) or table.width == 1):
             seen.append(nodes)
             deepest = max(nodes, key=len)
