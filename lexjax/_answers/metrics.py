@@ -40,6 +40,7 @@ def evaluate(
         accuracy: Per level, right answers among the rows whose truth is known there.
         coverage: Per level, the rows that did not stop above it.
         error: The rows whose answer contradicts the truth at some level.
+        below_label: The other rows whose answer goes on below a label that stops at an inner node.
         coherency: Per pair of levels ("1v2"), the rows answered at both that lie on one path.
         h_precision, h_recall, h_f1: The overlap of the guessed and true sets of nodes.
         mistake_severity: Over wrong rows, the mean number of true nodes that the guess lacks.
@@ -62,12 +63,14 @@ def evaluate(
     true_nodes, guessed_nodes = _nodes_of(y, indices), _nodes_of(guess, indices)
     is_true, is_guessed = _is_node(true_nodes, y), _is_node(guessed_nodes, guess)
     shared = right & is_true
+    unjudged = (is_guessed & (y == UNKNOWN)).any(axis=1) & right.any(axis=1) & ~wrong_rows
 
     scores = {
         "rows": len(y),
         "accuracy": list(map(_share, right.sum(axis=0), (y != UNKNOWN).sum(axis=0))),
         "coverage": [_share(count, len(y)) for count in (guess != UNKNOWN).sum(axis=0)],
         "error": _share(wrong_rows.sum(), len(y)),
+        "below_label": _share(unjudged.sum(), len(y)),
         "coherency": _coherency(guess, tax),
         "h_precision": _share(shared.sum(), is_guessed.sum()),
         "h_recall": _share(shared.sum(), is_true.sum()),

@@ -39,6 +39,11 @@ def test_a_partial_label_counts_only_where_it_is_known(tax):
     assert (scores["accuracy"], scores["error"]) == ([1, 1], 0)
 
 
+def test_answers_that_go_below_their_label_are_counted(tax):
+    truth, guess = ["bike", "bike", "bike", DOOR, ()], [BELL, "bike", DOOR, DOOR, DOOR]
+    assert scores_of(truth, guess, tax)["below_label"] == 1 / 5
+
+
 def test_an_unseen_label_is_wrong_from_its_first_unknown_level(tax):
     with pytest.warns(UserWarning, match="1"):
         y = tax.encode([("bike", "horn"), DOOR], unseen="wrong")
