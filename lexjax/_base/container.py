@@ -68,7 +68,7 @@ class Container:
                 f"{path} is from a newer lexjax: its format is version {version}, and this one "
                 f"reads up to {self.version}. Upgrade lexjax."
             )
-        if version != str(self.version):
+        if version not in map(str, range(1, self.version + 1)):
             raise _altered(path)
 
     def _unreadable(self, path: Path, start: bytes) -> ValueError:
@@ -91,7 +91,7 @@ class Container:
         return ValueError(f"{path} is not a lexjax {self.noun}. Pass one from {self.made_by}.")
 
 
-MODEL_FILE = Container("lexjax-classifier", 1, "model file", "`lexjax fit` or LexClassifier.save")
+MODEL_FILE = Container("lexjax-classifier", 2, "model file", "`lexjax fit` or LexClassifier.save")
 WEIGHTS_FILE = Container("lexjax-weights", 1, "weights file", "lexjax.training.Model.save")
 _FORMATS = {MODEL_FILE.format, WEIGHTS_FILE.format}
 

@@ -8,19 +8,23 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from lexjax._base import count, say
-from lexjax._cli.answer_columns import answer_columns, column_names
+from lexjax._cli.answer_columns import AnswerColumns
 from lexjax._cli.inputs import Layout, read_labelled
 from lexjax._cli.outputs import check_names, check_outputs, check_standard_output, write_table
 from lexjax._cli.training_set import read_training_set
-from lexjax._estimator import LexClassifier, note_origin, record_of
+from lexjax._estimator import Answers, Fitted, LexClassifier, note_origin, record_of
+from lexjax._features import Column
 from lexjax._io import open_table, writers
 from lexjax._report import Scores, write_report
 from lexjax.training import enable_compilation_cache
 
+_SHOWN = 20
 _NO_FIGURES = """With too few rows to hold any out, there are no {}.
 The probabilities are not calibrated, and will be too sure.
 For --max-error, first run `lexjax calibrate` on other labelled rows."""
@@ -89,10 +93,9 @@ def evaluate(options: Namespace) -> None:
     fitted = record_of(model := _load(options))
     fitted.calibration.threshold(options.max_error)  # With too few rows, fail before the work.
     x, paths = read_labelled(options.file, Layout.of(model), fitted.tax, options)
-    answers = fitted.answer(x, baseline=bool(options.report or not options.json))
-    scores = Scores(fitted, x, paths, answers, _rows_of(options.file), options.max_error)
-    if unreadable := int(answers.unreadable.sum()):
-        say(f"No readable picture in {count(unreadable, 'row')}: counted as not answered.")
+    answers, doubt = fitted.examine(x, baseline=bool(options.report or not options.json))
+    scores = Scores(fitted, x, paths, answers, _rows_of(options.file), options.max_error, doubt)
+    _say_unseen(fitted.encoder.count_unseen(answers.unseen))
     _report(scores, options.report, options.model)
     print(json.dumps(scores.figures) if options.json else scores)
 
@@ -106,19 +109,18 @@ def predict(options: Namespace) -> None:
     layout = Layout.of(model := _load(options))
     # Only pictures are slow enough for their encoder to show a bar of its own.
     model.verbose &= "image" in layout.kinds.values()
-    fitted, labels, rows = record_of(model), layout.origin.labels, Counter[str]()
+    fitted, labels, outcome = record_of(model), layout.origin.labels, _Outcome()
     threshold = fitted.calibration.threshold(options.max_error)
-    sep, top = layout.origin.sep or " > ", min(options.top or 0, len(fitted.tax.leaves))
+    top = min(options.top or 0, len(fitted.tax.leaves))
+    columns = AnswerColumns(fitted.tax, layout.origin.sep or " > ", top)
 
     def answered() -> Iterator[pa.Table]:
         for chunk in table.chunks:
             answers, cells = fitted.answer(read(chunk), top=top or 1), chunk.cells
-            guess, unread = answers.guess(threshold), answers.unreadable
-            columns = answer_columns(answers, guess, fitted.tax, sep, top)
-            for name, column in zip(added, columns, strict=True):
+            guess = answers.guess(threshold)
+            for name, column in zip(added, columns.cells(answers, guess), strict=True):
                 cells = cells.append_column(name, column)
-            stopped = (guess[~unread, -1] < 0).sum()
-            rows.update(answered=(~unread).sum(), stopped=stopped, unread=unread.sum())
+            outcome.add(fitted, answers, guess)
             bar.update(len(cells))
             yield cells
 
@@ -126,16 +128,40 @@ def predict(options: Namespace) -> None:
         if format == "xlsx":
             writers.check_sheet_rows(table.rows or 0)
         read = layout.reader(table, labels, options)
-        added = column_names(fitted.level_names, top, table)
+        added = columns.names(fitted.level_names, table)
         # On a terminal a bar would break up the answers.
         hidden = (output is None and sys.stdout.isatty()) or model.verbose or None
         with tqdm(total=table.rows, unit=" rows", disable=hidden, leave=False, delay=1) as bar:
             write_table(output, format, [*table.header, *added], answered())
-    say(f"Answered {count(rows['answered'], 'row')}{f' in {output}' if output else ''}.")
+    say(f"Answered {count(outcome.answered, 'row')}{f' in {output}' if output else ''}.")
     if options.max_error:
-        say(f"To keep within --max-error, {count(rows['stopped'], 'answer')} stopped early.")
-    if rows["unread"]:
-        say(f"Left {count(rows['unread'], 'row')} with no readable picture unanswered.")
+        say(f"To keep within --max-error, {count(outcome.stopped, 'answer')} stopped early.")
+    for reason, rows in (+outcome.unanswered).items():
+        say(f"Left {count(rows, 'row')} with {reason} unanswered.")
+    _say_unseen(outcome.unseen)
+
+
+class _Outcome:
+    """Counts of what became of the rows, over all chunks."""
+
+    def __init__(self) -> None:
+        self.answered = self.stopped = 0
+        self.unanswered, self.unseen = Counter[str](), Counter[Column]()
+
+    def add(self, fitted: Fitted, answers: Answers, guess: NDArray[np.int32]) -> None:
+        answered = guess[:, 0] >= 0
+        self.answered += int(answered.sum())
+        self.stopped += int((guess[answered, -1] < 0).sum())
+        unsure = int((~answered & ~answers.withheld).sum())
+        self.unanswered.update({"too much doubt for --max-error": unsure} | answers.why_withheld)
+        self.unseen += fitted.encoder.count_unseen(answers.unseen)
+
+
+def _say_unseen(unseen: Counter[Column]) -> None:
+    for column, rows in unseen.most_common(_SHOWN):
+        say(f"Column {column!r} has a value never seen in training in {count(rows, 'row')}.")
+    if len(unseen) > _SHOWN:
+        say(f"Such values are also in {count(len(unseen) - _SHOWN, 'other column')}.")
 
 
 def _load(options: Namespace) -> LexClassifier:
@@ -149,6 +175,8 @@ def _rows_of(file: str) -> str:
 
 
 def _report(scores: Scores, file: str | None, model_file: str) -> None:
+    for note in scores.unanswered_notes:
+        say(note)
     if file:
         write_report(scores, file, model_file)
         say(f"Wrote {file}.")

@@ -25,9 +25,10 @@ class Answers(NamedTuple):
 
     Attributes:
         path: The complete path of `lexjax.predict`, `[rows, depth]`.
-        confidence: The probability of each node on it; NaN if the row's picture was unreadable.
+        confidence: The probability of each node on it; NaN if the row gets no answer.
         top: The likeliest leaves, `[rows, top]`.
         chances: Their probabilities.
+        blank, unseen: Those of the rows' `Features`.
         flat: The baseline's leaf for each row, if it was asked for.
     """
 
@@ -35,6 +36,8 @@ class Answers(NamedTuple):
     confidence: NDArray[np.float32]
     top: NDArray[np.int32]
     chances: NDArray[np.float32]
+    blank: NDArray[np.bool_]
+    unseen: NDArray[np.bool_]
     flat: NDArray[np.intp] | None = None
 
     @classmethod
@@ -43,7 +46,8 @@ class Answers(NamedTuple):
         path, confidence, leaves, chances = (
             np.asarray(part)[: len(p)] for part in _decided(padded(p), tax, top)
         )
-        return cls(path, confidence, leaves, chances)
+        blank, unseen = np.zeros(len(p), bool), np.zeros((len(p), 0), bool)
+        return cls(path, confidence, leaves, chances, blank, unseen)
 
     @classmethod
     def joined(cls, pieces: Iterable[Answers]) -> Answers:
@@ -51,9 +55,17 @@ class Answers(NamedTuple):
         return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
 
     @property
-    def unreadable(self) -> NDArray[np.bool_]:
-        """The rows that have no answer at all."""
+    def withheld(self) -> NDArray[np.bool_]:
+        """The rows that get no answer, whatever the threshold."""
         return np.isnan(self.confidence[:, 0])
+
+    @property
+    def why_withheld(self) -> dict[str, int]:
+        """For what such rows have, in words, how many they are."""
+        return {
+            "no readable picture": int((self.withheld & ~self.blank).sum()),
+            "nothing that the model knows": int(self.blank.sum()),
+        }
 
     def guess(self, threshold: float = 0.0) -> NDArray[np.int32]:
         """The paths, cut before their first node that is less likely than `threshold`."""
@@ -79,8 +91,8 @@ class Calibration:
 
     @classmethod
     def fit(cls, answers: Answers, y: NDArray[np.int32], source: Source) -> Calibration:
-        """Partial labels and unreadable rows are left out."""
-        usable = (y != UNKNOWN).all(axis=1) & ~answers.unreadable
+        """Partial labels and rows with no answer are left out."""
+        usable = (y != UNKNOWN).all(axis=1) & ~answers.withheld
         confidence, wrong = answers.confidence[usable], contradictions(y, answers.path)[usable]
         scores = np.max(confidence, axis=1, where=wrong, initial=-1)
         return cls(np.sort(scores), float(confidence.max(initial=0)), source)

@@ -12,14 +12,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from lexjax._answers import weighted_f1
-from lexjax._base import warn
+from lexjax._base import Option, count, warn
 from lexjax._core import Protect
 from lexjax._estimator import fitting, model_file, pickles
 from lexjax._estimator.answers import Calibration
 from lexjax._estimator.fitted import Fitted, Origin
-from lexjax._estimator.labels import as_answers, as_classes, labelled_data
+from lexjax._estimator.labels import as_table, labelled_data
+from lexjax._estimator.spelling import Spelling
 from lexjax._features import Column, EncoderOptions, Kind, Source, is_named
-from lexjax._taxonomy import UNKNOWN, ShortLabels, Taxonomy
+from lexjax._taxonomy import UNKNOWN, Path, ShortLabels, Taxonomy
 
 
 class LexClassifier(ClassifierMixin, BaseEstimator):
@@ -27,11 +28,13 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
 
     `X` is an array, a sparse matrix, a list of texts or of images, or a data frame that mixes
     numbers, dates, categories, texts and image paths. `y` is level columns or a list of paths,
-    which may differ in length or stop at an inner node.
+    which may differ in length or stop at an inner node; or the ids or codes of a `taxonomy`.
 
     Args:
         taxonomy: The tree, if it is not just that of the labels.
         sep: Makes a label a string such as "bike>bell", in `y`, `predict` and `classes_`.
+        flat_labels: Makes it an ordinary classifier for scikit-learn's scorers: a label is one
+            string or integer, `classes_` is sorted, and `predict_proba` follows that order.
         short_labels: Whether a label that stops at an inner node is partial, or a "final" answer.
         column_kinds: For columns that would be misunderstood, "number", "date", "category",
             "text", "image" or "ignore", by name.
@@ -47,8 +50,8 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         verbose: Whether to show progress on standard error.
 
     Attributes:
-        taxonomy_: The tree. The columns of `predict_proba` follow its leaves.
-        classes_: The leaves' paths, or with `sep` their strings.
+        taxonomy_: The tree. The columns of `predict_proba` follow its leaves, unless `flat_labels`.
+        classes_: The leaves' paths; with `sep` or `flat_labels`, their labels as `y` spelt them.
         column_kinds_: How each column was understood.
         held_out_: `lexjax.evaluate` on the held-out rows, before they were trained on; or None.
         history_: Each epoch's training "losses" and "held_out_loss".
@@ -69,6 +72,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         *,
         taxonomy: Taxonomy | None = None,
         sep: str | None = None,
+        flat_labels: bool = False,
         short_labels: ShortLabels = "unknown",
         column_kinds: Mapping[Column, Kind] | None = None,
         encoder: Source | Sequence[Source] | None = None,
@@ -83,6 +87,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.taxonomy = taxonomy
         self.sep = sep
+        self.flat_labels = flat_labels
         self.short_labels = short_labels
         self.column_kinds = column_kinds
         self.encoder = encoder
@@ -117,8 +122,11 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         self._fitted = fitting.fit(self, X, y, sample_weight, groups, validation)
         return self
 
-    def predict(self, X: Any, *, max_error: float | None = None) -> NDArray[np.object_]:
-        """A path per row: `[rows, depth]` with "" where it ends, or with `sep` a string.
+    def predict(self, X: Any, *, max_error: float | None = None) -> NDArray[Any]:
+        """A path per row: `[rows, depth]` with "" where it ends, or one label as in `classes_`.
+
+        A row that holds nothing the model knows, such as an empty text, gets the empty path, and a
+        warning counts such rows. Among flat labels that are integers, the empty path is -1.
 
         Args:
             X: Rows like those of training. A data frame's columns are matched by name.
@@ -127,11 +135,31 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         """
         fitted = record_of(self)
         threshold = fitted.calibration.threshold(max_error)
-        return as_answers(fitted.answer(X).guess(threshold), fitted.tax, self.sep)
+        answers = fitted.answer(X)
+        if answers.blank.any():
+            warn(
+                f"No answer for {count(answers.blank.sum(), 'row')} with nothing that the model "
+                f"knows, first at position {answers.blank.argmax()}."
+            )
+        distinct, rows = np.unique(answers.guess(threshold), axis=0, return_inverse=True)
+        nodes = fitted.tax.decode(distinct)
+        if self.sep is None and not self.flat_labels:
+            return as_table(nodes, fitted.tax.depth)[rows.ravel()]
+        return self._labels(nodes)[rows.ravel()]
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """Probabilities `[rows, leaves]`; NaN in a row whose image cannot be read."""
-        return record_of(self).probabilities(X)
+        """Probabilities `[rows, classes_]`; NaN in a row whose image cannot be read."""
+        p = record_of(self).probabilities(X)
+        if self.flat_labels:
+            return p[:, self._spelling.order(self.taxonomy_)]
+        if self.sep is not None and ((classes := self.classes_)[:-1] > classes[1:]).any():
+            warn(
+                "These columns follow `classes_`, which is in the tree's order and not sorted. "
+                "scikit-learn's scorers, such as neg_log_loss, would misread them, so pass ",
+                Option("flat_labels", True),
+                ".",
+            )
+        return p
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The hierarchical F1. A label that the tree lacks is wrong from where it leaves it."""
@@ -148,7 +176,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         fitted, (x, labels) = record_of(self), labelled_data(X, y, self.sep)
         y = labels.encoded(fitted.tax, strict=False)
         partial = (y == UNKNOWN).any(axis=1) & labels.given()
-        calibration = Calibration.fit(fitted.answer(x), y, "calibrate")
+        calibration = Calibration.fit(fitted.examine(x)[0], y, "calibrate")
         if not calibration.rows:
             raise ValueError("No row has a complete label. Calibrate on rows labelled to a leaf.")
         if partial.any():
@@ -176,8 +204,11 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         return record_of(self).tax
 
     @property
-    def classes_(self) -> NDArray[np.object_]:
-        return as_classes(self.taxonomy_.leaves, self.sep)
+    def classes_(self) -> NDArray[Any]:
+        leaves = self.taxonomy_.leaves
+        if self.flat_labels:
+            return self._labels(leaves)[self._spelling.order(self.taxonomy_)]
+        return np.fromiter(leaves, object) if self.sep is None else self._labels(leaves)
 
     @property
     def width_(self) -> int:
@@ -209,6 +240,15 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
             raise AttributeError("The model was fitted on columns with no names.")
         return np.array(list(self.column_kinds_), object)
 
+    @property
+    def _spelling(self) -> Spelling:
+        learnt = record_of(self).spelling
+        return learnt if learnt.sep == self.sep else Spelling.plain(self.sep)
+
+    def _labels(self, nodes: Sequence[Path]) -> NDArray[Any]:
+        spell = self._spelling.flat if self.flat_labels else self._spelling.strings
+        return spell(nodes, self.taxonomy_)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
@@ -216,7 +256,7 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.sparse = inputs.string = inputs.categorical = inputs.allow_nan = True
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = not self.flat_labels
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from lexjax._base import warn
 from lexjax._estimator.answers import Answers, Calibration
+from lexjax._estimator.repeats import Seen, fingerprints
+from lexjax._estimator.spelling import Spelling
 from lexjax._features import FeatureEncoder, Features, as_data
 from lexjax._models import Linear, Model, Network, rows_at_once
 from lexjax._taxonomy import Taxonomy
@@ -45,7 +48,9 @@ class Fitted:
 
     Attributes:
         models: By their names in `MODELS`.
-        majority: The commonest training leaf.
+        spelling: How `y` wrote its labels.
+        majority: For each level, the column of its commonest class in training.
+        seen: What tells the training rows from new ones.
         figures: `lexjax.evaluate` on the held-out rows, if there were any.
         origin: None unless `lexjax fit` made the model.
     """
@@ -54,7 +59,9 @@ class Fitted:
     encoder: FeatureEncoder
     models: dict[str, Model]
     calibration: Calibration
-    majority: int
+    spelling: Spelling
+    majority: list[int]
+    seen: Seen
     figures: dict[str, Any] | None
     origin: Origin | None = None
     held_out: HeldOut | None = None
@@ -75,10 +82,21 @@ class Fitted:
         labels, depth = self.origin.labels if self.origin else [], self.tax.depth
         return labels if len(labels) == depth else [f"level_{i}" for i in range(1, depth + 1)]
 
-    def answer(self, x: Any, *, top: int = 1, baseline: bool = False) -> Answers:
-        """Answer rows of any number, with the `top` likeliest leaves and perhaps the baseline's."""
-        models = self.models if baseline else {ANSWERING: self.models[ANSWERING]}
+    def answer(self, x: Any, *, top: int = 1) -> Answers:
+        """Answer rows of any number, with the `top` likeliest leaves."""
+        models = {ANSWERING: self.models[ANSWERING]}
         return Answers.joined(answers_of(models, rows, self.tax, top) for _, rows in self._read(x))
+
+    def examine(self, x: Any, *, baseline: bool = False) -> tuple[Answers, str]:
+        """Answer rows that will judge the model. If it was trained on them, warn and return why."""
+        models = self.models if baseline else {ANSWERING: self.models[ANSWERING]}
+        pieces, found = [], []
+        for _, rows in self._read(x):
+            pieces.append(answers := answers_of(models, rows, self.tax, 1))
+            found.append(fingerprints(rows)[~answers.withheld])
+        if doubt := self.seen.doubt(np.concatenate(found)):
+            warn(doubt)
+        return Answers.joined(pieces), doubt
 
     def probabilities(self, x: Any) -> NDArray[np.float32]:
         """`[rows, leaves]`; NaN in a row whose picture cannot be read."""
@@ -93,8 +111,10 @@ class Fitted:
 
 
 def answers_of(models: dict[str, Model], features: Features, tax: Taxonomy, top: int) -> Answers:
-    """The answers for one piece of rows."""
-    answers = Answers.of(_probabilities(models[ANSWERING], features), tax, top)
+    """The answers for one piece of rows. A blank row's would be a mere guess, so it gets none."""
+    p = _probabilities(models[ANSWERING], features)
+    p[features.blank] = np.nan
+    answers = Answers.of(p, tax, top)._replace(blank=features.blank, unseen=features.unseen)
     if "baseline" in models:
         return answers._replace(flat=models["baseline"].logits(features).argmax(axis=1))
     return answers

@@ -16,7 +16,8 @@ from lexjax._estimator import holdout
 from lexjax._estimator.answers import Answers, Calibration
 from lexjax._estimator.fitted import ANSWERING, Fitted, HeldOut, answers_of
 from lexjax._estimator.giveaways import warn_of_giveaways
-from lexjax._estimator.labels import Labels, labelled_data
+from lexjax._estimator.labels import Labels, labelled_data, warn_of_short_labels
+from lexjax._estimator.repeats import Seen, fingerprints, warn_of_repeats
 from lexjax._features import Data, EncoderOptions, FeatureEncoder
 from lexjax._models import MODELS, Model, Rows, Settings, Task, rows_at_once, settled
 from lexjax._taxonomy import Taxonomy, check_sep
@@ -33,6 +34,8 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     x, labels = labelled_data(x, y, asked.sep)
     tax = labels.tree(asked.taxonomy, asked.short_labels)
     y = labels.encoded(tax, strict=True)
+    spelling = labels.spelling(y, tax, flat=asked.flat_labels)
+    warn_of_short_labels(y, tax)
     weights, groups = row_weights(weights, len(y)), holdout.group_codes(groups, len(y))
     settings = _settings(asked, tax)
 
@@ -45,8 +48,8 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
         training, held_out = np.setdiff1d(rows, held), data.take(held)
     else:
         training, (held_out, held) = rows, _validation_rows(validation, asked.sep, encoder, tax)
-    if len(held):
-        holdout.warn_of_repeats(data.features, training, held_out.features)
+    seen = fingerprints(data.features)
+    warn_of_repeats(seen[training], fingerprints(held_out.features))
 
     task = Task(data, training, held_out if len(held) else None, encoder, tax, settings)
     names = [ANSWERING, "baseline"] if asked.baseline else [ANSWERING]
@@ -56,13 +59,16 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows):
         first, whole = models[ANSWERING], task._replace(rows=rows, held_out=None)
         models[ANSWERING] = first.fit(whole, after=first) or first
+        training = rows
 
     return Fitted(
         tax,
         encoder,
         {name: _as_stored(model, encoder, tax) for name, model in models.items()},
         Calibration.fit(answers, held_out.y, "held-out" if validation is None else "validation"),
-        majority=int(np.bincount(y[rows, -1] + 1, minlength=2)[1:].argmax()),
+        spelling,
+        majority=[int(np.bincount(level + 1, minlength=2)[1:].argmax()) for level in y[rows].T],
+        seen=Seen.of(seen[training]),
         figures=evaluate(held_out.y, answers.guess(), tax) if len(held) else None,
         held_out=HeldOut(held, answers) if len(held) else None,
     )

@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._base import Option, OptionError, warn
-from lexjax._features import Features
+from lexjax._base import Option, OptionError
 
 _FEWEST, _MOST = 10, 10_000
-_TOLERATED_REPEATS = 0.01
 
 
 def hold_out(
@@ -63,26 +61,3 @@ def group_codes(groups: Any, rows: int) -> NDArray[np.intp] | None:
     cells = pd.Series(np.asarray(groups, object))
     codes = pd.factorize(cells.mask(cells == ""))[0]
     return np.where(codes < 0, rows + np.arange(rows), codes)
-
-
-def warn_of_repeats(features: Features, training: NDArray[np.intp], held_out: Features) -> None:
-    """Warn if many held-out rows have the very features of a training row."""
-    repeats = np.isin(_hashes(held_out), _hashes(features)[training]).sum()
-    rows = len(held_out.dense)
-    if repeats > max(_TOLERATED_REPEATS * rows, 1):
-        warn(
-            f"{repeats:,} of the {rows:,} held-out rows repeat a training row. Unless new rows "
-            "will repeat as often, the held-out figures and ",
-            Option("max_error"),
-            " are too optimistic. Drop the repeats, or keep each item's rows together with ",
-            Option("groups"),
-            ".",
-        )
-
-
-def _hashes(features: Features) -> NDArray[np.int64]:
-    # A product with a random vector stands for a sparse row, whatever the order of its entries.
-    direction = np.random.default_rng(0).random(features.sparse.shape[1])
-    sketches = (features.sparse @ direction).round(10).tolist()
-    rows = zip(features.dense, sketches, strict=True)
-    return np.array([hash((dense.tobytes(), sketch)) for dense, sketch in rows])

@@ -1,5 +1,6 @@
 """What users pass as `y`, and what they get back."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,17 +9,27 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._base import Option, warn
+from lexjax._base import Option, OptionError, warn
+from lexjax._estimator.spelling import Spelling
 from lexjax._features import Data, as_data, row_numbers
+from lexjax._io import sole_labels
 from lexjax._taxonomy import (
+    UNKNOWN,
+    Name,
     Path,
     ShortLabels,
     Taxonomy,
     clean_paths,
+    described,
     encode,
+    resolved,
     respelt,
+    show_path,
+    warn_of_joined,
     warn_of_unsplit,
 )
+
+_TELLING_SHARE = 0.02
 
 
 class Labels:
@@ -31,18 +42,25 @@ class Labels:
                 f"`X` has {rows:,} rows, but `y` has {len(y):,}. Pass one label a row."
             )
         self.sep, self.numbers = sep, row_numbers(y, rows)
-        self.paths = list(clean_paths(y, sep, self.numbers))
+        # Without `sep` a list is a path, whatever its names look like.
+        sole = y if sep is None else sole_labels(y, sep, self.numbers)
+        self.paths = list(clean_paths(sole, sep, self.numbers))
         self._are_strings = not isinstance(y, pd.DataFrame) and isinstance(next(iter(y)), str)
+        self._y = y
 
     def tree(self, given: Taxonomy | None, short_labels: ShortLabels) -> Taxonomy:
         """The tree to train on. Warns of labels that look like a mistake."""
-        self._warn_of_doubts(set(self.paths))
         if given is None:
+            self._warn_of_doubts(set(self.paths))
+            if self._are_strings:
+                warn_of_joined(dict.fromkeys(self.paths))
             return Taxonomy.from_paths(self.paths, short_labels=short_labels)
+        self._warn_of_doubts({resolved(path, given) for path in set(self.paths)})
         if short_labels == "unknown":
             return given
         used = given.decode(np.unique(self.encoded(given, strict=True), axis=0))
-        return Taxonomy.from_paths([*given.leaves, *used], short_labels=short_labels)
+        tax = Taxonomy.from_paths([*given.leaves, *used], short_labels=short_labels)
+        return described(tax, given.titles, given.ids)
 
     def encoded(self, tax: Taxonomy, *, strict: bool) -> NDArray[np.int32]:
         """As `tax.encode`. Unless `strict`, a label off the tree is wrong from there on."""
@@ -50,6 +68,22 @@ class Labels:
         paths = self.paths if self.sep is None else respelt(self.paths, tax.leaves)
         fix = "Correct them, or add them to it."
         return encode(paths, tax, strict=strict, fix=fix, numbers=self.numbers)
+
+    def spelling(self, y: NDArray[np.int32], tax: Taxonomy, *, flat: bool) -> Spelling:
+        """How these labels, which are `y` when encoded, are written."""
+        if self.sep is None and not flat:
+            return Spelling.plain(None)
+        values = self._single_values()
+        if self.sep is None and values is None:
+            raise OptionError(
+                "With ",
+                Option("flat_labels", True),
+                " a label is one value, but these are paths. To join their names, pass ",
+                Option("sep", ">"),
+                ".",
+            )
+        uses = Counter(pair for pair in zip(values or (), tax.decode(y), strict=False) if pair[1])
+        return Spelling.fit(uses, self.sep, tax)
 
     def given(self) -> NDArray[np.bool_]:
         """Which rows have a label, with a warning that counts the others."""
@@ -60,6 +94,18 @@ class Labels:
                 f"{self.numbers[np.argmin(labelled)]}, and are left out."
             )
         return labelled
+
+    def _single_values(self) -> list[Name] | None:
+        """Each label as the string or the integer that it was; None if some were not."""
+        cells = self._y
+        if getattr(cells, "shape", ())[1:] == (1,):
+            cells = np.asarray(cells, object)[:, 0]
+        values = [
+            (str.__str__(cell),) if isinstance(cell, str) else path or ("",)
+            for cell, path in zip(cells, self.paths, strict=False)
+        ]
+        is_table = isinstance(cells, pd.DataFrame)
+        return None if is_table or max(map(len, values)) > 1 else [value for (value,) in values]
 
     def _warn_of_doubts(self, paths: set[Path]) -> None:
         sep = Option("sep")
@@ -83,6 +129,27 @@ class Labels:
                 Option("y"),
                 " looks one-hot, but each column is read as a level. Pass the classes' names.",
             )
+
+
+def warn_of_short_labels(y: NDArray[np.int32], tax: Taxonomy) -> None:
+    """Warn of inner nodes at which most labels end, since answers will go on below them."""
+    doubtful = []
+    for level in range(tax.depth - 1):
+        ends, go_on = (
+            np.bincount(y[rows & (y[:, level] >= 0), level], minlength=tax.sizes[level])
+            for rows in (y[:, level + 1] == UNKNOWN, y[:, level + 1] != UNKNOWN)
+        )
+        for column in np.flatnonzero(ends > go_on):
+            doubtful.append((ends[column], go_on[column], tax.levels[level][column]))
+    if (rows := sum(ends for ends, _, _ in doubtful)) > _TELLING_SHARE * len(y):
+        most, others, node = max(doubtful, key=lambda found: found[0])
+        warn(
+            f"{rows:,} of {len(y):,} labels end at an inner node below which few others go: "
+            f"{most:,} end at {show_path(node)}, and {others:,} go on. The model will still "
+            "choose a child for such rows. If these labels are complete answers, pass ",
+            Option("short_labels", "final"),
+            ".",
+        )
 
 
 def labelled_data(x: Any, y: Any, sep: str | None) -> tuple[Data, Labels]:
@@ -109,19 +176,9 @@ def _as_rows(y: Any) -> Any:
     return y if hasattr(y, "__len__") else np.asarray(y) if hasattr(y, "__array__") else list(y)
 
 
-def as_classes(paths: tuple[Path, ...], sep: str | None) -> NDArray[np.object_]:
-    """A flat array of paths, or with `sep` of strings."""
-    labels = paths if sep is None else [sep.join(map(str, path)) for path in paths]
-    return np.fromiter(labels, object, len(paths))
-
-
-def as_answers(guess: NDArray[np.int32], tax: Taxonomy, sep: str | None) -> NDArray[np.object_]:
-    """Encoded answers as a column per level with "" where the path ends, or as joined strings."""
-    distinct, rows = np.unique(guess, axis=0, return_inverse=True)
-    paths = tuple(tax.decode(distinct))
-    if sep is not None:
-        return as_classes(paths, sep)[rows.ravel()]
-    table = np.full((len(paths), tax.depth), "", object)
+def as_table(paths: list[Path], depth: int) -> NDArray[np.object_]:
+    """A column for each level, with "" where a path ends."""
+    table = np.full((len(paths), depth), "", object)
     for cells, path in zip(table, paths, strict=True):
         cells[: len(path)] = path
-    return table[rows.ravel()]
+    return table

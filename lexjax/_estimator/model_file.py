@@ -9,6 +9,9 @@ import lexjax
 from lexjax._base import MODEL_FILE, Arrays, File
 from lexjax._estimator.answers import Calibration
 from lexjax._estimator.fitted import ANSWERING, Fitted, Origin
+from lexjax._estimator.format_1 import upgraded
+from lexjax._estimator.repeats import Seen
+from lexjax._estimator.spelling import Spelling
 from lexjax._features import ENCODERS, FeatureEncoder
 from lexjax._models import MODELS
 from lexjax._taxonomy import Taxonomy
@@ -31,7 +34,9 @@ def stored(fitted: Fitted) -> tuple[Description, Arrays]:
             for place, part in enumerate(encoder.parts)
         ],
         "calibration": fields_of(fitted.calibration, "calibration/", arrays),
+        "spelling": fields_of(fitted.spelling, "spelling/", arrays),
         "majority": fitted.majority,
+        "seen": fields_of(fitted.seen, "seen/", arrays),
         "held_out": fitted.figures,
         "notes": fitted.origin._asdict() if fitted.origin else {},
     }
@@ -46,6 +51,8 @@ def stored(fitted: Fitted) -> tuple[Description, Arrays]:
 def restored(description: Description, arrays: Arrays) -> Fitted:
     """The record that `stored` described. Each of its parts refuses arrays that make no sense."""
     tax, notes = Taxonomy.from_json(description["taxonomy"]), description["notes"]
+    if "seen" not in description:
+        description, arrays = upgraded(description, arrays, tax)
     parts = [
         ENCODERS[fields.pop("type")](**fields, **_under(f"features/{place}/", arrays))
         for place, fields in enumerate(map(dict, description["features"]))
@@ -57,11 +64,15 @@ def restored(description: Description, arrays: Arrays) -> Fitted:
         if name in MODELS
     }
     calibration = Calibration(**description["calibration"], **_under("calibration/", arrays))
-    if (majority := description["majority"]) not in range(len(tax.leaves)):
-        raise ValueError("its majority class is not a leaf")
+    majority = description["majority"]
+    if not all(column in range(size) for column, size in zip(majority, tax.sizes, strict=True)):
+        raise ValueError("its majority class is not in its tree")
+    spelling = Spelling(**description["spelling"])
+    seen = Seen(**description["seen"], **_under("seen/", arrays))
     layout = {name: notes[name] for name in Origin._fields if name in notes}
     origin = Origin(**layout) if layout else None
-    return Fitted(tax, encoder, models, calibration, majority, description["held_out"], origin)
+    figures = description["held_out"]
+    return Fitted(tax, encoder, models, calibration, spelling, majority, seen, figures, origin)
 
 
 def save(path: File, settings: dict[str, Any], fitted: Fitted) -> None:

@@ -13,6 +13,8 @@ import jax
 from lexjax._base import MODEL_FILE
 from lexjax._estimator.model_file import fields_of, restored, stored
 
+_NEW_SETTINGS = {"baseline": False, "flat_labels": False}
+
 # The old modules of this package, the class in each, and what the model file calls it.
 _OLD_NAMES = {
     "calibration": ("Calibration", None),
@@ -38,7 +40,7 @@ def packed(state: dict[str, Any]) -> dict[str, Any]:
 
 def unpacked(state: dict[str, Any]) -> dict[str, Any]:
     """The attributes that `packed` was given, or that an estimator of 0.1.0 would have today."""
-    state = {"baseline": False} | (_migrated(dict(state)) if "_network" in state else state)
+    state = _NEW_SETTINGS | (_migrated(dict(state)) if "_network" in state else state)
     if "_fitted" not in state:
         return state
     version, description, arrays = state["_fitted"]

@@ -1,4 +1,4 @@
-"""A linear model of the leaves, which knows nothing of the tree: the score to beat."""
+"""A flat linear model, with a class for each label: the score to beat."""
 
 import dataclasses
 import functools
@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 from lexjax._base import Arrays
 from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._models.interface import Task
-from lexjax._taxonomy import Taxonomy
+from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 _NON_ZEROS = 10**7  # Of features. Past that, the model gets a sample of the rows.
 # A pass of the SVM costs non-zeros times classes. It holds rows by classes, and features by
@@ -22,11 +22,12 @@ _WORK, _TABLE = 10**9, 3 * 10**7
 _ROWS_PER_CLASS = 20
 _MEANS = "the nearest class mean"
 _KEPT_WEIGHTS = 500_000
+_NO_ROWS = np.finfo(np.float32).min  # The margin of a leaf that had none.
 
 
 @dataclasses.dataclass(frozen=True)
 class Linear:
-    """A row of `slopes` and a `bias` for each of the `leaves` that it saw.
+    """A row of `slopes` and a `bias` for each of the encoded `labels` that it saw.
 
     Attributes:
         kind: How it was fitted, in words.
@@ -38,30 +39,29 @@ class Linear:
     of: int
     slopes: sparse.csr_matrix
     bias: NDArray[np.float32]
-    leaves: NDArray[np.int32]
+    labels: NDArray[np.int32]
     tax: Taxonomy
 
     @classmethod
     def fit(cls, task: Task, after: Self | None = None) -> Self | None:
-        """An SVM, on as many of the completely labelled rows as a bounded effort allows."""
-        data = task.data
-        usable = np.random.default_rng(0).permutation(task.rows[data.y[task.rows, -1] >= 0])
+        """An SVM, on as many rows as a bounded effort allows. A short label is a class too."""
+        data, usable = task.data, np.random.default_rng(0).permutation(task.rows)
         probe = data.features.take(usable[:200]).matrix()
-        if not probe.nnz or np.ptp(data.y[usable, -1]) == 0:
+        if not probe.nnz or not np.ptp(data.y[usable], axis=0).any():
             return None
         features, y, weights = data.take(usable[: _NON_ZEROS * probe.shape[0] // probe.nnz])
-        x, y, weights = features.matrix(), y[:, -1], weights / weights.mean()
+        x, weights = features.matrix(), weights / weights.mean()
         scale = sparse.diags(_scale(x, features.dense.shape[1]))
 
-        classes = len(np.unique(y))
+        classes = len(np.unique(y, axis=0))
         rows = min(min(_WORK * len(y) // x.nnz, _TABLE) // classes, len(y))
         kind, learn = "a linear SVM", _svm
         # With thousands of classes, the sample that an SVM can afford misses most of them.
-        if rows < min(len(y) / 2, _ROWS_PER_CLASS * classes) or np.ptp(y[:rows]) == 0:
+        if rows < min(len(y) / 2, _ROWS_PER_CLASS * classes) or not np.ptp(y[:rows], axis=0).any():
             kind, learn, rows = _MEANS, _class_means, len(y)
-        leaves, codes = np.unique(y[:rows], return_inverse=True)
-        slopes, bias = learn((x[:rows] @ scale).tocsr(), codes, weights[:rows])
-        return cls(kind, rows, len(usable), _pruned(slopes @ scale), bias, leaves, task.tax)
+        labels, codes = np.unique(y[:rows], axis=0, return_inverse=True)
+        slopes, bias = learn((x[:rows] @ scale).tocsr(), codes.ravel(), weights[:rows])
+        return cls(kind, rows, len(usable), _pruned(slopes @ scale), bias, labels, task.tax)
 
     @property
     def is_cut_short(self) -> bool:
@@ -69,9 +69,17 @@ class Linear:
         return self.rows < self.of or self.kind == _MEANS
 
     def logits(self, features: Features) -> NDArray[np.float32]:
-        """The margins; minus infinity for a leaf that had no row."""
-        logits = np.full((len(features.dense), len(self.tax.leaves)), -np.inf, np.float32)
-        logits[:, self.leaves] = (features.matrix() @ self._columns).toarray() + self.bias
+        """The leaves' margins. Where a short label wins, only the leaves below it are in play."""
+        margins = (features.matrix() @ self._columns).toarray() + self.bias
+        depths = (self.labels != UNKNOWN).sum(axis=1)
+        complete = depths == self.tax.depth
+        logits = np.full((len(margins), len(self.tax.leaves)), _NO_ROWS, np.float32)
+        logits[:, self.labels[complete, -1]] = margins[:, complete]
+        winners = margins.argmax(axis=1)
+        short = np.flatnonzero(~complete[winners])
+        levels = depths[winners[short]] - 1
+        below = self._paths.T[levels] == self.labels[winners[short], levels, None]
+        logits[short] = np.where(below, logits[short], -np.inf)
         return logits
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
@@ -81,7 +89,7 @@ class Linear:
             "features": self.slopes.indices.astype(np.int32),
             "starts": self.slopes.indptr.astype(np.int32),
             "bias": self.bias.astype(np.float32),
-            "leaves": self.leaves.astype(np.int32),
+            "labels": self.labels.astype(np.int32),
         }
 
     @classmethod
@@ -89,19 +97,23 @@ class Linear:
         cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy
     ) -> Self:
         """The model that `stored` described."""
-        leaves, columns = arrays["leaves"], arrays["features"]
+        labels, columns = arrays["labels"], arrays["features"]
         weights = checked("weights", arrays["weights"].astype(np.float32), columns.shape)
-        shape = len(leaves), encoder.size(is_sparse=False) + encoder.size(is_sparse=True)
+        shape = len(labels), encoder.size(is_sparse=False) + encoder.size(is_sparse=True)
         slopes = sparse.csr_matrix((weights, columns, arrays["starts"]), shape)
         slopes.check_format(full_check=True)  # SciPy would read past the end of its arrays.
-        if not np.isin(leaves, np.arange(len(tax.leaves))).all():
-            raise ValueError("its baseline has leaves that its tree lacks")
-        bias = checked("bias", arrays["bias"], leaves.shape)
-        return cls(fields["kind"], fields["rows"], fields["of"], slopes, bias, leaves, tax)
+        if labels.shape[1:] != (tax.depth,) or ((labels < UNKNOWN) | (labels >= tax.sizes)).any():
+            raise ValueError("its baseline has labels that its tree lacks")
+        bias = checked("bias", arrays["bias"], labels.shape[:1])
+        return cls(fields["kind"], fields["rows"], fields["of"], slopes, bias, labels, tax)
 
     @functools.cached_property
     def _columns(self) -> sparse.csr_matrix:
         return self.slopes.T.tocsr()
+
+    @functools.cached_property
+    def _paths(self) -> NDArray[np.int32]:
+        return self.tax.encode(self.tax.leaves)
 
 
 def _scale(x: sparse.csr_matrix, dense: int) -> NDArray[np.float64]:

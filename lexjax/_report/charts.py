@@ -61,7 +61,7 @@ def calibration_bins(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.
     """Per level and bin of confidence: the mean confidence, the share right, and the rows."""
     levels = []
     for said, confidence, truth in zip(answers.path.T, answers.confidence.T, y.T, strict=True):
-        judged = (truth != UNKNOWN) & ~answers.unreadable
+        judged = (truth != UNKNOWN) & ~answers.withheld
         bins = np.minimum(confidence[judged] * _BINS, _BINS - 1).astype(int)
         # A few rows say little, so a small bin joins the next one up, though not the crowded last.
         sizes = np.bincount(bins, minlength=_BINS)

@@ -11,7 +11,7 @@ from lexjax import __version__
 from lexjax._base import atomic_path, count
 from lexjax._report.mistakes import mistakes
 from lexjax._report.scores import Scores, percent
-from lexjax._taxonomy import OFF_TREE, show_path
+from lexjax._taxonomy import OFF_TREE, show_node, show_path
 
 _MOST_NODES = 20_000
 _MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)
@@ -38,6 +38,7 @@ def write_report(scores: Scores, file: str, model_file: str) -> None:
         name=Path(model_file).name,
         version=__version__,
         unseen=(scores.y == OFF_TREE).any(axis=1).sum(),
+        named=lambda node: show_node(scores.tax, tuple(node)),
         coverage=charts.coverage(scores),
         calibration=charts.calibration(scores),
         promises=_promises(scores),

@@ -158,7 +158,8 @@ def test_a_model_from_python_takes_a_column_of_texts(test_file, tmp_path):
     (file := tmp_path / "texts.csv").write_text("query\n" + "\n".join(texts) + '""\n')
     rows = lexjax("predict", model, file).rows
     assert [row["query"] for row in rows] == texts
-    assert [row["predicted_level_2"] for row in rows] == fitted.predict(texts)[:, 1].tolist()
+    with pytest.warns(UserWarning, match="No answer for 1 row"):
+        assert [row["predicted_level_2"] for row in rows] == fitted.predict(texts)[:, 1].tolist()
     assert "--features" in lexjax("predict", model, test_file).error
     assert "--labels" in lexjax("evaluate", model, test_file).error
     flags = "--features", "text", "--labels", "kind,part", "--report", tmp_path / "r.html"

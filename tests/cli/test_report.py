@@ -71,7 +71,8 @@ def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(model, tmp_path, mo
     tax = library.Taxonomy.from_paths([(f"{ATTACK}{a}", b) for a in range(9) for b in range(7)])
     paths = pd.Series([*tax.leaves, *tax.leaves[-7:] * 9])
     said = np.roll(tax.encode(paths), 1, axis=0)
-    answers = Answers(said, np.ones(said.shape, np.float32), top=None, chances=None)
+    blank = np.zeros(len(said), bool)
+    answers = Answers(said, np.ones(said.shape, np.float32), None, None, blank, None)
     fitted = dataclasses.replace(record_of(library.LexClassifier.load(model)), tax=tax)
     scores = Scores(fitted, pd.DataFrame({"text": paths.map(str)}), paths, answers, "rows")
 

@@ -6,7 +6,7 @@ from sklearn.svm import LinearSVC
 
 from lexjax import LexClassifier, Taxonomy
 from lexjax._models import Linear, Rows, Task, linear
-from tests.cli.shop import lexjax, products, save
+from tests.cli.shop import PARTS, lexjax, products, save
 from tests.estimator.shop import catalogue, encoded, encoder_of, quick
 
 COLUMNS = ["text", "price", "colour"]
@@ -36,9 +36,8 @@ def test_with_too_many_classes_for_the_svm_every_class_is_still_learnt(monkeypat
     assert (flat.rows, flat.logits(encoder(x)).argmax(1).tolist()) == (1000, y.tolist())
 
 
-@pytest.mark.parametrize("leaf", [1, -1], ids=["one leaf", "only partial labels"])
-def test_with_no_two_leaves_to_tell_apart_there_is_none(leaf):
-    assert baseline_of(products(8)[COLUMNS], [leaf] * 8, 2)[0] is None
+def test_with_no_two_labels_to_tell_apart_there_is_none():
+    assert baseline_of(products(8)[COLUMNS], [1] * 8, 2)[0] is None
 
 
 def test_from_python_it_reaches_the_report_which_says_when_it_saw_a_sample(tmp_path, monkeypatch):
@@ -52,3 +51,17 @@ def test_from_python_it_reaches_the_report_which_says_when_it_saw_a_sample(tmp_p
     for text in out, (tmp_path / "r.html").read_text("utf-8"):
         assert "a sample of " in text
         assert " of the 160 training rows" in text
+
+
+def test_short_labels_are_classes_and_lead_to_the_best_leaf_below():
+    rng, tax = np.random.default_rng(0), Taxonomy.from_paths(PARTS)
+    train, test = (products(400, seed) for seed in (3, 4))
+    short = np.where(train["kind"] == "car", rng.random(400) < 0.97, False)
+    labels = [path[: 2 - cut] for path, cut in zip(PARTS * 100, short, strict=True)]
+    encoder = encoder_of(x := train[["text", "colour"]])
+    data = Rows(encoder(x), tax.encode(labels), np.ones(400, np.float32))
+    flat = Linear.fit(Task(data, np.arange(400), None, encoder, tax, None))
+    kinds = [tax.leaves[leaf][0] for leaf in flat.logits(encoder(test)).argmax(1)]
+    svm = LinearSVC().fit(encoded(encoder, x), list(map(">".join, labels)))
+    plain = [label.split(">")[0] for label in svm.predict(encoded(encoder, test))]
+    assert np.mean(kinds == test["kind"]) >= np.mean(plain == test["kind"]) - 0.03 > 0.7

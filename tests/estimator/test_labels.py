@@ -37,7 +37,8 @@ def test_with_sep_labels_are_strings_everywhere():
 def test_partial_labels_teach_the_levels_that_they_have():
     x, y = blobs(LEAVES)
     y = [path if path[0] == "bike" else ("car",) for path in y]
-    model = quick(taxonomy=Taxonomy.from_paths(LEAVES)).fit(x, y)
+    with pytest.warns(UserWarning, match="24 end at car, and 0 go on.* short_labels='final'"):
+        model = quick(taxonomy=Taxonomy.from_paths(LEAVES)).fit(x, y)
     assert model.predict(x)[:, 0].tolist() == [path[0] for path in y]
     assert model.predict(x)[:24, 1].tolist() == [path[1] for path in y[:24]]
 
@@ -61,6 +62,8 @@ def test_with_sep_its_own_answers_are_labels_even_for_integers():
         (["a>b", "a>c", "d"], None, "pass sep='>'"),
         ([("a", "b/c"), ("a", "d"), ("e",)], "/", "ambiguous"),
         (np.eye(3), None, "one-hot"),
+        (["a", "b", "a, b"], None, "seem to hold several labels"),
+        (["a>b", "a, a>c", "d"], ">", "listed with its ancestors"),
     ],
 )
 def test_labels_that_look_like_a_mistake(y, sep, message):
@@ -93,6 +96,12 @@ def test_mistakes_name_the_row_by_the_frames_index():
 def test_several_paths_point_to_abstention():
     with pytest.raises(TypeError, match=r"lexjax\.abstention"):
         quick().fit(np.eye(2), [[("a", "b"), ("c", "d")], [("a", "b")]])
+
+
+@pytest.mark.parametrize("two", ["a > b, c > d", ["a > b", "c > d"]])
+def test_several_labels_are_not_taken_for_one_path(two):
+    with pytest.raises(ValueError, match="several labels in 1 row"):
+        quick(sep=">").fit(np.eye(3), ["a > b", "c > d", two])
 
 
 def test_lookalikes_and_unlabelled_rows_get_warnings():

@@ -16,6 +16,8 @@ from tests.estimator.shop import LEAVES, blobs, catalogue, quick
 from tests.pretrained import tiny
 
 STORED = Path(__file__).parent / "format-1"
+CODED = Path(__file__).parent / "format-2" / "coded.safetensors"
+FILES = {file.stem: file for file in [*sorted(STORED.glob("*.safetensors")), CODED]}
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,28 @@ def test_the_commands_file_of_format_1_keeps_its_labels_units_and_baseline():
     assert (result.status, result.out) == (0, (STORED / "command.txt").read_text("utf-8"))
 
 
+def test_the_file_of_format_2_keeps_its_titles_spelling_and_training_rows():
+    then, model = (
+        json.loads(CODED.with_suffix(".json").read_text("utf-8")),
+        LexClassifier.load(CODED),
+    )
+    x, tax = pd.DataFrame(then["rows"]), model.taxonomy_
+    np.testing.assert_allclose(model.predict_proba(x), then["probabilities"], atol=1e-4)
+    assert model.predict(x, max_error=0.2).tolist() == then["answers"]
+    assert model.classes_.tolist() == ["01 / 011", "01 / 012", "02 / 021", "02/022"]
+    assert tax.titles[tax.ids["012"]] == "Tyre"
+    with pytest.warns(UserWarning, match="18 of these 18 rows were in the training data"):
+        model.calibrate(x.drop([9, 19]), np.delete(then["labels"], [9, 19]))
+
+
+def test_format_1_gets_each_levels_majority_from_its_held_out_rows(tmp_path):
+    description, arrays = MODEL_FILE.read(STORED / "table.safetensors")
+    bike, car, *_ = description["held_out"]["per_node"]
+    bike["support"] = car["support"] + 1
+    MODEL_FILE.write(tmp_path / "m", description | {"majority": 3}, arrays)
+    assert record_of(LexClassifier.load(tmp_path / "m")).majority == [0, 3]
+
+
 def test_every_cut_is_called_a_cut(file):
     whole = file.read_bytes()
     for length in (0, 5, 9, 100, 1500, len(whole) // 2, len(whole) - 1):
@@ -77,7 +101,7 @@ def test_every_flipped_bit_is_noticed(tmp_path):
     file = tmp_path / "small"
     MODEL_FILE.write(file, {"a": 1}, {"b": np.ones((2, 1), np.float32), "c": np.ones(1, bool)})
     whole = file.read_bytes()
-    version = whole.index(b'"format_version":"1"') + 18
+    version = whole.index(b'"format_version":"2"') + 18
     for bit in range(8 * len(whole)):
         altered = bytearray(whole)
         altered[bit // 8] ^= 1 << bit % 8
@@ -86,13 +110,13 @@ def test_every_flipped_bit_is_noticed(tmp_path):
             MODEL_FILE.read(file)
 
 
-@pytest.mark.parametrize("name", ["table", "sparse", "embeddings", "command"])
+@pytest.mark.parametrize("name", FILES)
 def test_a_right_checksum_does_not_excuse_a_missing_short_or_nan_array(name, tmp_path):
-    description, arrays = MODEL_FILE.read(STORED / f"{name}.safetensors")
+    description, arrays = MODEL_FILE.read(FILES[name])
     faults = [{key: arrays[key] for key in arrays if key != lost} for lost in arrays]
     for key, array in arrays.items():
-        # Any number of calibration rows is possible.
-        if len(array) and key != "calibration/scores":
+        # Any number of calibration and training rows is possible.
+        if len(array) and key not in ("calibration/scores", "seen/fingerprints"):
             faults.append(arrays | {key: array[:-1]})
         if array.size and array.dtype.kind == "f":
             faults.append(arrays | {key: array.copy()})
@@ -115,10 +139,19 @@ def test_a_right_checksum_does_not_excuse_an_impossible_value(fault, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["table", "sparse", "embeddings", "command"])
-def test_it_still_writes_format_1(name, tmp_path):
-    LexClassifier.load(STORED / f"{name}.safetensors").save(tmp_path / "m")
-    then, now = (MODEL_FILE.read(file) for file in (STORED / f"{name}.safetensors", tmp_path / "m"))
-    now[0]["notes"].pop("code_lengths", None)
+def test_a_file_of_format_1_loses_nothing_when_it_is_saved_again(name, tmp_path):
+    LexClassifier.load(FILES[name]).save(tmp_path / "m")
+    LexClassifier.load(tmp_path / "m").save(tmp_path / "m")
+    then, now = MODEL_FILE.read(FILES[name]), MODEL_FILE.read(tmp_path / "m")
+    for key in "taxonomy", "kinds", "features", "calibration", "held_out", "temperature":
+        assert now[0][key] == then[0][key]
+    then[1].pop("extra/baseline.leaves", None)
+    assert checksum({key: now[1][key] for key in then[1]}) == checksum(then[1])
+
+
+def test_it_still_writes_format_2(tmp_path):
+    LexClassifier.load(CODED).save(tmp_path / "m")
+    then, now = MODEL_FILE.read(CODED), MODEL_FILE.read(tmp_path / "m")
     assert now[0] | {"lexjax": ""} == then[0] | {"lexjax": ""}
     assert checksum(now[1]) == checksum(then[1])
 
@@ -134,8 +167,8 @@ def test_a_column_that_overflows_is_not_taken_for_damage(tmp_path):
 
 def test_newer_and_foreign_files(file):
     arrays = safetensors.numpy.load(file.read_bytes())
-    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "2"})
-    with pytest.raises(ValueError, match=r"newer lexjax.* version 2"):
+    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "3"})
+    with pytest.raises(ValueError, match=r"newer lexjax.* version 3"):
         LexClassifier.load(file)
     for content in (
         safetensors.numpy.save(arrays),
