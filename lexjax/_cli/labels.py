@@ -131,20 +131,21 @@ def _placed(
         if any(label[1:] for label in labels):
             raise ValueError("--code-lengths splits single codes, but these labels are paths.")
         placed |= {(code,): path for code, path in split_codes(codes, lengths).items()}
-    elif known and known.ids:
-        placed |= {(code,): _under_its_group(str(code), known) or (code,) for code in codes}
+    elif codes and known and _is_of_codes(known):
+        placed |= {(code,): (*_group_of(str(code), known), code) for code in codes}
     return placed
 
 
-def _under_its_group(code: str, tax: Taxonomy) -> Path | None:
+def _is_of_codes(tax: Taxonomy) -> bool:
+    """Whether the names are ids, and most start with their parent's."""
+    extend = [str(node[-1]).startswith(str(node[-2])) for node in tax.nodes if node[1:]]
+    return bool(tax.ids) and 2 * sum(extend) > len(extend)
+
+
+def _group_of(code: str, tax: Taxonomy) -> Path:
     """Where a code that the tree lacks would be, so that it is wrong only from there on."""
-    for end in range(len(code) - 1, 0, -1):
-        group = tax.ids.get(code[:end], ())
-        if group[-1:] == (code[:end],):
-            below = (leaf[len(group)] for leaf in tax.leaves if leaf[:-1][: len(group)] == group)
-            if str(next(below, "")).startswith(code[:end]):
-                return (*group, code)
-    return None
+    starts = (code[:end] for end in range(len(code) - 1, 0, -1))
+    return next((tax.ids[start] for start in starts if tax.ids.get(start, ())[-1:] == (start,)), ())
 
 
 def _tidy(name: str) -> str:

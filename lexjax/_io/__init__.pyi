@@ -8,7 +8,7 @@ from .documents import read_document as read_document
 from .folders import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from .folders import scan_folder as scan_folder
 from .formats import ARFF as ARFF
-from .formats import MARKUP as MARKUP
+from .formats import FASTTEXT as FASTTEXT
 from .formats import binary_format as binary_format
 from .label_cells import JOINING_MARKS as JOINING_MARKS
 from .label_cells import NEVER as NEVER

@@ -4,7 +4,6 @@ import re
 
 GZIP = b"\x1f\x8b"
 ARFF = re.compile(r"(\s*+%.*+)*+\s*+@(relation|attribute)\s", re.IGNORECASE)
-MARKUP = re.compile(r"\s*<(\?xml|!doctype|html)", re.IGNORECASE)
 FASTTEXT = re.compile(r"\s*+(.*?[ \t])?__label__\S")
 JSON_ARRAY = re.compile(r"\s*\[\s*(\{|\]\s*$)")
 JSON_LINES = re.compile(r'(\s*+(#|//|```).*+)*+\s*\{\s*["}]')
@@ -39,7 +38,7 @@ _FOREIGN_BYTES = {
     rb'.{6}\0\0\{"': ("a safetensors file, as a model is", "Check the order of the files."),
 }
 _FOREIGN_TEXTS = {
-    rf"(?i:{MARKUP.pattern})|\s*<(\w+)[^<>\n]*>\s*<\w": "XML or a web page",
+    r"\s*<((?i:\?xml|!doctype|html)|\w+[^<>\n]*>\s*<\w)": "XML or a web page",
     r"(\s*+(--.*+|/\*.*+))*+\s*+(CREATE TABLE|INSERT INTO|DROP TABLE|BEGIN TRANSACTION;|"
     r"PRAGMA \w+=|SET \w+ ?=)": "an SQL dump",
     r"(%YAML.*\n)?(---\n)?(\w+:\n)? *- \w+: .*\n +\w+:": "YAML",

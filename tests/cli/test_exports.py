@@ -253,8 +253,10 @@ def test_codes_that_lost_a_zero_or_are_new_find_their_place(column, given_to_fit
     assert result.json["leaves"][0] == ["01", "0101", "010121"]
     assert "zeros were put back on 1 code" in result.err
     (tree := tmp_path / "tree.json").write_text(result.out)
-    y = given_to_fit(column("10121", "101", "010130"), *flags[1:], "--taxonomy", tree)[2]
-    assert y == [("01", "0101", "010121"), ("01", "0101"), ("01", "0101", "010130")]
+    file = column("10121", "101", "010130", "01012155")
+    y = given_to_fit(file, *flags[1:], "--taxonomy", tree)[2]
+    below = [("010121",), (), ("010130",), ("010121", "01012155")]
+    assert y == [("01", "0101", *rest) for rest in below]
 
 
 @pytest.mark.parametrize(
