@@ -26,7 +26,7 @@ class FileReader(Spelling):
     def kinds(self, chunk: Chunk, names: list[str], given: Mapping[Any, Any]) -> dict[Any, Kind]:
         """Tell the kinds of these training columns, and the units of those that are numbers."""
         untold = self.frame(chunk, dict.fromkeys(names, "ignore"))
-        told = {name: given[name] for name in names if name in given}
+        told: dict[Any, Kind] = {name: given[name] for name in names if name in given}
         for name in names:
             if name not in told and (texts := cells.words(chunk.cells, name)) is not None:
                 told[name] = "text" if len(texts.unique()) > 1 else "ignore"
