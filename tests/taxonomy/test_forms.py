@@ -196,7 +196,8 @@ def test_codes_show_their_tree(kind):
             "3000000 3100000 3110000 14000000 14200000",
             "03000000 03100000 03110000 14000000 14200000",
         ),
-        ("1 1.1 1.11 1.3 1.3 10 10.1", "1 1.1 1.11 1.3 1.30 10 10.1"),
+        ("1 1.1 1.11 1.3 1.3 12 12 12", "1 1.1 1.11 1.3 1.30 12 12.0 12.00"),
+        ("1 1.1 01.1.1 10 10.1", "01 01.1 01.1.1 10 10.1"),
     ],
 )
 def test_lost_zeros_are_put_back_and_counted(typed, meant):
@@ -294,6 +295,8 @@ def test_ids_that_only_number_the_rows_are_no_codes(ids):
             "A00/A000 | A00/A001 | A01/A010",
         ),
         ("1,bike,\n3237,bike,bell\n3,bike,tyre\n16,car,", "bike/bell | bike/tyre | car"),
+        ("code,title\n'01,Bikes\n'011,Bells\n'02,Cars", "01/011 | 02"),
+        ("# Parts\n11,Bikes\n111,Wheels\n21,Cars", "11/111 | 21"),
         ("A\nB\nAB\nO", "A | AB | B | O"),
         ('{"11": "Bikes", "111": "Bells", "21": "Cars"}', "11/111 | 21"),
         (
@@ -345,9 +348,26 @@ def test_a_doubt_shows_each_reading_and_its_format(text, readings):
 @pytest.mark.parametrize(
     ("text", "warning", "leaves"),
     [
+        (code_list("11 111 21", "Our list\n"), "1 row with no code.*line 1", "11/111 | 21"),
         (code_list("11 111 21") + "Source: us\n", "1 row with no code.*line 5", "11/111 | 21"),
         ("1 - a\n2 - a > b\n3 - a > b\n4 - c", "2 nodes share a name", "a/b (2) | a/b (3) | c"),
         ("id,l1,l2\n1,a,b\n2,a,b\n3,a,c\n4,d,e", "merged into 1 node: 'a > b'", "a/b | a/c | d/e"),
+        (
+            "Major,Minor,Title\n0,,Army\n,1,Staff\n1,,Bosses\n,11,Chiefs",
+            "1 code had",
+            "0/01 | 1/11",
+        ),
+        (
+            "Major,Major Name,Minor,Minor Name\n0,Army,1,Staff\n1,Boss,11,Chief\n1,Boss,12,Clerk",
+            "1 was read as 01",
+            "0/01 | 1/11 | 1/12",
+        ),
+        ("Our parts\nRoot,a,b\na,c,d", "1 row above the root", "a/c | a/d | b"),
+        (
+            "Group,Group Name,Class,Class Name\n1,bike,11,bell\n1,Bike,12,tyre\n2,car,21,door",
+            "several titles for 1 code: 1 is 'bike'",
+            "1/11 | 1/12 | 2/21",
+        ),
         ("id,parent_id,name\n1,A,a\n2,B,b", "2 parents have no row", "A/a | B/b"),
     ],
 )
@@ -360,6 +380,11 @@ def test_what_is_dropped_merged_or_added_is_counted(text, warning, leaves):
     ("text", "message"),
     [
         (code_list("01 011 011 02 021"), "code 011 is both"),
+        (
+            "Group,Group Name,Class,Class Name,Item\n1,bike,11,bell,7\n1,bike,11,bell,8\n"
+            "1,bike,12,tyre,9\n2,car,21,door,6",
+            "Nothing in it shows",
+        ),
         (code_list("A B 01 011 02 021"), "No codes follow the sections 'A'"),
         ("Root\ta\tb\na\tc\td\tf\nb\tc\te", "'c' has two parents"),
         ("".join(f"{' ' * depth}a\n" for depth in range(65)), "more than 64 levels"),

@@ -24,6 +24,13 @@ def is_code(cell: str) -> bool:
     return CODE.fullmatch(cell) is not None
 
 
+def code_in(cell: str) -> str:
+    """The code in a cell, or "". It may be "Section B", or be quoted to keep its zeros."""
+    if section := SECTION.match(cell):
+        return section[1]
+    return code if is_code(code := cell.strip("='\"")) else ""
+
+
 def is_number(cell: str) -> bool:
     """Whether a cell is a number."""
     return _NUMBER.fullmatch(cell) is not None

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.headings import words
 from lexjax._taxonomy.forms.links import linked
+from lexjax._taxonomy.forms.listed import left_out
 from lexjax._taxonomy.forms.table import Table
 
 FORMAT, STRONGEST = "children", Evidence.LINKED
@@ -26,7 +28,7 @@ def fits(table: Table) -> Iterator[Fit]:
         lines.insert(0, table.header)  # Classes may be called as columns are.
     evidence = _evidence(table, lines) if any(len(line) > 2 for line in lines) else None
     if evidence is not None or asked:
-        yield Fit(evidence or Evidence.NONE, range(table.width), partial(_read, lines))
+        yield Fit(evidence or Evidence.NONE, range(table.width), partial(_read, table, lines))
 
 
 def is_headed(table: Table) -> bool:
@@ -63,5 +65,15 @@ def _evidence(table: Table, lines: list[list[str]]) -> Evidence | None:
     return Evidence.NONE if len(known) == len(children) else None
 
 
-def _read(lines: list[list[str]]) -> Reading:
-    return linked((parent, child) for parent, *children in lines for child in children or [""])
+def _read(table: Table, lines: list[list[str]]) -> Reading:
+    below = {name for line in lines for name in line[1:]}
+    tops = [line for line in lines if line[0] not in below]
+    title = list(takewhile(lambda line: len(line) == 1 and line[0] not in below, lines))
+    # A lone name is no class if the rest has a root, with two levels below it.
+    if len(tops) != len(title) + 1 or len(lines) == len(tops):
+        title = []
+    reading = linked(
+        (parent, child) for parent, *children in lines[len(title) :] for child in children or [""]
+    )
+    reading.warnings += left_out(table.rows[: len(title)], "above the root")
+    return reading

@@ -3,12 +3,23 @@
 from collections.abc import Iterator
 from functools import partial
 
+from lexjax._base import count
 from lexjax._taxonomy.forms.columns import depth_column, is_coded, is_id_heading, is_numeric, nests
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
-from lexjax._taxonomy.forms.headings import DESCRIPTION, LEVEL, NAME, NOTE, says, words
+from lexjax._taxonomy.forms.headings import (
+    DESCRIPTION,
+    ID,
+    LEVEL,
+    NAME,
+    NOTE,
+    is_title_of,
+    says,
+    words,
+)
 from lexjax._taxonomy.forms.links import twins_warning
 from lexjax._taxonomy.forms.listed import coded, left_out
 from lexjax._taxonomy.forms.table import Table, spread
+from lexjax._taxonomy.forms.zeros import paths_with_zeros
 from lexjax._taxonomy.paths import Path, checked_path
 
 FORMAT, STRONGEST = "codes", Evidence.CODED
@@ -21,16 +32,17 @@ def fits(table: Table) -> Iterator[Fit]:
     """Two or more columns of codes that each determine a column of words."""
     codes = [index for index in table.usable if is_coded(table, index)]
     worded = [i for i in table.usable if i not in codes and not is_numeric(table, i)]
-    if codes[1:] and (depths := depth_column(table)):
-        codes = [index for index in codes if index != depths[0]]
+    depths = (depth_column(table) or ())[:1] if codes[1:] else ()
+    codes = [index for index in codes if index not in depths]
     worded = [i for i in worded if not says(table.headings[i], NOTE - DESCRIPTION)]
     if len(codes) < 2 or len(worded) < 2 or len(pairs := _pairs(table, codes, worded)) < 2:
         return
     if nests(table, pairs[-1][0]):
         return
     used = [index for pair in pairs for index in pair]
-    spare = [table.headings[index] for index in worded if index not in used]
-    if not any(says(h, LEVEL) and not says(h, NAME | DESCRIPTION) for h in spare):
+    spare = [table.headings[index] for index in table.usable if index not in [*used, *depths]]
+    # A level that is in no pair would be lost.
+    if not any(says(h, LEVEL) and not says(h, NAME | NOTE | ID) for h in spare):
         # Beside "family id", a column "family" holds the names. Beside "family", they are titles.
         named = not table.options.format and all(
             is_id_heading(table.headings[code]) and not says(table.headings[title], NOTE)
@@ -49,6 +61,8 @@ def _pairs(table: Table, codes: list[int], worded: list[int]) -> _Pairs:
 
     def titles(*key: int) -> list[int]:
         """The columns that are filled with the code, and vary with it and only with it."""
+        if headed := [i for i in worded if is_title_of(table.headings[i], table.headings[key[-1]])]:
+            return headed
         alike = [i for i in worded if sum(bool(r[i]) != bool(r[key[-1]]) for r in rows) <= slack]
         return [i for i in alike if kinds(*key, i) <= 1.02 * kinds(*key) < 2.5 * kinds(i)]
 
@@ -74,12 +88,16 @@ def _pairs(table: Table, codes: list[int], worded: list[int]) -> _Pairs:
         return []
     if kinds(*ordered[0]) > kinds(*ordered[-1]) and all(row[ordered[-1][0]] for row in rows):
         ordered.reverse()
+    first = ordered[0][0]
+    if any(1 < kinds(c) < kinds(first) == kinds(first, c) for c in codes if c not in pairs):
+        return []  # A level above these has no titles.
     # Two systems side by side, or one in two languages, are no levels.
     return ordered if kinds(*ordered[0]) < 0.8 * kinds(*pairs) + 2 * (len(rows) < 10) else []
 
 
 def _read(table: Table, pairs: _Pairs, named: bool) -> Reading:
-    titles: dict[tuple[Path, str], None] = {}
+    titles: dict[Path, str] = {}
+    disputed: dict[Path, str] = {}
     above: dict[Path, tuple[str, ...]] = {}  # Titles that most rows only repeat.
     skipped, path, blank = [], Path(), [""] * len(pairs)
     codes, texts = (table.cells(columns) for columns in zip(*pairs, strict=True))
@@ -95,9 +113,18 @@ def _read(table: Table, pairs: _Pairs, named: bool) -> Reading:
             start = len(path) - 1
         above[path[:-1]] = cells[1][: len(path) - 1]
         for end in range(start + 1, len(path) + 1):
-            titles[path[:end], cells[1][end - 1]] = None
-    reading = coded([path for path, _ in titles], [title for _, title in titles])
-    reading.notes.clear()  # Here every row repeats its parents.
+            node, title = path[:end], cells[1][end - 1]
+            titles[node] = titles.get(node) or title
+            if title not in ("", titles[node]):
+                disputed[node] = title
+    paths, mended = paths_with_zeros(list(titles))
+    reading = coded(paths, list(titles.values()))
+    reading.warnings += mended
+    for node, title in list(disputed.items())[:1]:
+        reading.warnings.append(
+            f"Kept the first of several titles for {count(len(disputed), 'code')}: {node[-1]} is "
+            f"{titles[node]!r:.60}, and not {title!r:.60}."
+        )
     reading.warnings += left_out(skipped, "with no code")
     return _by_title(reading) if named else reading
 

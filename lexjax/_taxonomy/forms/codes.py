@@ -6,7 +6,7 @@ from operator import not_
 
 from lexjax._base import count, listing
 from lexjax._taxonomy.codes import split_codes
-from lexjax._taxonomy.forms.cells import CODE, SECTION, codes_and_titles
+from lexjax._taxonomy.forms.cells import CODE, code_in, codes_and_titles
 from lexjax._taxonomy.forms.columns import depth_column, is_coded, title_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.headings import PARENT, says
@@ -15,7 +15,7 @@ from lexjax._taxonomy.forms.outline import steps_in_and_out
 from lexjax._taxonomy.forms.padding import padded_parents
 from lexjax._taxonomy.forms.prefixes import Nesting, Parents, in_reading_order, misplaced_sections
 from lexjax._taxonomy.forms.table import Table, spread
-from lexjax._taxonomy.forms.zeros import with_zeros
+from lexjax._taxonomy.forms.zeros import with_zeros, zeros_warning
 from lexjax._taxonomy.paths import Path
 
 FORMAT, STRONGEST = "codes", Evidence.MARKED
@@ -51,8 +51,10 @@ def _says_code(table: Table, index: int) -> bool:
 def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequence[str]) -> Fit:
     kept = [cell.isdecimal() or CODE.fullmatch(cell) for cell in cells]
     if not all(kept):
-        cells = [found[1] if (found := SECTION.match(cell)) else cell for cell in cells]
-        kept = list(map(CODE.fullmatch, cells))
+        cells = [
+            cell if is_kept else code_in(cell) for cell, is_kept in zip(cells, kept, strict=True)
+        ]
+        kept = list(map(bool, cells))
     if not any(kept):
         return Fit(Evidence.NONE, columns, lambda: Reading([]))
     titles = list(compress(titles, kept))
@@ -82,11 +84,14 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
         if nesting.ends and not lengths and parents is nesting.parents:
             ends = ", ".join(map(str, nesting.ends))
             reading.notes.append(f"took zeros as padding, and levels to end after digits {ends}")
-        if mended := [(a, b) for a, b in zip(typed, codes, strict=True) if len(a) < len(b)]:
-            reading.warnings.append(
-                f"Put back the zeros that {count(len(mended), 'code')} had lost, since only then "
-                f"do the codes nest: {mended[0][0]} was read as {mended[0][1]}."
-            )
+        if (
+            nesting.faults > len(codes) - len(parents)
+            and parents is nesting.parents
+            and not lengths
+        ):
+            odd = count(nesting.faults - len(codes) + len(parents), "code")
+            reading.notes.append(f"put {odd} with no listed parent under the nearest code, if any")
+        reading.warnings += zeros_warning(typed, codes)
         return reading
 
     return Fit(evidence, columns, read)

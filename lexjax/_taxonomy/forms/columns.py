@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from lexjax._taxonomy.forms.cells import SECTION, is_code, is_number, share
+from lexjax._taxonomy.forms.cells import code_in, is_code, is_number, share
 from lexjax._taxonomy.forms.headings import (
     DEPTH,
     DESCRIPTION,
@@ -30,7 +30,7 @@ def is_coded(table: Table, index: int) -> bool:
     cells = table.sample(index)
     if index == 0 and table.width > 1 and len(table.rows) < 100:
         cells = [row[0] for _, row in table.rows if row[0] and (row[1:] or is_code(row[0]))]
-    return share(lambda cell: is_code(cell) or SECTION.match(cell), cells) >= 0.75
+    return share(code_in, cells) >= 0.75
 
 
 def nests(table: Table, index: int) -> bool:

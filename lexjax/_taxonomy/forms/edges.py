@@ -57,7 +57,7 @@ def _evidence(table: Table, columns: list[int]) -> Evidence:
             return Evidence.MARKED if "sub" in headings[1].casefold() else Evidence.NONE
         return Evidence.SHAPE
     # One column repeats its names, as parents do, and the other does not.
-    repeats = len(tops) < len(table.rows) or len(pairs) == 1
+    repeats = len(set(table.columns[columns[0]])) < len(table.rows) or len(pairs) == 1
     fans_out = repeats if one_parent_each else len(tops) == len(pairs)
     plain = fans_out and not tops & below and all(are_names(table.sample(i)) for i in columns)
     return Evidence.PATTERN if chained or plain else Evidence.NONE

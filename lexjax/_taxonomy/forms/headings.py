@@ -44,6 +44,12 @@ def says(heading: str, vocabulary: frozenset[str]) -> bool:
     return not vocabulary.isdisjoint(words(heading))
 
 
+def is_title_of(heading: str, other: str) -> bool:
+    """Whether a heading such as "Class Name" says that it holds the titles of "Class Code"."""
+    own, rest = (set(words(each)) - ID - NAME - DESCRIPTION for each in (heading, other))
+    return says(heading, NAME | DESCRIPTION) and not says(heading, ID) and own == rest != set()
+
+
 def is_heading(cell: str) -> bool:
     """Whether half the words of `cell` or more are of the kind that name columns."""
     spelled = words(re.sub(r"(?i)cat(?=[ _]?\d)", "category", cell))  # A bare "cat" is a class.

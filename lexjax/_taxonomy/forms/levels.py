@@ -7,7 +7,7 @@ from lexjax._base import check_depth
 from lexjax._taxonomy.forms.cells import ARROW, are_names, share
 from lexjax._taxonomy.forms.columns import is_coded, level_ranks, name_columns
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
-from lexjax._taxonomy.forms.headings import is_heading
+from lexjax._taxonomy.forms.headings import is_heading, is_title_of
 from lexjax._taxonomy.forms.listed import listed
 from lexjax._taxonomy.forms.table import Table
 
@@ -66,7 +66,9 @@ def _is_attribute(table: Table, above: Sequence[int], index: int) -> bool:
     parents, names = {node[:-1] for node in nodes}, {node[-1] for node in nodes}
     if len(nodes) > 1.05 * len(parents):  # A few rows of a large table may contradict each other.
         return False
-    if len(names) <= 0.8 * len(parents):
+    if len(names) <= 0.8 * len(parents) or is_title_of(
+        *map(table.headings.__getitem__, (index, above[-1]))
+    ):
         return True
     if len(names) > 1 and is_coded(table, above[-1]) != is_coded(table, index):
         return True

@@ -27,6 +27,7 @@ from lexjax._taxonomy.forms.columns import (
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.listed import coded, left_out, listed
 from lexjax._taxonomy.forms.table import Table, spread
+from lexjax._taxonomy.forms.zeros import paths_with_zeros
 from lexjax._taxonomy.paths import Path
 
 FORMAT, STRONGEST = "outline", Evidence.CODED
@@ -198,8 +199,8 @@ def _coded_step(row: Sequence[str]) -> tuple[int, list[str], str]:
 
 
 def _read_coded(table: Table, steps: list[tuple[int, list[str], str]]) -> Reading:
-    paths = walk(table, [(depth, codes) for depth, codes, _ in steps])
+    paths, mended = paths_with_zeros(walk(table, [(depth, codes) for depth, codes, _ in steps]))
     reading = coded(paths, [title for _, _, title in steps])
     skipped = [row for row, path in zip(table.rows, paths, strict=True) if not path]
-    reading.warnings += left_out(skipped, "with no code")
+    reading.warnings += mended + left_out(skipped, "with no code")
     return reading

@@ -130,7 +130,9 @@ def _count_up(keys: list[str]) -> bool:
         return False
     step = gcd(*numbers) or 1
     is_dense = len(numbers) > 0.75 * ((max(numbers) - min(numbers)) // step + 1)
-    return is_dense and any(number // step % 10 == 0 for number in numbers)
+    tens = [number for number in numbers if number // step % 10 == 0]
+    carried = sum(number - step in numbers for number in tens)  # Ids go on from 19 to 20.
+    return bool(tens) and (is_dense or carried > max(0.7 * len(tens), 2))
 
 
 def _irregular(parents: Parents, sizes: list[int]) -> int:

@@ -4,16 +4,21 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from lexjax._base import count
 from lexjax._taxonomy.forms.prefixes import Nesting, nest
+from lexjax._taxonomy.paths import Path
 
 _ZERO_FIRST = re.compile(r"\n0\d")
-_FLOAT = re.compile(r"\d+\.\d")
+_DOTTED_ZERO = re.compile(r"\n0\d\.")
+_ONE_DIGIT = re.compile(r"[1-9](\.|$)")
 
 
 def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str], Nesting]:
     """The codes and their nesting, with zeros put back where that mends the list's pattern."""
     if all(code.endswith(".0") for code in codes):  # A column of floats.
         codes = [code[:-2] for code in codes]
+    if _DOTTED_ZERO.search("\n" + "\n".join(codes)):  # 01.1.1 is no number, but 01 and 01.1 were.
+        codes = ["0" + code if _ONE_DIGIT.match(code) else code for code in codes]
     best = typed = codes, nest(codes)
     if _ZERO_FIRST.search("\n" + "\n".join(codes)):
         return typed
@@ -27,9 +32,45 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
     return best
 
 
+def paths_with_zeros(paths: list[Path]) -> tuple[list[Path], list[str]]:
+    """Paths of codes, with zeros and a warning if only then they differ and nest."""
+    names = [str(path[-1]) if path else "" for path in paths]
+    sizes = {(len(p), len(name)) for p, name in zip(paths, names, strict=True) if name.isdecimal()}
+    widths = dict(sorted(sizes))
+    if len(widths) == len(sizes):
+        return paths, []
+
+    def padded(name: str, depth: int) -> str:
+        return name.zfill(widths.get(depth, 0)) if name.isdecimal() else name
+
+    def nested(paths: list[Path]) -> bool:
+        links = [(str(path[-2]), str(path[-1])) for path in paths if path[1:]]
+        are_apart = len({path[-1:] for path in paths}) == len(set(paths))
+        return are_apart and all(b.startswith(a) for a, b in links if (a + b).isdecimal())
+
+    mended: list[Path] = [tuple(padded(str(n), d) for d, n in enumerate(p, 1)) for p in paths]
+    if nested(paths) or not nested(mended):
+        return paths, []
+    return mended, zeros_warning(names, [str(path[-1]) if path else "" for path in mended])
+
+
+def zeros_warning(typed: Sequence[str], codes: Sequence[str]) -> list[str]:
+    """The warning for codes that grew, in a list that is empty if none did."""
+    grown = [(a, b) for a, b in zip(typed, codes, strict=True) if len(a) < len(b)]
+    return [
+        f"Put back the zeros that {count(len(grown), 'code')} had lost, since only then do the "
+        f"codes nest: {before} was read as {after}."
+        for before, after in grown[:1]
+    ]
+
+
 def _guesses(codes: list[str], depths: Sequence[int] | None) -> Iterator[list[str]]:
-    # 01.30, right below 01.3, has become 1.3 as well.
-    yield [b + "0" if a == b and _FLOAT.fullmatch(b) else b for a, b in pairwise(["", *codes])]
+    if any("." in code for code in codes):  # 01.30, right below 01.3, has become 1.3 as well.
+        mended = codes[:1]
+        for before, code in pairwise(codes):
+            longer = mended[-1] + ("0" if "." in mended[-1] else ".0")
+            mended.append(longer if code == before and code[0].isdecimal() else code)
+        yield mended
     rows = [row for row, code in enumerate(codes) if code.isdecimal()]
     if not rows:
         return
@@ -42,11 +83,11 @@ def _guesses(codes: list[str], depths: Sequence[int] | None) -> Iterator[list[st
         longest = {depths[row]: size[row] for row in sorted(rows, key=size.__getitem__)}
         yield padded({row: longest[depths[row]] for row in rows})
     # In a sorted list, the codes that began with 0 are now a sorted run of their own.
-    starts = [after for before, after in pairwise(rows) if codes[after] <= codes[before]]
-    if len(starts) == 1:
-        last = codes[starts[0]] == "0"
-        run = [row for row in rows if (row >= starts[0]) == last]
-        yield padded({row: size[row] + 1 for row in run if codes[row] != "0"})
+    start = codes.index("0") if "0" in codes else rows[0]
+    steps = [(codes[a], codes[b], b) for a, b in pairwise(rows) if b > start]
+    falls = (row for a, b, row in steps if b <= a), (row for a, b, row in steps if b[0] < a[0])
+    for end in sorted({next(ends, len(codes)) for ends in falls}):  # A few may be out of order.
+        yield padded({r: size[r] + 1 for r in rows if start <= r < end and codes[r] != "0"})
     # Each level adds two digits, or all codes have one length.
     widest = max(size.values())
     yield padded({row: size[row] + (widest - size[row]) % 2 for row in rows})
