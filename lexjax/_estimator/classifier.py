@@ -136,9 +136,9 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         fitted = record_of(self)
         threshold = fitted.calibration.threshold(max_error)
         answers = fitted.answer(X)
-        if answers.blank.any():
+        if blank := int(answers.blank.sum()):
             warn(
-                f"No answer for {count(answers.blank.sum(), 'row')} with nothing that the model "
+                f"No answer for {count(blank, 'row')} with nothing that the model "
                 f"knows, first at position {answers.blank.argmax()}."
             )
         distinct, rows = np.unique(answers.guess(threshold), axis=0, return_inverse=True)

@@ -1,5 +1,6 @@
 """What `fit`, `predict`, `evaluate` and `calibrate` give, against the library in Python."""
 
+import io
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import lexjax as library
+from lexjax._base import MODEL_FILE
 from lexjax._io import table
 from tests.cli.shop import lexjax, products, save
 from tests.estimator.shop import encoder_of
@@ -52,6 +54,20 @@ def test_predict_gives_the_estimators_answers(model, loaded, test_file, monkeypa
         " > ".join(loaded.classes_[i]) for i in p.argsort()[:, -2]
     ]
     np.testing.assert_allclose(out["top_2_probability"].astype(float), np.sort(p)[:, -2], atol=1e-5)
+
+
+def test_with_ids_an_answer_has_its_id_beside_its_path(model, test_file, tmp_path):
+    ids = {"bike": "1", "bike > bell": "02", "bike > tyre": "3", "car": "4"}
+    ids |= {"car > door": "5", "car > seat": "6"}
+    tax = library.Taxonomy.read(io.StringIO("".join(f"{ids[path]} - {path}\n" for path in ids)))
+    description, arrays = MODEL_FILE.read(model)
+    MODEL_FILE.write(tmp_path / "m", description | {"taxonomy": tax.to_json()}, arrays)
+    plain, coded = (
+        pd.DataFrame(lexjax("predict", file, test_file, "--max-error", 0.05).rows)
+        for file in (model, tmp_path / "m")
+    )
+    assert coded.pop("predicted_code").tolist() == [ids.get(p, "") for p in plain["predicted_path"]]
+    assert coded.equals(plain)
 
 
 @pytest.mark.parametrize("max_error", [None, 0.1])

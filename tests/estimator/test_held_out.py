@@ -85,6 +85,6 @@ def test_too_few_rows_for_a_promise():
     with pytest.raises(ValueError, match=r"19 rows are needed, but there are 0\. Use `calibrate`"):
         model.predict(x, max_error=0.05)
     with pytest.warns(UserWarning, match="2 of 12 labels stop before a leaf, first in row 10"):
-        model.calibrate(x, [*y[:10], "car", "car"])
+        model.calibrate(x + 0.01, [*y[:10], "car", "car"])
     with pytest.raises(ValueError, match="99 rows are needed, but there are 10"):
         model.predict(x, max_error=0.01)
