@@ -17,7 +17,7 @@ NAMES = {
         node_weights read_arff reject_loss""",
     lexjax.linen: "LexHeads",
     lexjax.nnx: "LexHeads",
-    lexjax.optim: "",
+    lexjax.optim: "adaptive_eta",
     lexjax.pretrained: "load_backbone read_folder",
     lexjax.training: "Model fit",
 }

@@ -61,7 +61,10 @@ def lex_value_and_grad(
 
     With gᵢ the gradient of loss i, the direction is d = Σᵢ (gᵢ less its part in the span of
     g₁ … gᵢ₋₁), so ⟨d, g₁⟩ = ‖g₁‖² for any network and batch. That holds to first order for plain
-    gradient steps; momentum and Adam bend the direction. It costs a backward pass per loss.
+    gradient steps on that batch. It costs a backward pass per loss.
+
+    With minibatches and Adam it does not keep the first loss down: where the losses conflict, it
+    can leave it higher than their plain sum does. Use `lexjax.optim.adaptive_eta` there.
 
     Sharded weights stay sharded. In `shard_map` the shards are parts of one model, whose losses
     are the sums of the shards' losses, as for `jax.grad`.

@@ -1,3 +1,5 @@
 """Priority for Optax: among losses that conflict, and over what a model has already learnt."""
 
-__all__: list[str] = []
+from lexjax.optim._eta import AdaptiveEta, EtaState, adaptive_eta
+
+__all__ = ["adaptive_eta"]

@@ -15,7 +15,9 @@ from jax.typing import ArrayLike
 from lexjax._base import check_count
 from lexjax._core import level_losses
 from lexjax._taxonomy import Taxonomy
+from lexjax.optim import AdaptiveEta
 from lexjax.training._arrays import filled, named_arrays
+from lexjax.training._balance import balanced
 from lexjax.training._checkpoints import Checkpoints, Progress
 from lexjax.training._loop import History, Loop, Record
 from lexjax.training._model import Model
@@ -79,8 +81,8 @@ def fit(
         steps_per_epoch: For a stream, the batches in an epoch; by default one whole pass.
         seed: Fixes the order of the rows and the `key` that the model is given.
         weights: One per row, or one per label.
-        gradient: Follow the gradient of the levels' "sum", or the "lexicographic" direction of
-            `lex_value_and_grad`.
+        gradient: Follow the gradient of the levels' "sum"; or that of the weighted sum of a
+            `lexjax.optim.adaptive_eta`; or the "lexicographic" direction of `lex_value_and_grad`.
         losses_fn: Replaces `level_losses`: `losses_fn(outputs, y, weights)` returns a vector. It
             must respect `weights`, which is 0 for the rows that fill up the last batch.
         augment: Changes each batch on the device, inside the step: `augment(key, x)` returns `x`.
@@ -106,7 +108,8 @@ def fit(
 
     Returns:
         The trained model, and a record per epoch: its "epoch" from 1, each level's mean training
-        loss as "losses", and the "seconds" that its steps took.
+        loss as "losses", and the "seconds" that its steps took. With `adaptive_eta` it also has the
+        "loss_weights", the "targets" and which of them are "unmet".
 
     Raises:
         FloatingPointError: A loss was not finite. No checkpoint holds the ruined weights.
@@ -138,6 +141,9 @@ def fit(
 
         sample = take(rows, np.arange(batch_size)[placement.share(batch_size)])
         levels = count_losses(model, losses_fn, sample, augment, placement)
+        if isinstance(gradient, AdaptiveEta):
+            gradient.check_losses((levels,))
+            optimizer = balanced(optimizer, gradient)
         fresh = initial_state(model, optimizer, levels, placement)
         step = make_step(
             model,
@@ -151,7 +157,7 @@ def fit(
             compiler_options=compiler_options,
         )
 
-        own = {"batch_size": batch_size, "seed": seed, "gradient": gradient}
+        own = {"batch_size": batch_size, "seed": seed, "gradient": str(gradient)}
         own |= {"steps_per_epoch": steps_per_epoch} if steps_per_epoch else {}
         if placement.spans_processes:
             labels = fingerprint(rows._replace(x=None))

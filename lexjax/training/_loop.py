@@ -13,6 +13,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from lexjax.training._arrays import filled, named_arrays, named_types
+from lexjax.training._balance import Balanced, balance_record, warn_if_unmet
 from lexjax.training._checkpoints import Best, Checkpoints, Progress, as_json
 from lexjax.training._feed import make_feed
 from lexjax.training._model import Model
@@ -89,6 +90,8 @@ class Loop:
                 if stream and stream.has_run_out:
                     break
                 bar.total = self.epochs * self.steps_per_epoch
+        if isinstance(now.state.optimizer, Balanced):
+            warn_if_unmet(self.placement.local(now.state.optimizer.balance))
         return self._result(now), now.history
 
     def _feed(self) -> Callable[[int, int], Iterable[Batch]]:
@@ -144,14 +147,14 @@ class Loop:
             if self.on_step and reported and (done + 1) % self.every_steps == 0:
                 earlier, reported = reported, self._tally(state)
                 losses = self._read_losses(reported.since(earlier), epoch, bar)
-                record = {"step": done + 1, "epoch": epoch, "losses": losses}
+                record = {"step": done + 1, "epoch": epoch, "losses": losses, **self._eta(state)}
                 self.on_step(self._model_at(state), record)
         return progress()
 
     def _end_epoch(self, now: Progress, bar: tqdm) -> Progress:
         epoch = len(now.history) + 1
         losses = self._check(now.state, epoch, bar)
-        record = {"epoch": epoch, "losses": losses, "seconds": now.seconds}
+        record = {"epoch": epoch, "losses": losses, "seconds": now.seconds, **self._eta(now.state)}
         if self.on_epoch is not None:
             extra = self.on_epoch(self._model_at(now.state), dict(record))
             if not isinstance(extra, Mapping | None):
@@ -221,6 +224,11 @@ class Loop:
 
     def _tally(self, state: TrainState) -> Tally:
         return jax.tree.map(np.array, self.placement.local(state.tally))
+
+    def _eta(self, state: TrainState) -> Record:
+        if not isinstance(state.optimizer, Balanced):
+            return {}
+        return balance_record(self.placement.local(state.optimizer.balance))
 
     def _read_losses(self, tally: Tally, epoch: int, bar: tqdm) -> list[float]:
         tally = jax.device_get(tally)

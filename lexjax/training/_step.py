@@ -9,12 +9,13 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from lexjax._core import lex_value_and_grad
+from lexjax.optim import AdaptiveEta
 from lexjax.training._arrays import copied, first_difference, named_types
 from lexjax.training._model import Model
 from lexjax.training._placement import Placement
 from lexjax.training._rows import Batch
 
-Gradient = Literal["sum", "lexicographic"]
+Gradient = Literal["sum", "lexicographic"] | AdaptiveEta
 LossesFn = Callable[[Any, Any, Array], Float[Array, "levels"]]
 Augment = Callable[[Array, Any], Any]
 
@@ -58,7 +59,7 @@ class TrainState(NamedTuple):
 
     params: Any
     state: Any
-    optimizer: optax.OptState
+    optimizer: Any
     step: Int[Array, ""]
     tally: Tally
 
@@ -78,11 +79,14 @@ def make_step(
     """A compiled step. It consumes the state that it is given, to update it in place.
 
     With a batch that is split over devices, XLA adds the sums across them, for the gradient and
-    for batch norm alike. `sharding` is that of the state.
+    for batch norm alike. `sharding` is that of the state. If `gradient` is an `adaptive_eta`, the
+    optimiser must be `balanced` with it.
     """
-    if gradient not in ("sum", "lexicographic"):
-        raise ValueError(f"`gradient` must be 'sum' or 'lexicographic'; got {gradient!r}.")
-    differentiate = lex_value_and_grad if gradient == "lexicographic" else _value_and_summed_grad
+    if not (isinstance(gradient, AdaptiveEta) or gradient in ("sum", "lexicographic")):
+        raise ValueError(
+            "`gradient` must be 'sum' or 'lexicographic', or what lexjax.optim.adaptive_eta "
+            f"returns; got {gradient!r}."
+        )
     update = optax.with_extra_args_support(optimizer).update
     apply = model.apply
 
@@ -94,8 +98,18 @@ def make_step(
             outputs, state = apply(params, now.state, x, train=True, key=key)
             return jnp.asarray(losses_fn(outputs, batch.y, batch.weights)), state
 
-        (losses, state), direction = differentiate(losses_and_state, has_aux=True)(now.params)
-        updates, optimizer_state = update(direction, now.optimizer, now.params, value=losses.sum())
+        if gradient == "lexicographic":
+            value, direction = lex_value_and_grad(losses_and_state, has_aux=True)(now.params)
+            losses, state = value
+            extra = {"value": losses.sum()}
+        else:
+            losses, pullback, state = jax.vjp(losses_and_state, now.params, has_aux=True)
+            weights, extra = jnp.ones_like(losses), {}
+            if isinstance(gradient, AdaptiveEta):
+                weights *= gradient.weights(now.optimizer.balance).astype(losses.dtype)
+                extra["losses"] = losses
+            (direction,), extra["value"] = pullback(weights), jnp.sum(weights * losses)
+        updates, optimizer_state = update(direction, now.optimizer, now.params, **extra)
         return TrainState(
             optax.apply_updates(now.params, updates),
             state,
@@ -153,13 +167,3 @@ def count_losses(
             "Take each loss's weighted mean over the rows, and do not add the losses up."
         )
     return shape[0]
-
-
-def _value_and_summed_grad(
-    losses_fn: Callable[..., Any], *, has_aux: Literal[True]
-) -> Callable[..., Any]:
-    def value_and_grad(params: Any) -> tuple[Any, Any]:
-        losses, pullback, aux = jax.vjp(losses_fn, params, has_aux=has_aux)
-        return (losses, aux), pullback(jnp.ones_like(losses))[0]
-
-    return value_and_grad

@@ -12,6 +12,7 @@ import pytest
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from lexjax.optim import adaptive_eta
 from lexjax.training import Model, _feed
 from tests.training.networks import BATCHES, X, linear_model, nnx_model, sharded, train
 from tests.training.workers import assert_same_run, jitter, outcome, run
@@ -99,6 +100,14 @@ def test_a_model_that_names_its_axes_is_resumed_saved_and_exported(mesh, tmp_pat
     unsharded = plain.load(tmp_path / "weights")
     for predict in (loaded, unsharded, jax.export.deserialize(blob).call):
         chex.assert_trees_all_close(predict(X), expected, atol=1e-4)
+
+
+def test_adaptive_eta_on_sharded_weights_gives_the_result_of_one_device():
+    options = {"gradient": adaptive_eta([0.7], warmup_steps=2)}
+    expected = train(linear_model(), devices=jax.devices()[:1], **options)
+    model, history = train(sharded(linear_model(), EXPLICIT), **options)
+    assert_same_run(outcome(model, history), outcome(*expected))
+    assert history[-1]["loss_weights"] == pytest.approx(expected[1][-1]["loss_weights"], rel=1e-3)
 
 
 def test_the_mesh_that_is_set_serves_plain_weights_a_stream_and_the_callbacks():
