@@ -49,7 +49,7 @@ def _says_code(table: Table, index: int) -> bool:
 
 
 def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequence[str]) -> Fit:
-    kept = [cell.isdecimal() or CODE.fullmatch(cell) for cell in cells]
+    kept = [cell.replace(".", "").isdecimal() or CODE.fullmatch(cell) for cell in cells]
     if not all(kept):
         cells = [
             cell if is_kept else code_in(cell) for cell, is_kept in zip(cells, kept, strict=True)
@@ -62,10 +62,8 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
     levels = depth_column(table)
     depths = list(compress(levels[1], kept)) if levels else None
     codes, nesting = with_zeros(typed, depths)
-    evidence, parents = (
-        _evidence(codes, nesting, titles, _says_code(table, columns[0])),
-        nesting.parents,
-    )
+    evidence = _evidence(codes, nesting, titles, _says_code(table, columns[0]))
+    parents = nesting.parents
     if depths and evidence and (stated := _parents_by_depth(codes, depths, parents)):
         evidence, parents = Evidence.MARKED, stated
 
@@ -76,25 +74,24 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
                 f"No codes follow the sections {listing(empty, 3)}, so it is not clear which are "
                 "in them. Put each section above its codes, or add a column of parents."
             )
-        reading = coded(
-            _split(codes, nesting, lengths) if lengths else _paths(codes, parents), titles
-        )
-        skipped = list(compress(table.rows, map(not_, kept)))
+        paths = _split(codes, nesting, lengths) if lengths else _paths(codes, parents)
+        reading, skipped = coded(paths, titles), list(compress(table.rows, map(not_, kept)))
+        if parents is nesting.parents and not lengths:
+            reading.notes += _guesses(codes, nesting)
         reading.warnings += left_out(skipped, "with no code")
-        if nesting.ends and not lengths and parents is nesting.parents:
-            ends = ", ".join(map(str, nesting.ends))
-            reading.notes.append(f"took zeros as padding, and levels to end after digits {ends}")
-        if (
-            nesting.faults > len(codes) - len(parents)
-            and parents is nesting.parents
-            and not lengths
-        ):
-            odd = count(nesting.faults - len(codes) + len(parents), "code")
-            reading.notes.append(f"put {odd} with no listed parent under the nearest code, if any")
         reading.warnings += zeros_warning(typed, codes)
         return reading
 
     return Fit(evidence, columns, read)
+
+
+def _guesses(codes: list[str], nesting: Nesting) -> Iterator[str]:
+    """Notes on where the codes alone could mislead."""
+    if nesting.ends:
+        ends = ", ".join(map(str, nesting.ends))
+        yield f"took zeros as padding, and levels to end after digits {ends}"
+    if (odd := nesting.faults - len(codes) + len(nesting.parents)) > 0:
+        yield f"put {count(odd, 'code')} with no listed parent under the nearest code, if any"
 
 
 def _evidence(codes: list[str], nesting: Nesting, titles: Sequence[str], headed: bool) -> Evidence:

@@ -48,8 +48,12 @@ def is_id_heading(heading: str) -> bool:
 
 def name_columns(table: Table) -> list[int]:
     """The chosen columns, or else those left after the empty ones, the notes and the ids."""
-    if table.chosen:
-        return table.chosen
+    if table.name_columns is None:
+        table.name_columns = table.chosen or _name_columns(table)
+    return table.name_columns
+
+
+def _name_columns(table: Table) -> list[int]:
     header, named = table.headings, len(table.header or table.headings)
     kept = [i for i in table.usable if i < named and not says(header[i], NOTE)] or table.usable
     if len(kept) > 1 and _numbers_the_rows(table, kept):

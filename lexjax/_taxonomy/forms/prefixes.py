@@ -79,17 +79,23 @@ def _continuations(codes: list[str]) -> Nesting:
     if len(set(map(len, keys))) == 1 and len(set(keys)) == len(keys):
         ends = level_ends(keys, are_bare=keys == codes)
         above, faults = padded_parents(keys, ends)
-        code_of = dict(zip(["", *keys], ["", *codes], strict=True))
-        return Nesting({code_of[key]: code_of[above[key]] for key in keys}, faults, ends)
-    parents, sizes = _by_prefix(codes, keys, 1), list(map(len, keys))
-    if has_marks:
-        by_parts = _by_prefix(codes, parts, 2)
-        if (
-            by_parts == parents
-            or len(set(keys)) < len(keys)
-            or _are_parts(codes, parents, by_parts)
-        ):
-            parents, sizes = by_parts, [part.count(".") for part in parts]
+        if keys != codes:
+            code_of = dict(zip(["", *keys], ["", *codes], strict=True))
+            above = dict(zip(codes, map(code_of.__getitem__, above.values()), strict=True))
+        return Nesting(above, faults, ends)
+    sizes = list(map(len, keys))
+    if not has_marks:
+        parents = _by_prefix(codes, keys, 1)
+    else:
+        parents, counts = _by_prefix(codes, parts, 2), [part.count(".") for part in parts]
+        is_even = len(set(zip(counts, sizes, strict=True))) == len(set(counts))
+        is_whole = [*parents.values()].count("") == counts.count(1)
+        is_plain = (is_even and is_whole) or len(set(keys)) < len(keys)
+        other = parents if is_plain else _by_prefix(codes, keys, 1)
+        if other == parents or _are_parts(codes, other, parents):
+            sizes = counts
+        else:
+            parents = other
     return Nesting(parents, _irregular(parents, sizes))
 
 

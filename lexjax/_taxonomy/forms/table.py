@@ -23,6 +23,7 @@ class Table:
     text: str = ""
     above: Sequence[Row] = ()  # The title above the header.
     doubt: ValueError | None = None  # Why the first row or the last cells may be misplaced.
+    name_columns: list[int] | None = None  # Once they have been worked out.
     _samples: dict[int, list[str]] = field(default_factory=dict)
 
     @cached_property
