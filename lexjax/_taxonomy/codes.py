@@ -98,7 +98,10 @@ def suggest_lengths(labels: Collection[Name]) -> list[int] | None:
     if marks := [mark.start() for mark in re.finditer(r"[-. ]", longest)]:
         lengths = [*marks, width]
     else:
-        steps = range(1, 3) if width == 3 else range(2, width, 1 if width < 6 else 2)
+        start = sum(map(str.isalpha, longest))
+        digits = width - start
+        ends = range(digits) if digits < 4 else range(2, digits, 1 if digits < 6 else 2)
+        steps = {start + end for end in ends} - {0}
         lengths = sorted({*steps, width, *(len(text) for text in texts if not text.isdecimal())})
     fits = all(len(text) in lengths or text.isdecimal() for text in texts)
     return lengths if fits and len({text[: lengths[0]] for text in texts}) < len(texts) else None

@@ -102,6 +102,10 @@ def test_the_ids_are_the_tree_with_the_separator_named_too():
         (b"graph TD\n  bike --> bell", "Mermaid"),
         (b"-- Dump\nINSERT INTO parts VALUES (1, 0, 'bike');", "SQL"),
         (b"- name: bike\n  children: []", "YAML"),
+        (
+            b"__label__bike __label__bell a loud bell\n__label__car a door",
+            "fastText.*--labels label",
+        ),
         (b"%PDF-1.7\n", "PDF"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", r"\.xls"),
     ],
@@ -165,6 +169,15 @@ CODES = {
         " | ".join(f"1/{c}" for c in sorted(COUNTED.split())) + " | 2",
     ),
     "parts with gaps": ("1 1.1 1.2 1.12 2 12 12.1", "1/1.1 | 1/1.12 | 1/1.2 | 12/12.1 | 2"),
+    "ranges of listed codes": (
+        "001-139 001-009 001 001.0 001.1 002 010 140 140.0 E800-E999 E800",
+        "001-139/001-009/001/001.0 | 001-139/001-009/001/001.1 | 001-139/001-009/002 | "
+        "001-139/010 | 140/140.0 | E800-E999/E800",
+    ),
+    "dots, then check digits": (
+        "01 01.1 01.11-3 01.12-1 01.2 01.21-1 02 02.1 02.10-1",
+        "01/01.1/01.11-3 | 01/01.1/01.12-1 | 01/01.2/01.21-1 | 02/02.1/02.10-1",
+    ),
     "dashes": ("01 01-01 01-02 02 02-03", "01/01-01 | 01/01-02 | 02/02-03"),
 }
 
@@ -176,7 +189,8 @@ def test_codes_show_their_tree(kind):
         f'{row},{code},Title {row} here,"See:\n- this, too"\n'
         for row, code in enumerate(codes.split())
     )
-    for text in code_list(codes), code_list(codes, ""), code_list(codes, "CODE,EN\n"), noted:
+    headers = "Code,Title\n", "", "CODE,EN\n", "ISCO08,Beruf\n"
+    for text in *(code_list(codes, header) for header in headers), noted:
         for tax in read(text), Taxonomy.read(as_workbook(text)):
             assert shown(tax) == leaves, text
             assert tax.titles[tax.ids[codes.split()[1]]] == "Title 1 here"
@@ -197,6 +211,9 @@ def test_codes_show_their_tree(kind):
             "03000000 03100000 03110000 14000000 14200000",
         ),
         ("1 1.1 1.11 1.3 1.3 12 12 12", "1 1.1 1.11 1.3 1.30 12 12.0 12.00"),
+        ("1 1.3 1.3 01.30Z 2 2.1", "01 01.3 01.30 01.30Z 02 02.1"),
+        ("0 100 110 200 1000 1100 1110 1111", "0000 0100 0110 0200 1000 1100 1110 1111"),
+        ("A 3 31 311 8 E 36 360 3601", "A 03 031 0311 08 E 36 360 3601"),
         ("1 1.1 01.1.1 10 10.1", "01 01.1 01.1.1 10 10.1"),
     ],
 )
@@ -225,6 +242,14 @@ def test_lengths_split_a_list_that_lacks_its_upper_levels(tmp_path):
     assert out.startswith("11\n11 > 1111 Title 0 here\n")
     padded = code_list("100000 101000 101100 110000")
     assert shown(read(padded, code_lengths=[2, 4, 6])) == "100000/101000 | 100000/101100 | 110000"
+
+
+def test_each_level_of_codes_is_a_label_and_the_last_has_a_title():
+    tax = read("Division,Group,Description\nA,01,Bells\nA,02,Rims\nB,10,Doors")
+    assert tax.titles[tax.ids["02"]] == "Rims"
+    rows = "".join(f"P1,Bikes,P1_{number},Part {number}\n" for number in range(1, 21))
+    tax = read(f"Panel,Panel Name,Field,Field Name\n{rows}P2,Cars,P2_1,Doors")
+    assert (tax.sizes, tax.titles["P1", "P1_12"]) == ((2, 21), "Part 12")
 
 
 def test_a_label_may_have_the_zeros_that_the_whole_list_has_lost():
@@ -297,6 +322,31 @@ def test_ids_that_only_number_the_rows_are_no_codes(ids):
         ("1,bike,\n3237,bike,bell\n3,bike,tyre\n16,car,", "bike/bell | bike/tyre | car"),
         ("code,title\n'01,Bikes\n'011,Bells\n'02,Cars", "01/011 | 02"),
         ("# Parts\n11,Bikes\n111,Wheels\n21,Cars", "11/111 | 21"),
+        ("01,Bikes\n011,Bikes\n02,Cars\n021,Doors\n022,Seats", "01/011 | 02/021 | 02/022"),
+        ("Code,Title\n11*,Bikes\n111†,Bells\n31 - 33,Cars\n321,Doors", "11/111 | 31-33/321"),
+        (
+            "Code,Title\n11,Bikes\n111,Wheels\n11111,Tyres\n1112,Rims\n21,Cars\n211,Doors",
+            "11/111/11111 | 11/111/1112 | 21/211",
+        ),
+        ("id,parent,name\nall,#,All\n1,all,bike\n2,all,car", "bike | car"),
+        ("id,parent,name_de,name_en\n1,,Rad,bike\n2,1,Ring,bell\n3,,Auto,car", "bike/bell | car"),
+        ("Code,Parent,Description,Old\n1,,bike,A1\n11,1,bell,A2\n2,,car,B1", "1/11 | 2"),
+        (
+            "Kind,Code,Title\nMajor,1000,Bikes\nMinor,1100,Wheels\nBroad,1110,Tyres\n"
+            "Unit,1111,Thin\nUnit,1112,Fat\nUnit,1121,Fatter\nMajor,2000,Cars\n"
+            "Minor,2100,Body\nBroad,2110,Doors\nUnit,2111,Left",
+            "1000/1100/1110/1111 | 1000/1100/1110/1112 | 1000/1100/1110/1121 | 2000/2100/2110/2111",
+        ),
+        (
+            "Kind,Code,Title\nhead,11,Bikes\nitem,111,Bells\nnew,112,Rims\nhead,21,Cars",
+            "11/111 | 11/112 | 21",
+        ),
+        (
+            "Sector,,Group,,Kind,\n10,Bikes,1010,Wheels,101010,Tyres\n,,,,101020,Rims\n"
+            ",,1020,Bells,102010,Brass\n15,Cars,1510,Doors,151010,Left",
+            "10/1010/101010 | 10/1010/101020 | 10/1020/102010 | 15/1510/151010",
+        ),
+        ("Group,Class,Title\nA,,Music\n,A1,MP3\nB,,Films\n,B1,Short", "A/A1 | B/B1"),
         ("A\nB\nAB\nO", "A | AB | B | O"),
         ('{"11": "Bikes", "111": "Bells", "21": "Cars"}', "11/111 | 21"),
         (
@@ -362,6 +412,27 @@ def test_a_doubt_shows_each_reading_and_its_format(text, readings):
             "1 was read as 01",
             "0/01 | 1/11 | 1/12",
         ),
+        ("id,name\n1,a\n2,b\n3,c\n4,c", "2 nodes share a name", "a | b | c (3) | c (4)"),
+        (
+            "Code,Parent,Description\n0,,Army\n1,0,Staff\n1,,Bosses\n11,1,Chiefs",
+            "1 was read as 01",
+            "0/01 | 1/11",
+        ),
+        (
+            "Group,Class,Title\n1.1,,Wheels\n,1.1,Tyres\n,1.11,Rims\n1.2,,Bells\n,1.21,Tin\n,1.22,Zinc",
+            "1.1 was read as 1.10",
+            "1.1/1.10 | 1.1/1.11 | 1.2/1.21 | 1.2/1.22",
+        ),
+        (
+            "Our list,,,\n,Division,,\n,,Group,\n,A,Bikes,\n,,01,Wheels\n,B,Cars,\n,,02,Doors",
+            "3 rows with no code",
+            "A/01 | B/02",
+        ),
+        (
+            "Level,Code,Title\n1,01,Bikes\n2,0101,Bells\n2,,Wheels:\n3,0102,Tyres\n1,02,Cars",
+            "1 row with no code",
+            "01/0101 | 01/0102 | 02",
+        ),
         ("Our parts\nRoot,a,b\na,c,d", "1 row above the root", "a/c | a/d | b"),
         (
             "Group,Group Name,Class,Class Name\n1,bike,11,bell\n1,Bike,12,tyre\n2,car,21,door",
@@ -385,6 +456,12 @@ def test_what_is_dropped_merged_or_added_is_counted(text, warning, leaves):
             "1,bike,12,tyre,9\n2,car,21,door,6",
             "Nothing in it shows",
         ),
+        ("Code,Parent,Description\n1,,Bikes\n2,1,Bells\n2,1,Rims\n3,,Cars", "code 2 is both"),
+        (
+            "Key,Parent key,Code,Title\n7,,11,Bikes\n8,7,111,Bells\n9,5,112,Rims",
+            "no row has that id.*\nWith format='codes' it has 2 levels",
+        ),
+        ("1111: Bells\n1112: Rims\n2111: Doors", r"pass code_lengths=\[2, 3, 4\]"),
         (code_list("A B 01 011 02 021"), "No codes follow the sections 'A'"),
         ("Root\ta\tb\na\tc\td\tf\nb\tc\te", "'c' has two parents"),
         ("".join(f"{' ' * depth}a\n" for depth in range(65)), "more than 64 levels"),

@@ -14,6 +14,7 @@ _CODE_AND_TITLE = re.compile(
     rf"({_DIGITS}(?:[-–._/][\dA-Z]+)*|{_LETTERS})[.):]?\s+(?:[-–—:]\s+)?(\S.*)"
 )
 SECTION = re.compile(r"(?i:section|chapter) ([A-Z]|[IVX]+)\b[\W_]*(.*)", re.DOTALL)
+_SPACED_DASH = re.compile(r" [-–] (?=[A-Z]?\d+$)")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 # Program text, fields of a record, columns set apart by spaces, and sentences.
 _NO_NAME = re.compile(r"[{}]|\s[=|]\s|^[\w.-]+=|://|\S\s{3,}\S|;$|^\[[^\w]*\d|(\S+ ){5}\S+[.:!]$")
@@ -25,10 +26,10 @@ def is_code(cell: str) -> bool:
 
 
 def code_in(cell: str) -> str:
-    """The code in a cell, or "". It may be "Section B", or be quoted to keep its zeros."""
+    """The code in a cell, or "". It may be "Section B" or "31 - 33", in quotes, or starred."""
     if section := SECTION.match(cell):
         return section[1]
-    return code if is_code(code := cell.strip("='\"")) else ""
+    return code if is_code(code := _SPACED_DASH.sub("-", cell.strip("='\"*†‡ "))) else ""
 
 
 def is_number(cell: str) -> bool:

@@ -1,5 +1,6 @@
 """A list of codes with their titles, in which the codes show the tree: 11, 111, 1111."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
 from operator import not_
@@ -20,6 +21,8 @@ from lexjax._taxonomy.paths import Path
 
 FORMAT, STRONGEST = "codes", Evidence.MARKED
 NEEDS = "the codes and their titles"
+
+_MOST_LEVELS = 12
 
 
 def fits(table: Table) -> Iterator[Fit]:
@@ -64,8 +67,11 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
     codes, nesting = with_zeros(typed, depths)
     evidence = _evidence(codes, nesting, titles, _says_code(table, columns[0]))
     parents = nesting.parents
-    if depths and evidence and (stated := _parents_by_depth(codes, depths, parents)):
-        evidence, parents = Evidence.MARKED, stated
+    for ranks in () if not evidence else [levels[1]] if levels else _named_levels(table, kept):
+        rest = iter(codes)
+        rows = [(rank, next(rest) if k else "") for rank, k in zip(ranks, kept, strict=True)]
+        if stated := _parents_by_depth(rows, nesting.parents, are_headed=bool(levels)):
+            evidence, parents = Evidence.MARKED, stated
 
     def read() -> Reading:
         lengths = table.options.code_lengths
@@ -117,19 +123,40 @@ def _evidence(codes: list[str], nesting: Nesting, titles: Sequence[str], headed:
     return Evidence.PATTERN if is_sure else Evidence.SHAPE if faults < 0.25 else Evidence.NONE
 
 
-def _parents_by_depth(codes: list[str], depths: list[int], by_code: Parents) -> Parents | None:
-    """The parents that a column of levels gives, if the codes bear nearly all of them out."""
-    if min(depths) < 0 or len(by_code) < len(codes) or not steps_in_and_out(depths):
+def _named_levels(table: Table, kept: Sequence[object]) -> Iterator[list[int]]:
+    """Each row's depth, for each column that could name the levels as "Major" and "Minor" do."""
+    for index in table.usable:
+        if len(set(table.sample(index))) <= _MOST_LEVELS:
+            names = dict.fromkeys(compress(table.columns[index], kept))
+            rank = {name: depth for depth, name in enumerate(names)}
+            yield [rank.get(cell, -1) for cell in table.columns[index]]
+
+
+def _parents_by_depth(
+    rows: list[tuple[int, str]], by_code: Parents, *, are_headed: bool
+) -> Parents | None:
+    """The parents that each row's depth gives its code, if the codes bear nearly all of them out.
+
+    Unless a heading says that these are levels, the codes must also show each of them.
+    """
+    rows = [(depth, code) for depth, code in rows if depth >= 0]
+    codes = [code for _, code in rows if code]
+    if not len(codes) == len(set(codes)) == len(by_code):
         return None
-    parents, agreed = {}, 0
+    if not steps_in_and_out([depth for depth, _ in rows]):
+        return None
+    parents, agreed, votes = {}, 0, Counter[int]()
     branch = [(-1, "")]
-    for code, depth in zip(codes, depths, strict=True):
+    for depth, code in rows:
         while branch[-1][0] >= depth:
             branch.pop()
-        parents[code] = branch[-1][1]
-        agreed += any(by_code[code] == above for _, above in branch)
-        branch.append((depth, code))
-    return parents if agreed >= 0.95 * len(codes) else None
+        if code:
+            parents[code] = branch[-1][1]
+            agreed += any(by_code[code] == above for _, above in branch)
+            votes[depth] += 1 if by_code[code] == parents[code] else -1
+            branch.append((depth, code))
+    is_borne_out = agreed >= 0.95 * len(codes) and (are_headed or min(votes.values()) > 0)
+    return parents if is_borne_out else None
 
 
 def _split(codes: list[str], nesting: Nesting, lengths: Sequence[int]) -> list[Path]:

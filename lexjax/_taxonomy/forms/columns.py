@@ -7,6 +7,7 @@ from lexjax._taxonomy.forms.cells import code_in, is_code, is_number, share
 from lexjax._taxonomy.forms.headings import (
     DEPTH,
     DESCRIPTION,
+    ENGLISH,
     ID,
     NAME,
     NOTE,
@@ -15,6 +16,7 @@ from lexjax._taxonomy.forms.headings import (
     says,
     words,
 )
+from lexjax._taxonomy.forms.prefixes import nest
 from lexjax._taxonomy.forms.table import Table
 
 _DEPTH = re.compile(r"(?:[^\W\d]+ ?)?(\d\d?)")
@@ -28,17 +30,22 @@ def is_numeric(table: Table, index: int) -> bool:
 def is_coded(table: Table, index: int) -> bool:
     """Whether a column holds codes. Rows of one cell may be titles and footnotes."""
     cells = table.sample(index)
-    if index == 0 and table.width > 1 and len(table.rows) < 100:
-        cells = [row[0] for _, row in table.rows if row[0] and (row[1:] or is_code(row[0]))]
+    if table.width > 1 and len(cells) < 100:
+        rows = zip(table.columns[index], table.rows, strict=True)
+        cells = [
+            cell for cell, (_, row) in rows if cell and (is_code(cell) or "".join(row) != cell)
+        ]
     return share(code_in, cells) >= 0.75
 
 
 def nests(table: Table, index: int) -> bool:
     """Whether a column lists codes of several levels, each of which starts as its parent does."""
-    cells, known = table.sample(index), set(table.columns[index])
+    cells = table.sample(index)
     if len(set(cells)) < 0.9 * len(cells) or not is_coded(table, index):
         return False
-    return share(lambda code: any(code[:end] in known for end in range(2, len(code))), cells) > 0.3
+    codes = list(filter(None, map(code_in, sorted(filter(None, table.columns[index]))[:1000])))
+    parents = nest(codes).parents
+    return share(lambda code: parents[code][1:] and code.startswith(parents[code]), codes) > 0.3
 
 
 def is_id_heading(heading: str) -> bool:
@@ -94,9 +101,8 @@ def title_column(table: Table, codes: int) -> int | None:
         is_full = sum(map(bool, table.columns[index])) >= 0.9 * count
         is_note = says(heading, NOTE - DESCRIPTION)
         varied = 2 * len(set(cells)) > len(cells)
-        english = says(heading, frozenset({"en", "english"}))
         named, described = says(heading, NAME), says(heading, DESCRIPTION)
-        return is_full, not is_note, varied, named, described, english, index > codes
+        return is_full, not is_note, varied, named, described, says(heading, ENGLISH), index > codes
 
     others = [i for i in table.usable if i != codes and not says(table.headings[i], PARENT)]
     worded = [i for i in others if not (is_coded(table, i) or is_numeric(table, i))]

@@ -6,7 +6,7 @@ from functools import partial
 from lexjax._base import Option
 from lexjax._taxonomy.forms import children, ids
 from lexjax._taxonomy.forms.cells import are_names
-from lexjax._taxonomy.forms.columns import level_ranks, name_columns, parent_column
+from lexjax._taxonomy.forms.columns import is_coded, level_ranks, name_columns, parent_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading, doubt
 from lexjax._taxonomy.forms.header import suspect_titles
 from lexjax._taxonomy.forms.headings import ID, says, words
@@ -60,6 +60,8 @@ def _evidence(table: Table, columns: list[int]) -> Evidence:
     repeats = len(set(table.columns[columns[0]])) < len(table.rows) or len(pairs) == 1
     fans_out = repeats if one_parent_each else len(tops) == len(pairs)
     plain = fans_out and not tops & below and all(are_names(table.sample(i)) for i in columns)
+    if is_coded(table, columns[0]) > is_coded(table, columns[1]) and 2 * len(tops) > len(pairs):
+        plain = False  # In a list of codes, some titles repeat.
     return Evidence.PATTERN if chained or plain else Evidence.NONE
 
 
@@ -76,7 +78,7 @@ def _read(table: Table, parent: int, child: int) -> Reading:
         above = {a for a, b in edges if a != b} - {b for a, b in edges if a != b}
         edges = [("", b) if a == b and a in above else (a, b) for a, b in edges]
     reading = linked(edges)
-    ids.add_titles(reading, table, child)
+    ids.add_titles(reading, table, child, table.columns[child])
     if table.header is None and table.options.header is None:
         reading.warnings += suspect_titles(table.rows)
     if not (table.header or table.options.format or table.chosen):

@@ -3,6 +3,7 @@
 import re
 
 from lexjax._base import Option, OptionError
+from lexjax._io import FASTTEXT
 
 _COMMENTS = r"(?:\s*+[#!].*+)*+\s*+"
 _FORMATS = {
@@ -27,6 +28,10 @@ _SAMPLE = 100_000  # Characters.
 
 def refuse_foreign(text: str) -> None:
     """Raise if `text` is in one of these formats."""
+    if FASTTEXT.match(text[:_SAMPLE]):
+        raise ValueError(
+            "It holds fastText's labelled rows. `lexjax tree FILE --labels label` shows their tree."
+        )
     for name, pattern in _FORMATS.items():
         if re.match(pattern, text[:_SAMPLE]):
             raise ValueError(

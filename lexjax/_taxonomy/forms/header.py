@@ -21,6 +21,7 @@ from lexjax._taxonomy.forms.headings import (
 )
 
 _OVER_LINES = PATH | NAME | {"category", "categories", "class", "classes", "labels", "full"}
+_SYSTEM = re.compile(r"ID$|[A-Z]{3,}|[A-Z]{2}(?=[-_]?\d)")  # CPV, ISCO08 and HS6 look like codes.
 _ABOUT_THE_FILE = re.compile(
     r"\b(total|export(ed)?|generated|report|version|taxonomy|categories|(19|20)\d\d)\b|:( |$)", re.I
 )
@@ -108,10 +109,11 @@ def _tops_codes(cells: list[str], below: list[Row]) -> bool:
     if len(body) < 2 or not coded or (coded[0] and not any(says(cell, KNOWN) for cell in cells)):
         return False
     over, under = ("".join(row[coded[0] : coded[0] + 1]) for row in (cells, body[0]))
-    abbreviated = over == "ID" or (len(over) == 3 and over.isalpha() and over not in columns[0])
+    system = _SYSTEM.match(over)
+    abbreviated = system and not any(cell.startswith(system[0]) for cell in columns[coded[0]])
     starts = any(map(is_code, body[0])) and (not under or is_code(under) or coded[0] > 0)
     is_total = under.casefold() == "total"
-    return (starts or is_total) and (abbreviated or not is_code(over)) and bool(over or under)
+    return (starts or is_total) and bool(abbreviated or not is_code(over)) and bool(over or under)
 
 
 def _is_data(rows: list[Row], index: int) -> bool:

@@ -18,6 +18,7 @@ NOTE = DESCRIPTION | _set(
     "definition note notes comment comments remarks count url synonyms weight includes excludes"
 )
 DEPTH = _set("level lvl depth tier")
+ENGLISH = _set("en eng english")
 _RANKS = [
     ["coarse", "middle", "fine"],
     ["top", "mid", "leaf"],

@@ -5,12 +5,30 @@ from functools import partial
 from itertools import permutations
 
 from lexjax._base import count, listing
-from lexjax._taxonomy.forms.cells import on_one_line, share
-from lexjax._taxonomy.forms.columns import is_coded, is_numeric, parent_column, title_column
+from lexjax._taxonomy.forms.cells import is_code, share
+from lexjax._taxonomy.forms.columns import (
+    depth_column,
+    is_coded,
+    is_numeric,
+    parent_column,
+    title_column,
+)
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading, doubt
-from lexjax._taxonomy.forms.headings import CHILD, DESCRIPTION, ID, NAME, NOTE, PARENT, says, words
+from lexjax._taxonomy.forms.headings import (
+    CHILD,
+    DESCRIPTION,
+    ENGLISH,
+    ID,
+    NAME,
+    NOTE,
+    PARENT,
+    says,
+    words,
+)
 from lexjax._taxonomy.forms.links import linked, parent_ids
+from lexjax._taxonomy.forms.listed import coded
 from lexjax._taxonomy.forms.table import Table, spread
+from lexjax._taxonomy.forms.zeros import with_zeros, zeros_warning
 from lexjax._taxonomy.paths import Name
 
 FORMAT, STRONGEST = "ids", Evidence.LINKED
@@ -60,8 +78,9 @@ def child_column(table: Table, parent: int) -> int | None:
 
 def read(table: Table, own: int, parent: int, name: int | None = None) -> Reading:
     """The tree of these columns. Without names the ids serve, and a description is their title."""
-    ids = _filled(table, own, "id")
-    parents = parent_ids(table.names(parent), known := set(ids))
+    typed = _filled(table, own, "id")
+    ids, parents = _told_apart(table, typed, parent_ids(table.names(parent), set(typed)))
+    known = set(ids)
     # Some databases make a top node its own parent.
     parents = ["" if above == id else above for id, above in zip(ids, parents, strict=True)]
     unlisted = sorted(set(parents) - known - {""})
@@ -81,18 +100,31 @@ def read(table: Table, own: int, parent: int, name: int | None = None) -> Readin
             f"their ids: {listing(unlisted, 3)}."
         )
     if not names:
-        add_titles(reading, table, own)
+        add_titles(reading, table, own, ids)
+    reading.warnings += zeros_warning(typed, ids)
     return reading
 
 
-def add_titles(reading: Reading, table: Table, own: int) -> None:
-    """Where the nodes are named by codes, make those their ids, and add their titles."""
+def add_titles(reading: Reading, table: Table, own: int, codes: Sequence[str]) -> None:
+    """Where the nodes are named by each row's code, make those their ids, and add their titles."""
     if is_coded(table, own):
         reading.ids = {str(path[-1]): path for path in reading.paths}
         index = title_column(table, own)
         if index is not None and says(table.headings[index], NAME | DESCRIPTION):
-            titles = dict(zip(table.columns[own], on_one_line(table.columns[index]), strict=True))
-            reading.titles = {p: titles[id] for id, p in reading.ids.items() if titles.get(id)}
+            paths = [reading.ids.get(code, ()) for code in codes]
+            reading.titles = coded(paths, table.columns[index]).titles
+
+
+def _told_apart(
+    table: Table, ids: Sequence[str], parents: list[str]
+) -> tuple[Sequence[str], list[str]]:
+    """Codes that repeat since they lost their zeros get them back, if their parents agree."""
+    if len(set(ids)) == len(ids) or not all(map(is_code, ids)):
+        return ids, parents
+    codes, nesting = with_zeros(list(ids), (depth_column(table) or (0, None))[1])
+    typed = dict(zip(codes, ids, strict=True)) | {"": ""}
+    found = [nesting.parents[code] for code in codes]
+    return (codes, found) if [typed[code] for code in found] == parents else (ids, parents)
 
 
 def _name_column(table: Table, own: int) -> list[int]:
@@ -102,6 +134,8 @@ def _name_column(table: Table, own: int) -> list[int]:
     others = [index for index in others if index != own and not says(header[index], ID)]
     named = [i for i in others if words(header[i]) == ["name"]]
     named = named or [i for i in others if says(header[i], NAME)]
+    named = [i for i in named if all(table.columns[i])] or named
+    named = [i for i in named if says(header[i], ENGLISH)] or named
     if not named and not any(says(heading, DESCRIPTION) for heading in header):
         named = [i for i in others if not is_numeric(table, i)]
     elif not named:  # Beside a description, only a column with a name for every row will do.
@@ -115,7 +149,8 @@ def _name_column(table: Table, own: int) -> list[int]:
 
 def _is_varied(table: Table, index: int) -> bool:
     cells = table.sample(index)
-    return 2 * len(set(cells)) > len(cells) and not is_numeric(table, index)
+    is_worded = not (is_numeric(table, index) or is_coded(table, index))
+    return is_worded and 2 * len(set(cells)) > len(cells)
 
 
 def _by_content(table: Table) -> list[int]:

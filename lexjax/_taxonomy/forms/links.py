@@ -14,7 +14,7 @@ from lexjax._taxonomy.limits import check_nodes
 from lexjax._taxonomy.paths import Name, Path, show_path
 
 # What databases write for "no parent". Each counts only if no row has it as its id.
-_NO_PARENT = frozenset({"", "0", "-1", "-", "null", "none", "nan", "na", "n/a", "\\n", "root"})
+_NO_PARENT = frozenset({"", "0", "-1", "-", "#", "null", "none", "nan", "na", "n/a", "\\n", "root"})
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 

@@ -26,8 +26,8 @@ def listed(table: Table, columns: Sequence[int], names: Sequence[Sequence[Name]]
     _drop_root(table, columns, reading)
     if (ids := id_column(table, columns)) is not None:
         add_ids(reading, table.columns[ids])
-    elif len(columns) == 1 and is_coded(table, columns[0]):
-        titles = title_column(table, columns[0])
+    elif all(is_coded(table, index) for index in columns):
+        titles = title_column(table, columns[-1])
         if titles is not None and says(table.headings[titles], NAME | DESCRIPTION):
             return coded(reading.paths, table.columns[titles])
     return reading
@@ -62,7 +62,7 @@ def add_ids(reading: Reading, ids: Sequence[str]) -> None:
     twins = [path for path, number in uses.items() if number > 1]
     inner = {path[:-1] for path in uses} - {()} if twins else set()
     # Only where every node has a row is a second row another node. Its children could be either's.
-    if inner and inner <= uses.keys() and inner.isdisjoint(twins):
+    if twins and inner <= uses.keys() and inner.isdisjoint(twins):
         apart = {id: (*p[:-1], f"{p[-1]} ({id})") for id, p in pairs if uses[p] > 1}
         reading.paths = [apart.get(id, path) for id, path in zip(ids, reading.paths, strict=True)]
         reading.warnings.append(twins_warning(list(apart.values())))

@@ -161,9 +161,13 @@ def _coded_staircase(table: Table) -> Iterator[Fit]:
     """Each row has its code in the column of its level, perhaps after its parents', and a title."""
     for start in range(min(2, len(table.usable) - 2)):  # The first column may number the rows.
         columns = table.usable[start:]
-        sample = [_coded_step(row) for row in spread(table.cells(columns))]
+        # A row of one cell may be a title, a heading or a footnote.
+        rows = [row for row in spread(table.cells(columns)) if row.count("") < len(row) - 1]
+        sample = list(map(_coded_step, rows))
         whole = [(depth, codes) for depth, codes, title in sample if codes and title]
-        if len(whole) < 0.7 * len(sample) or not is_coded(table, columns[0]):
+        if len(whole) <= 0.7 * len(sample) or 3 * len(rows) < min(len(table.rows), 500):
+            continue
+        if not is_coded(table, columns[0]):
             continue
         if share(is_code, [title for _, _, title in sample if title]) > 0.4:
             continue
@@ -176,6 +180,8 @@ def _coded_staircase(table: Table) -> Iterator[Fit]:
             # One column lists all the codes.
             continue
         steps = [_coded_step(row) for row in table.cells(columns)]
+        if _skips_levels([(depth, codes) for depth, codes, _ in steps if codes and depth >= 0]):
+            continue
         tops = [codes[0] for depth, codes, _ in steps if codes and not depth]
         alone = {codes[0] for depth, codes, _ in steps if len(codes) == 1 and not depth}
         stepped = any(depth > 0 for depth, codes, _ in steps if codes)
@@ -186,6 +192,16 @@ def _coded_staircase(table: Table) -> Iterator[Fit]:
             yield Fit(Evidence.CODED, used, partial(_read_coded, table, steps))
 
 
+def _skips_levels(steps: Sequence[_Step]) -> bool:
+    """Whether many rows start more than one of the levels in use below the row before."""
+    levels = sorted({depth for depth, _ in steps})
+    gaps = [
+        any(depth + len(codes) <= level < after for level in levels)
+        for (depth, codes), (after, _) in pairwise(steps)
+    ]
+    return sum(gaps) > len(steps) / 20
+
+
 def _coded_step(row: Sequence[str]) -> tuple[int, list[str], str]:
     """Where a row's codes start, those codes, and its title."""
     depth = _start(row)
@@ -193,9 +209,9 @@ def _coded_step(row: Sequence[str]) -> tuple[int, list[str], str]:
     title = next(filter(None, row[depth + len(codes) :]), "")
     if not codes and (section := SECTION.match(title)):  # A heading across the columns.
         return -1, [section[1]], section[2] or next(filter(None, row[depth + 1 :]), "")
-    if not title and len(codes) > 1 and codes[-1].isalpha():  # A title such as "ICT".
-        title = codes.pop()
-    return depth, codes, "" if CODE.fullmatch(title) and not title.isalpha() else title
+    if not title and codes[1:] and codes[-1][:2].isalpha() and codes[-1][:2] != codes[-2][:2]:
+        title = codes.pop()  # Such as "ICT" or "MP3".
+    return depth, codes, "" if CODE.fullmatch(title) and not title[:2].isalpha() else title
 
 
 def _read_coded(table: Table, steps: list[tuple[int, list[str], str]]) -> Reading:

@@ -8,7 +8,7 @@ from functools import partial
 from lexjax._base import Option
 from lexjax._taxonomy.codes import suggest_lengths
 from lexjax._taxonomy.forms.cells import ARROW, are_names, share
-from lexjax._taxonomy.forms.columns import is_coded, is_numeric, name_columns
+from lexjax._taxonomy.forms.columns import is_coded, is_id_heading, is_numeric, name_columns
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading, doubt
 from lexjax._taxonomy.forms.headings import NOTE, PATH, says
 from lexjax._taxonomy.forms.listed import add_ids, listed
@@ -74,8 +74,10 @@ def _read(table: Table, index: int, sep: str | None) -> Reading:
     elif table.options.header is None:
         reading.warnings += _numbering(paths)
     if not table.options.format and all(len(path) == 1 for path in paths):
-        codes = list(reading.ids) if "code" in "".join(table.headings).casefold() else []
-        if lengths := suggest_lengths(codes):
+        are_codes = "code" in "".join(table.headings).casefold() or not any(
+            map(is_id_heading, table.headings)
+        )
+        if are_codes and (lengths := suggest_lengths(reading.ids)):
             finding = "The codes were read as one level, since none is listed above another."
             reading.warnings.append(
                 doubt(finding, {"they have levels": Option("code_lengths", lengths)})

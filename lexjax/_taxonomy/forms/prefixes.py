@@ -34,9 +34,10 @@ def nest(codes: Sequence[str]) -> Nesting:
     parents, faults, ends = _continuations(plain)
     if ranges:
         faults = min(faults, _put_in_ranges(parents, ranges))
-    section = ""
+    section, section_of = "", {}
     for code in distinct if sections else ():
-        section = code if code in sections else section
+        section = section_of[code] = code if code in sections else section
+        faults += section_of.get(parents.get(code, ""), section) != section
         parents[code] = "" if code in sections else parents[code] or section
     return Nesting(parents, faults + len(codes) - len(distinct), ends)
 
@@ -90,8 +91,9 @@ def _continuations(codes: list[str]) -> Nesting:
         parents, counts = _by_prefix(codes, parts, 2), [part.count(".") for part in parts]
         is_even = len(set(zip(counts, sizes, strict=True))) == len(set(counts))
         is_whole = [*parents.values()].count("") == counts.count(1)
-        is_plain = (is_even and is_whole) or len(set(keys)) < len(keys)
-        other = parents if is_plain else _by_prefix(codes, keys, 1)
+        if is_even and is_whole and not _irregular(parents, counts):
+            return Nesting(parents, 0)
+        other = parents if len(set(keys)) < len(keys) else _by_prefix(codes, keys, 1)
         if other == parents or _are_parts(codes, other, parents):
             sizes = counts
         else:
@@ -175,7 +177,7 @@ def _ranges(codes: Sequence[str]) -> dict[str, tuple[str, str]]:
     found = filter(None, (_RANGE.fullmatch(code) for code in codes if "-" in code or "–" in code))
     ranges = {match[0]: (match[1], match[2]) for match in found if len(match[1]) == len(match[2])}
     # Among 01, 01-01 and 01-02, the dash starts a level.
-    known = set(codes) if ranges else ()
+    known = set(codes) if 3 * len(ranges) > len(codes) else ()
     are_parts = any(a.isdecimal() and (a >= b or a in known) for a, b in ranges.values())
     return {} if are_parts or len(ranges) == len(codes) else ranges
 
@@ -196,8 +198,8 @@ def _put_in_ranges(parents: Parents, ranges: dict[str, tuple[str, str]]) -> int:
         return ""
 
     for code, parent in parents.items():
-        if len(parent) < width:
-            parents[code] = holder(code[:width], code[:width]) or parent
+        if len(parent) < width and (found := holder(code[:width], code[:width])):
+            parents[code] = found if len(parent) < len(ranges[found][0]) else parent
     strays = sum(not parent and len(code) > width for code, parent in parents.items())
     for code, (low, high) in ranges.items():
         starts = (low[:end] for end in range(len(low) - 1, 0, -1) if low[:end] in parents)

@@ -8,6 +8,7 @@ from typing import Any
 from lexjax._base import Option, OptionError, count, listing
 from lexjax._io import ARFF, Arff, without_repeats
 from lexjax._taxonomy import json_form
+from lexjax._taxonomy.codes import suggest_lengths
 from lexjax._taxonomy.forms import (
     children,
     code_pairs,
@@ -88,9 +89,10 @@ def _read_table(table: Table) -> Reading:
     try:
         reading, *rivals = [fit.read() for _, fit in best]
     except ValueError as error:
-        if asked or best[0][1].evidence == Evidence.LINKED:
+        if asked:
             raise
-        raise OptionError(error, *_choices(table)) from None
+        least = Evidence.PATTERN if best[0][1].evidence == Evidence.LINKED else Evidence.NONE
+        raise OptionError(error, *_choices(table, least)) from None
     if any(_nodes(rival) != _nodes(reading) for rival in rivals):
         raise OptionError("It can be read in several ways.", *_choices(table))
     reading.notes[:0] = _unused(table, best[0][1])
@@ -101,10 +103,12 @@ def _nodes(reading: Reading) -> dict[Path, None]:
     return {path[:end]: None for path in reading.paths for end in range(1, len(path) + 1)}
 
 
-def _choices(table: Table) -> Iterator[object]:
+def _choices(table: Table, least: Evidence = Evidence.NONE) -> Iterator[object]:
     """The parts of a message that shows each tree that can be read, and how to ask for it."""
     seen = []
-    found = [(form.FORMAT, fit) for form in _FORMS for fit in form.fits(table)]
+    found = [
+        (form.FORMAT, fit) for form in _FORMS for fit in form.fits(table) if fit.evidence >= least
+    ]
     for name, fit in sorted(found, key=lambda candidate: -candidate[1].evidence):
         options = [Option("format", name), *fit.options]
         options += [Option("header", False)] if table.doubt and name != "children" else []
@@ -123,6 +127,12 @@ def _choices(table: Table) -> Iterator[object]:
             size = f"{count(len(deepest), 'level')} and {count(len(nodes), 'node')}"
             examples = ", ".join(f"{show_path(node)!r:.70}" for node in shown)
             yield from (*ask, f" it has {size}: {examples}{', …' * (len(nodes) > len(shown))}")
+            if name == "codes" and not deepest[1:] and (lengths := suggest_lengths(reading.ids)):
+                yield from (
+                    "\nIf the codes have levels, pass ",
+                    Option("code_lengths", lengths),
+                    ".",
+                )
 
 
 def _other_options(table: Table) -> Iterator[object]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from lexjax._base import count
+from lexjax._taxonomy.forms.cells import is_number
 from lexjax._taxonomy.forms.prefixes import Nesting, nest
 from lexjax._taxonomy.paths import Path
 
 _ZERO_FIRST = re.compile(r"\n0\d")
 _DOTTED_ZERO = re.compile(r"\n0\d\.")
+_FRACTION = re.compile(r"\d+\.\d+")
 _ONE_DIGIT = re.compile(r"[1-9](\.|$)")
 
 
@@ -20,8 +22,6 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
     if _DOTTED_ZERO.search("\n" + "\n".join(codes)):  # 01.1.1 is no number, but 01 and 01.1 were.
         codes = ["0" + code if _ONE_DIGIT.match(code) else code for code in codes]
     best = typed = codes, nest(codes)
-    if _ZERO_FIRST.search("\n" + "\n".join(codes)):
-        return typed
     if len(typed[1].parents) < len(codes) or typed[1].faults > len(codes) / 100:
         for guess in _guesses(codes, depths):
             if guess != codes and any((nesting := nest(guess)).parents.values()):
@@ -35,6 +35,9 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
 def paths_with_zeros(paths: list[Path]) -> tuple[list[Path], list[str]]:
     """Paths of codes, with zeros and a warning if only then they differ and nest."""
     names = [str(path[-1]) if path else "" for path in paths]
+    if _are_fractions(names):
+        paths = [tuple(_with_last_zeros([*map(str, path)])) for path in paths]
+        return paths, zeros_warning(names, [str(path[-1]) if path else "" for path in paths])
     sizes = {(len(p), len(name)) for p, name in zip(paths, names, strict=True) if name.isdecimal()}
     widths = dict(sorted(sizes))
     if len(widths) == len(sizes):
@@ -65,19 +68,17 @@ def zeros_warning(typed: Sequence[str], codes: Sequence[str]) -> list[str]:
 
 
 def _guesses(codes: list[str], depths: Sequence[int] | None) -> Iterator[list[str]]:
-    if any("." in code for code in codes):  # 01.30, right below 01.3, has become 1.3 as well.
-        mended = codes[:1]
-        for before, code in pairwise(codes):
-            longer = mended[-1] + ("0" if "." in mended[-1] else ".0")
-            mended.append(longer if code == before and code[0].isdecimal() else code)
-        yield mended
+    if _are_fractions(codes):
+        yield _with_last_zeros(codes)
     rows = [row for row, code in enumerate(codes) if code.isdecimal()]
-    if not rows:
+    if not rows or _ZERO_FIRST.search("\n" + "\n".join(codes)):
         return
 
     def padded(widths: dict[int, int]) -> list[str]:
         return [code.zfill(widths.get(row, 0)) for row, code in enumerate(codes)]
 
+    if all(codes[a] < codes[b] for a, b in pairwise(rows)):  # 9 would come before 10.
+        return
     size = {row: len(codes[row]) for row in rows}
     if depths:  # The codes of one level have one length.
         longest = {depths[row]: size[row] for row in sorted(rows, key=size.__getitem__)}
@@ -92,3 +93,19 @@ def _guesses(codes: list[str], depths: Sequence[int] | None) -> Iterator[list[st
     widest = max(size.values())
     yield padded({row: size[row] + (widest - size[row]) % 2 for row in rows})
     yield padded({row: size[row] + size[row] % 2 for row in rows})
+    yield padded(dict.fromkeys(rows, widest))
+
+
+def _are_fractions(codes: Sequence[str]) -> bool:
+    """Whether some codes are such as 1.3, and none such as 1.30."""
+    fractions = list(filter(_FRACTION.fullmatch, codes))
+    return bool(fractions) and not any(code.endswith("0") for code in fractions)
+
+
+def _with_last_zeros(codes: Sequence[str]) -> list[str]:
+    """01.30, which comes right after 01.3, has become the same number."""
+    mended = list(codes[:1])
+    for before, code in pairwise(codes):
+        longer = mended[-1] + ("0" if "." in mended[-1] else ".0")
+        mended.append(longer if code == before and is_number(code) else code)
+    return mended
