@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lexjax._base import Option, listing, say, warn
+from lexjax._base import Option, count, listing, say, warn
 from lexjax._io import NEVER, Chunk, Hints, LabelCells, Table, cells, numbers
 from lexjax._taxonomy import (
     Name,
@@ -18,7 +18,8 @@ from lexjax._taxonomy import (
     Taxonomy,
     clean_path,
     described,
-    resolved,
+    node_id,
+    resolved_together,
     respelt,
     show_path,
     split_codes,
@@ -92,6 +93,8 @@ def read_labels(
     first_rows = dict.fromkeys(typed, 0) | dict(zip(typed[::-1], rows[::-1], strict=True))
     paths = {label: clean_path(label, columns.sep, row) for label, row in first_rows.items()}
     placed = _placed(list(paths.values()), columns.code_lengths, known)
+    if known:
+        _say_respelt(table, placed, known)
     paths = {label: placed[path] for label, path in paths.items()}
     _warn_of_doubts(table, {paths[label]: row for label, row in first_rows.items()}, columns, known)
     if _ends_in_totals(table, chunk):
@@ -124,7 +127,7 @@ def _placed(
     labels: list[Path], lengths: list[int] | None, known: Taxonomy | None
 ) -> Mapping[Path, Path]:
     """The path that each label stands for, which may be an id or a code."""
-    placed = {label: resolved(label, known) if known else label for label in labels}
+    placed = resolved_together(labels, known) if known else {label: label for label in labels}
     tops = set(known.levels[0]) if known else ()
     codes = [path[0] for path in placed.values() if len(path) == 1 and path not in tops]
     if lengths:
@@ -134,6 +137,19 @@ def _placed(
     elif codes and known and _is_of_codes(known):
         placed |= {(code,): (*_group_of(str(code), known), code) for code in codes}
     return placed
+
+
+def _say_respelt(table: Table, placed: Mapping[Path, Path], tax: Taxonomy) -> None:
+    respelt = [
+        f"{label[0]} for {id}"
+        for label, node in placed.items()
+        if len(label) == 1 and (id := node_id(tax, node)) and str(label[0]) not in (id, node[-1])
+    ]
+    if respelt:
+        say(
+            f"{table.name}: matched {count(len(respelt), 'code')} that the tree writes with other "
+            f"zeros or marks, such as {respelt[0]}."
+        )
 
 
 def _is_of_codes(tax: Taxonomy) -> bool:

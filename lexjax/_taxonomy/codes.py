@@ -1,54 +1,15 @@
-"""Labels that are a node's id or code, and codes that spell out their own path."""
-
-from __future__ import annotations
+"""Codes that spell out their own path, as 1111 does 11 > 111 > 1111."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from lexjax._base import Option, OptionError, count, warn
 from lexjax._taxonomy.paths import Name, Path
 
-if TYPE_CHECKING:
-    from lexjax._taxonomy.tree import Taxonomy
-
 _CODE = re.compile(r"[A-Z]{0,2}\d+([-. ]\d+)*")
-_ZEROS = re.compile(r"^0+(?=\d)")
 _YEAR = re.compile(r"(19|20)\d\d([-.]\d\d){0,2}")
-
-
-def resolved(label: Path, tax: Taxonomy) -> Path:
-    """The path that a label of ids stands for. Any other label is returned as it is.
-
-    One id may stand for a node at any depth. In a longer label, each is a child of the one before.
-    """
-    path: Path = ()
-    for depth, name in enumerate(label if tax.ids else ()):
-        if depth < tax.depth and (*path, name) in tax._columns[depth]:
-            path += (name,)
-            continue
-        exact = [tax.ids[str(name)]] if str(name) in tax.ids else []
-        near = tax._short_ids.get(text := str(name).removesuffix(".0"))
-        if not near and (bare := _ZEROS.sub("", text)) in tax.ids:  # The list has lost them.
-            near = [tax.ids[bare]]
-        found = [node for node in [*exact, *(near or ())] if len(label) == 1 or node[:-1] == path]
-        if len(found) != 1 and not (exact and found[:1] == exact):
-            return (*path, *label[depth:])
-        path = found[0]
-    return path or label
-
-
-def short_ids(ids: Mapping[str, Path]) -> dict[str, list[Path]]:
-    """The nodes that an id may mean once it has lost its leading zeros, or "A00.1" its dot."""
-    found: dict[str, list[Path]] = {}
-    for id, path in ids.items():
-        short = id.replace(".", "") if id[0].isalpha() else _ZEROS.sub("", id)
-        for spelling in {id, short}:
-            if path not in found.setdefault(spelling, []):
-                found[spelling].append(path)
-    return found
 
 
 def split_codes(codes: Iterable[Name], lengths: Sequence[int]) -> dict[Name, Path]:

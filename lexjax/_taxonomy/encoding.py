@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._base import nearest, warn
-from lexjax._taxonomy.codes import resolved
+from lexjax._taxonomy.id_labels import resolved_together
 from lexjax._taxonomy.paths import Path, show_path
 
 if TYPE_CHECKING:
@@ -41,8 +41,7 @@ def encode(
     rows = np.array([distinct.setdefault(path, len(distinct)) for path in paths], np.intp)
     codes = np.full((len(distinct), len(columns)), UNKNOWN, np.int32)
     strays: dict[str, dict[int, tuple[Path, int]]] = {_WRONG: {}, _CUT: {}}
-    for label, index in distinct.items():
-        path = resolved(label, tax)
+    for index, path in enumerate(resolved_together(distinct, tax).values()):
         found = _follow(path, columns)
         codes[index, : len(found)] = found
         if len(found) < len(path):

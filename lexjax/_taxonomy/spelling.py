@@ -35,8 +35,9 @@ def respelt(labels: Collection[Path], known: Iterable[Path]) -> list[Path]:
         path: Path = ()
         for name in label:
             same = name if (*path, name) in nodes else children.get((path, _key(name)))
-            if same is None and len(names := alike.get((path, loosely(name)), ())) == 1:
-                loose[label] = f"{name!r} for {(same := names[0])!r}"
+            if same is None and len(names := alike.get((path, loosely(name)), [])) == 1:
+                (same,) = names
+                loose[label] = f"{name!r} for {same!r}"
             path += (name if same is None else same,)
         found[label] = path
     if loose:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lexjax._base import OptionError, check_choice, say, warn
 from lexjax._io import File, name_of, read_document
-from lexjax._taxonomy import codes, display, encoding, json_form, limits
+from lexjax._taxonomy import display, encoding, id_labels, json_form, limits
 from lexjax._taxonomy.forms import reading
 from lexjax._taxonomy.forms.evidence import Reading
 from lexjax._taxonomy.forms.options import Format, Options
@@ -198,7 +198,7 @@ class Taxonomy:
 
         Args:
             paths: A label per row, as in `from_paths`. A single name that is not on the first level
-                may be one of `ids`, even as an integer or without its leading zeros.
+                may be one of `ids`, even as an integer, or without its zeros or dots.
             sep: Splits a bare string into names.
             unseen: A label that leaves the tree is an "error", or is "wrong" from there on: it
                 gets -2, which no guess matches, and one warning counts such rows.
@@ -218,8 +218,8 @@ class Taxonomy:
         return [{path: column for column, path in enumerate(level)} for level in self._levels]
 
     @cached_property
-    def _short_ids(self) -> dict[str, list[Path]]:
-        return codes.short_ids(self.ids)
+    def _respelt_ids(self) -> list[dict[str, list[str]]]:
+        return id_labels.respelt_ids(self.ids)
 
     @cached_property
     def _id_of(self) -> dict[Path, str]:

@@ -254,7 +254,8 @@ def test_codes_that_lost_a_zero_or_are_new_find_their_place(column, given_to_fit
     assert "zeros were put back on 1 code" in result.err
     (tree := tmp_path / "tree.json").write_text(result.out)
     file = column("10121", "101", "010130", "01012155")
-    y = given_to_fit(file, *flags[1:], "--taxonomy", tree)[2]
+    said, _, y, _ = given_to_fit(file, *flags[1:], "--taxonomy", tree)
+    assert "matched 2 codes that the tree writes with other zeros or marks" in said
     below = [("010121",), (), ("010130",), ("010121", "01012155")]
     assert y == [("01", "0101", *rest) for rest in below]
 

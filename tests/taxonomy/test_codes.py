@@ -28,6 +28,55 @@ def test_a_label_may_be_an_id(label, code):
     assert JOBS.decode(JOBS.encode([label])) == [JOBS.ids[code]]
 
 
+def listed(*codes):
+    flat = Taxonomy.from_paths([("all", code) for code in codes])
+    return described(flat, {}, {code: ("all", code) for code in codes})
+
+
+def meant(labels, tax):
+    return [path[-1] for path in tax.decode(tax.encode(labels))]
+
+
+@pytest.mark.parametrize(
+    ("label", "code", "other"),
+    [
+        ("0111", "01.11", "11.1"),
+        (111, "01.11", "01.1"),
+        (111, "11.1", "01.11"),
+        ("10.2", "10.20", "10.21"),
+        ("0101.21", "010121", "0101"),
+        (111011, "11-1011", "11-1010"),
+        (3111000, "03111000-2", "03111100-3"),
+        ("A01.0", "A010", "A01"),
+        ("12.0", "12", "120"),
+    ],
+)
+def test_a_label_may_differ_from_its_code_in_zeros_and_marks(label, code, other):
+    assert meant([label], listed(code, other)) == [code]
+
+
+@pytest.mark.parametrize(
+    ("label", "codes"),
+    [("1.11", "11.1 2"), ("1.10", "1.1 2"), (111, "1.11 11.1"), ("1.8", "1.7 18")],
+)
+def test_marks_that_stand_elsewhere_make_another_code(label, codes):
+    with pytest.raises(ValueError, match="not in the taxonomy"):
+        listed(*codes.split()).encode([label])
+
+
+def test_the_other_labels_tell_whether_a_code_has_lost_its_zero():
+    tax = listed("0111", "0162", "162", "1621", "101", "1010")
+    with pytest.warns(UserWarning, match="1 code got the length.*162 was read as 0162"):
+        assert meant([111, 162, 1621], tax) == ["0111", "0162", "1621"]
+    for labels in [162, 1621], [162, 111, 101]:
+        with pytest.warns(UserWarning, match="162 could have been 0162"):
+            assert meant(labels, tax)[0] == "162"
+    for labels in ["162", "0111", "1621"], [162, 101, 1621]:
+        assert meant(labels, tax)[0] == "162"
+    with pytest.warns(UserWarning, match="10.2 was read as 10.20"):
+        assert meant(["1.11", "10.2"], listed("01.11", "10.2", "10.20")) == ["01.11", "10.20"]
+
+
 def test_a_first_level_name_comes_before_an_id():
     tax = described(Taxonomy.from_paths([("2", "x"), ("b", "y")]), {}, {"2": ("b", "y")})
     assert tax.decode(tax.encode(["2"])) == [("2",)]
@@ -92,6 +141,7 @@ def test_lengths_that_do_not_fit_are_refused(lengths, message):
         ([10121, 10129, 100111, 100119], [2, 4, 6]),
         (["11-1011", "11-1021", "13-1011"], [2, 7]),
         (["A00.0", "A00.1", "B01"], [3, 5]),
+        (["A000", "A001", "A0100", "B011"], [3, 4, 5]),
         (range(1000), None),
         ([2019, 2021, 2022], None),
         ([100, 250, 500], None),

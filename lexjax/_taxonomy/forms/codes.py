@@ -7,7 +7,7 @@ from operator import not_
 
 from lexjax._base import count, listing
 from lexjax._taxonomy.codes import split_codes
-from lexjax._taxonomy.forms.cells import CODE, code_in, codes_and_titles
+from lexjax._taxonomy.forms.cells import code_in, codes_and_titles, is_code
 from lexjax._taxonomy.forms.columns import depth_column, is_coded, title_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit, Reading
 from lexjax._taxonomy.forms.headings import PARENT, says
@@ -52,7 +52,7 @@ def _says_code(table: Table, index: int) -> bool:
 
 
 def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequence[str]) -> Fit:
-    kept = [cell.replace(".", "").isdecimal() or CODE.fullmatch(cell) for cell in cells]
+    kept = [cell.replace(".", "").isdecimal() or is_code(cell) for cell in cells]
     if not all(kept):
         cells = [
             cell if is_kept else code_in(cell) for cell, is_kept in zip(cells, kept, strict=True)
@@ -123,7 +123,7 @@ def _evidence(codes: list[str], nesting: Nesting, titles: Sequence[str], headed:
     return Evidence.PATTERN if is_sure else Evidence.SHAPE if faults < 0.25 else Evidence.NONE
 
 
-def _named_levels(table: Table, kept: Sequence[object]) -> Iterator[list[int]]:
+def _named_levels(table: Table, kept: list[bool]) -> Iterator[list[int]]:
     """Each row's depth, for each column that could name the levels as "Major" and "Minor" do."""
     for index in table.usable:
         if len(set(table.sample(index))) <= _MOST_LEVELS:
