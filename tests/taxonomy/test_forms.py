@@ -244,6 +244,18 @@ def test_lengths_split_a_list_that_lacks_its_upper_levels(tmp_path):
     assert shown(read(padded, code_lengths=[2, 4, 6])) == "100000/101000 | 100000/101100 | 110000"
 
 
+@pytest.mark.parametrize("spell", [str, int])
+def test_codes_that_count_past_nine_are_no_row_numbers(spell):
+    groups = [f"{top:02}{group:02}" for top in (8, 9, 10) for group in range(1, 13)]
+    codes = sorted(
+        ["08", "09", "10", *groups, *(f"{g}{n:02}" for g in groups for n in range(1, 12))]
+    )
+    with warnings.catch_warnings(action="ignore"):
+        tax = read(code_list(" ".join(str(spell(code)) for code in codes)))
+    assert sorted(tax.ids) == codes
+    assert tax.sizes == (3, 36, 396)
+
+
 def test_each_level_of_codes_is_a_label_and_the_last_has_a_title():
     tax = read("Division,Group,Description\nA,01,Bells\nA,02,Rims\nB,10,Doors")
     assert tax.titles[tax.ids["02"]] == "Rims"

@@ -67,11 +67,12 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
     codes, nesting = with_zeros(typed, depths)
     evidence = _evidence(codes, nesting, titles, _says_code(table, columns[0]))
     parents = nesting.parents
-    for ranks in () if not evidence else [levels[1]] if levels else _named_levels(table, kept):
-        rest = iter(codes)
-        rows = [(rank, next(rest) if k else "") for rank, k in zip(ranks, kept, strict=True)]
-        if stated := _parents_by_depth(rows, nesting.parents, are_headed=bool(levels)):
+    rest = iter(codes)
+    by_row = [next(rest) if is_kept else "" for is_kept in kept]
+    for ranks in [levels[1]] if levels else _named_levels(table, kept):
+        if evidence and (stated := _parents_by_depth(by_row, ranks, nesting, headed=bool(levels))):
             evidence, parents = Evidence.MARKED, stated
+            break
 
     def read() -> Reading:
         lengths = table.options.code_lengths
@@ -133,30 +134,28 @@ def _named_levels(table: Table, kept: list[bool]) -> Iterator[list[int]]:
 
 
 def _parents_by_depth(
-    rows: list[tuple[int, str]], by_code: Parents, *, are_headed: bool
+    codes: list[str], depths: list[int], nesting: Nesting, *, headed: bool
 ) -> Parents | None:
-    """The parents that each row's depth gives its code, if the codes bear nearly all of them out.
+    """The parents that the rows' depths give, if their codes bear nearly all of them out.
 
-    Unless a heading says that these are levels, the codes must also show each of them.
+    Unless the depths are `headed` as such, the codes must also show each of their levels.
     """
-    rows = [(depth, code) for depth, code in rows if depth >= 0]
-    codes = [code for _, code in rows if code]
-    if not len(codes) == len(set(codes)) == len(by_code):
+    by_code, known = nesting.parents, [depth for depth in depths if depth >= 0]
+    if len(by_code) < sum(map(bool, codes)) or not steps_in_and_out(known):
         return None
-    if not steps_in_and_out([depth for depth, _ in rows]):
-        return None
-    parents, agreed, votes = {}, 0, Counter[int]()
+    parents, moved, strays = {}, Counter[int](), 0
     branch = [(-1, "")]
-    for depth, code in rows:
-        while branch[-1][0] >= depth:
+    for code, depth in zip(codes, depths, strict=True):
+        while branch[-1][0] >= depth >= 0:
             branch.pop()
-        if code:
-            parents[code] = branch[-1][1]
-            agreed += any(by_code[code] == above for _, above in branch)
-            votes[depth] += 1 if by_code[code] == parents[code] else -1
+        if code and depth >= 0:
+            parents[code] = parent = branch[-1][1]
+            if parent != by_code[code]:
+                moved[depth] += 1
+                strays += all(by_code[code] != above for _, above in branch)
             branch.append((depth, code))
-    is_borne_out = agreed >= 0.95 * len(codes) and (are_headed or min(votes.values()) > 0)
-    return parents if is_borne_out else None
+    are_shown = headed or all(2 * rows < known.count(depth) for depth, rows in moved.items())
+    return parents if are_shown and len(parents) == len(by_code) >= 20 * strays else None
 
 
 def _split(codes: list[str], nesting: Nesting, lengths: Sequence[int]) -> list[Path]:

@@ -140,7 +140,10 @@ def _count_up(keys: list[str]) -> bool:
     is_dense = len(numbers) > 0.75 * ((max(numbers) - min(numbers)) // step + 1)
     tens = [number for number in numbers if number // step % 10 == 0]
     carried = sum(number - step in numbers for number in tens)  # Ids go on from 19 to 20.
-    return bool(tens) and (is_dense or carried > max(0.7 * len(tens), 2))
+    # So do codes that count in pairs of digits, but those start afresh at 01 under each parent.
+    starts = [number % 100 for number in numbers if number - step not in numbers]
+    goes_on = carried > max(0.7 * len(tens), 2) and 2 * starts.count(1) <= len(starts)
+    return bool(tens) and (is_dense or goes_on)
 
 
 def _irregular(parents: Parents, sizes: list[int]) -> int:
