@@ -358,6 +358,8 @@ def test_ids_that_only_number_the_rows_are_no_codes(ids):
             ",,1020,Bells,102010,Brass\n15,Cars,1510,Doors,151010,Left",
             "10/1010/101010 | 10/1010/101020 | 10/1020/102010 | 15/1510/151010",
         ),
+        ("Group,Class,Title\n1,,Bikes\n1,11.0,Bells\n1,12.0,Rims\n2,,Cars", "1/11 | 1/12 | 2"),
+        ("Group,Class,Title\n1,,Bikes\n,1.0,Bells\n2,,Cars\n,2.0,Doors", "1/1.0 | 2/2.0"),
         ("Group,Class,Title\nA,,Music\n,A1,MP3\nB,,Films\n,B1,Short", "A/A1 | B/B1"),
         ("A\nB\nAB\nO", "A | AB | B | O"),
         ('{"11": "Bikes", "111": "Bells", "21": "Cars"}', "11/111 | 21"),

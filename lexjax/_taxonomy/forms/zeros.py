@@ -12,6 +12,7 @@ from lexjax._taxonomy.paths import Path
 _ZERO_FIRST = re.compile(r"\n0\d")
 _DOTTED_ZERO = re.compile(r"\n0\d\.")
 _FRACTION = re.compile(r"\d+\.\d+")
+_FLOAT = re.compile(r"\d+\.0")
 _ONE_DIGIT = re.compile(r"[1-9](\.|$)")
 
 
@@ -34,6 +35,7 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
 
 def paths_with_zeros(paths: list[Path]) -> tuple[list[Path], list[str]]:
     """Paths of codes, with zeros and a warning if only then they differ and nest."""
+    paths = _without_points(paths)
     names = [str(path[-1]) if path else "" for path in paths]
     if _are_fractions(names):
         paths = [tuple(_with_last_zeros([*map(str, path)])) for path in paths]
@@ -94,6 +96,21 @@ def _guesses(codes: list[str], depths: Sequence[int] | None) -> Iterator[list[st
     yield padded({row: size[row] + (widest - size[row]) % 2 for row in rows})
     yield padded({row: size[row] + size[row] % 2 for row in rows})
     yield padded(dict.fromkeys(rows, widest))
+
+
+def _without_points(paths: list[Path]) -> list[Path]:
+    """pandas writes 11.0 for 11 in a column with gaps. But 11.0 below 11 is a code."""
+    floats = {len(path) for path in paths} - {
+        len(path)
+        for path in paths
+        if not (path and _FLOAT.fullmatch(name := str(path[-1]))) or name[:-2] in path
+    }
+    if not floats:
+        return paths
+    return [
+        tuple(str(name).removesuffix(".0") if d in floats else name for d, name in enumerate(p, 1))
+        for p in paths
+    ]
 
 
 def _are_fractions(codes: Sequence[str]) -> bool:
