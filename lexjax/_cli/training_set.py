@@ -1,6 +1,9 @@
 """The rows to train on, and the part that each column plays."""
 
+import io
+import warnings
 from argparse import Namespace
+from contextlib import redirect_stderr
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +84,12 @@ def _given_taxonomy(options: Namespace) -> Taxonomy | None:
         return None
     # The flags describe the table of rows, and not this file.
     plain = Namespace(**dict.fromkeys([*vars(options), "layout", "header"]))
+    if (
+        options.code_lengths
+        and options.taxonomy != "-"
+        and not _has_levels(options.taxonomy, plain)
+    ):
+        plain.code_lengths = options.code_lengths
     try:
         return read_taxonomy(options.taxonomy, plain)
     except ValueError as error:
@@ -89,6 +98,15 @@ def _given_taxonomy(options: Namespace) -> Taxonomy | None:
             f" Flags for a taxonomy go to `lexjax tree {options.taxonomy} --json > "
             "tree.json`; then pass --taxonomy tree.json.",
         ) from None
+
+
+def _has_levels(file: str, options: Namespace) -> bool:
+    """Whether a file gives a tree by itself, as a list of only the finest codes does not."""
+    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+        try:
+            return read_taxonomy(file, options).depth > 1
+        except ValueError:
+            return False
 
 
 def _other_roles(table: Table, labels: list[str], options: Namespace) -> dict[str, str]:

@@ -247,6 +247,15 @@ def test_the_hint_for_codes_comes_with_fit(given_to_fit):
     assert "--code-lengths 2,3,4" in given_to_fit("coded_rows.csv", "--labels", "code")[0]
 
 
+@pytest.mark.parametrize(("above", "top"), [("", ()), ("A,All\n11,Bikes\n", ("A",))])
+def test_lengths_split_a_given_list_only_if_it_is_flat(above, top, column, given_to_fit, tmp_path):
+    (codes := tmp_path / "codes.csv").write_text(f"Code,Title\n{above}1111,Tyres\n1112,Rims")
+    flags = "--labels", "label", "--taxonomy", codes, "--code-lengths", "2,4"
+    said, _, y, _ = given_to_fit(column("1111", "1112"), *flags)
+    assert y == [(*top, "11", "1111"), (*top, "11", "1112")]
+    assert "warning" not in said
+
+
 def test_codes_that_lost_a_zero_or_are_new_find_their_place(column, given_to_fit, tmp_path):
     flags = column("10121", "010129", "110100"), "--labels", "label"
     result = lexjax("tree", *flags, "--code-lengths", "2,4,6", "--json")
