@@ -69,7 +69,7 @@ def _fit(table: Table, columns: list[int], cells: Sequence[str], titles: Sequenc
     parents = nesting.parents
     rest = iter(codes)
     by_row = [next(rest) if is_kept else "" for is_kept in kept]
-    for ranks in [levels[1]] if levels else _named_levels(table, kept):
+    for ranks in [levels[1]] if levels else _named_levels(table, kept) if nesting.faults else ():
         if evidence and (stated := _parents_by_depth(by_row, ranks, nesting, headed=bool(levels))):
             evidence, parents = Evidence.MARKED, stated
             break

@@ -139,6 +139,8 @@ def level_ranks(table: Table, columns: Sequence[int]) -> list[int] | None:
 
 def branches(table: Table, above: Sequence[int], index: int) -> bool:
     """Whether rows that agree in the columns `above` differ in column `index`."""
+    if len(set(table.columns[above[-1]])) == len(table.rows):
+        return False
     return len(set(table.cells([*above, index]))) > len(set(table.cells(above)))
 
 

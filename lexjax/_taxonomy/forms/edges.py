@@ -45,6 +45,8 @@ def _evidence(table: Table, columns: list[int]) -> Evidence:
     headings = [table.headings[index] for index in columns]
     if parent_column(table) == columns[0] or list(map(words, headings)) in _HEADERS:
         return Evidence.LINKED
+    if table.header and set(table.columns[columns[0]]).isdisjoint(table.columns[columns[1]]):
+        return Evidence.NONE
     pairs = {(a, b) for a, b in table.cells(columns) if b}
     tops, below = {a for a, _ in pairs}, {b for _, b in pairs}
     chained, one_parent_each = bool(_in_both(pairs)), len(below) == len(pairs)

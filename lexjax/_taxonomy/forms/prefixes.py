@@ -94,7 +94,7 @@ def _continuations(codes: list[str]) -> Nesting:
         if is_even and is_whole and not _irregular(parents, counts):
             return Nesting(parents, 0)
         other = parents if len(set(keys)) < len(keys) else _by_prefix(codes, keys, 1)
-        if other == parents or _are_parts(codes, other, parents):
+        if other == parents or _is_by_chance(other, parents) or _are_parts(codes, other, parents):
             sizes = counts
         else:
             parents = other
@@ -128,6 +128,13 @@ def _are_parts(codes: list[str], by_characters: Parents, by_parts: Parents) -> b
     is_sorted = by_depth and sum(not parent for parent in by_parts.values()) > 1
     in_order = in_reading_order(codes, by_parts) and not in_reading_order(codes, by_characters)
     return in_order and not is_sorted
+
+
+def _is_by_chance(by_characters: Parents, by_parts: Parents) -> bool:
+    """Whether 44.47 starts as 44.4 does only by chance, since most codes like it start as none."""
+    moved = {code for code, parent in by_parts.items() if by_characters[code] != parent}
+    shapes = {(code.count("."), len(code)) for code in moved}
+    return 3 * len(moved) < sum((code.count("."), len(code)) in shapes for code in by_parts)
 
 
 def _count_up(keys: list[str]) -> bool:
