@@ -1,0 +1,189 @@
+"""Three trained models, and what each is to learn next."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from flax import nnx
+from jax import Array
+
+from experiments import cifar100
+from experiments._data.cifar_files import read_cifar100
+from experiments._networks.layers import for_device
+from experiments._priority.refinement_training import (
+    Layer,
+    Network,
+    Rows,
+    Schedule,
+    dense,
+    train_head,
+    train_plainly,
+)
+from experiments._runs.ablation_tasks import TASKS
+from lexjax.pretrained import load_backbone
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+BRANCHES = ("large_carnivores", "fruit_and_vegetables", "household_furniture", "vehicles_1")
+
+
+class Case(NamedTuple):
+    """An old model, and the rows of its old and its new task.
+
+    Attributes:
+        old_x: Rows that the old model was trained on. Only `protect` sees them, while it is built.
+        head_schedule: For the new head on the frozen trunk.
+        warm: Whether the other methods start from that head.
+    """
+
+    network: Network
+    trunk: Any
+    old_head: Layer
+    old_x: Any
+    new: Rows
+    old_scored: Rows
+    new_scored: Rows
+    schedule: Schedule
+    head_schedule: Schedule
+    warm: bool
+
+
+def imageclef(folder: Path, validate: bool, seed: int) -> Case:
+    """A perceptron that knows level 1 learns the leaves of the second and third largest branch."""
+    task = TASKS["imageclef"]
+    train, scored = task.split(task.load(folder))
+    branches = np.argsort(-np.bincount(train.y[:, 0]))[1:3]
+    leaves = np.unique(train.y[np.isin(train.y[:, 0], branches), -1])
+    parts = Rows(train.x, train.y), Rows(scored.x, scored.y)
+    if validate:  # So few rows need cross-validation: each seed holds out another fifth.
+        held = np.arange(len(train.y)) % 5 == seed % 5
+        parts = _where(parts[0], ~held), _where(parts[0], held)
+    old, old_scored = (Rows(x, y[:, 0]) for x, y in parts)
+    new, new_scored = (_of_classes(Rows(x, y[:, -1]), leaves) for x, y in parts)
+
+    keys = jax.random.split(jax.random.key(seed), 4)
+    trunk = [dense(keys[0], old.x.shape[1], 128), dense(keys[1], 128, 64)]
+    start = {"trunk": trunk, "head": dense(keys[2], 64, old.y.max() + 1)}
+    network, schedule = Network(_perceptron, jax.nn.relu), Schedule(600, 128, 1e-2)
+    model = train_plainly(network, start, old, Schedule(2000, 128, 3e-3), keys[3])
+    parts = old.x, new, old_scored, new_scored
+    return Case(network, model["trunk"], model["head"], *parts, schedule, schedule, warm=False)
+
+
+def _perceptron(trunk: list[Layer], x: Array) -> Array:
+    first, second = trunk
+    hidden = jax.nn.relu(x @ first["kernel"] + first["bias"][None])
+    return hidden @ second["kernel"] + second["bias"][None]
+
+
+def cifar(folder: Path, validate: bool, seed: int) -> Case:
+    """A convolutional network that knows 20 superclasses learns the classes in four of them."""
+    return _cifar(folder, validate)  # The seeds share an old model, which is slow to train.
+
+
+@functools.cache
+def _cifar(folder: Path, validate: bool) -> Case:
+    train, test = (Rows(*split) for split in read_cifar100(folder))
+    held = np.arange(len(train.y)) % 10 == 0
+    parts = _where(train, ~held), _where(train, held) if validate else test
+    names, parents = np.unique([path[1] for path in cifar100.PATHS], return_inverse=True)
+    classes = np.flatnonzero(np.isin(names[parents], BRANCHES))
+    old, old_scored = (Rows(x, parents[y]) for x, y in parts)
+    new, new_scored = (_of_classes(part, classes) for part in parts)
+
+    layers, rngs = for_device(), nnx.Rngs(0)
+    module = nnx.Sequential(
+        *(_patches, nnx.Linear(48, 32, rngs=rngs), layers.enter, nnx.relu),
+        *(layers.convolution(32, 32, rngs=rngs), layers.pool, nnx.relu),
+        *(layers.convolution(32, 64, rngs=rngs), layers.pool, nnx.relu),
+        *(layers.flatten, nnx.Linear(256, 128, rngs=rngs), nnx.LayerNorm(128, rngs=rngs)),
+    )
+    graph, trunk = nnx.split(module)
+    network = Network(lambda trunk, x: nnx.merge(graph, trunk)(x), jax.nn.relu)
+    start = {"trunk": trunk, "head": dense(rngs(), 128, len(names))}
+    model = train_plainly(network, start, old, Schedule(2500, 64, 3e-3), rngs())
+    parts = old.x, new, old_scored, new_scored
+    schedules = Schedule(400, 64, 2e-3), Schedule(1000, 128, 1e-2)
+    return Case(network, model["trunk"], model["head"], *parts, *schedules, warm=True)
+
+
+def _patches(images: Array) -> Array:
+    """Blocks of 4×4 pixels. A dense layer on them is a strided convolution, and faster on a CPU."""
+    blocks = images.reshape(-1, 8, 4, 8, 4, 3).swapaxes(2, 3)
+    return blocks.reshape(-1, 8, 8, 48) / 64 - 2
+
+
+def text(folder: Path, validate: bool, seed: int) -> Case:
+    """An encoder that serves CLINC150's intents learns O*NET's groups of job titles."""
+    return _text(folder, validate)
+
+
+@functools.cache
+def _text(folder: Path, validate: bool) -> Case:
+    def read(name: str, text: str, label: str) -> Rows:
+        table = pd.read_csv(folder / name, keep_default_na=False).sample(frac=1, random_state=0)
+        return Rows(table[text].to_numpy(), np.unique(table[label], return_inverse=True)[1])
+
+    requests, other_requests = (
+        read(f"clinc150/{name}.csv", "text", "intent")
+        for name in ("train", "val" if validate else "test")
+    )
+    titles, other_titles = (read(f"onet/{n}.csv.gz", "title", "major") for n in ("train", "test"))
+    other_titles = _where(titles, slice(-2000, None)) if validate else other_titles
+
+    # Only the last block learns, so the others run once. Texts are cut to `length` tokens.
+    backbone = load_backbone(ENCODER)
+    *fixed, last = backbone.blocks
+
+    @nnx.jit
+    def first_blocks(backbone: Any, tokens: Array) -> Array:
+        real = tokens[..., None] >= 0
+        x = backbone.norm(backbone.words[tokens] + backbone.positions[:, : tokens.shape[1]])
+        for block in backbone.blocks[: len(fixed)]:
+            x = block(x, _attention_bias(real))
+        return jnp.where(real, x, 0)
+
+    def states(rows: Rows, count: int, length: int) -> Rows:
+        texts, y = _where(rows, slice(count))
+        batches = np.array_split(backbone.prepare(texts)[:, :length], max(len(y) // 100, 1))
+        return Rows(np.concatenate([first_blocks(backbone, batch) for batch in batches]), y)
+
+    old, old_scored = states(requests, 3000, 12), states(other_requests, 2000, 12)
+    new, new_scored = states(titles, 10_000, 7), states(other_titles, 2000, 7)
+    graph, trunk = nnx.split(last)
+
+    def features(trunk: Any, x: Array) -> Array:
+        real = jnp.any(x != 0, axis=-1, keepdims=True)
+        return jnp.mean(nnx.merge(graph, trunk)(x, _attention_bias(real)), axis=1, where=real)
+
+    network, head_schedule = Network(features, None), Schedule(1000, 128, 1e-2)
+    first, second = jax.random.split(jax.random.key(0))
+    head, k = dense(first, backbone.width, old.y.max() + 1), network.embed(trunk, old.x)
+    head = train_head(network, head, Rows(k, old.y), head_schedule, second)
+    parts = old.x, new, old_scored, new_scored
+    return Case(network, trunk, head, *parts, Schedule(120, 128, 1e-3), head_schedule, warm=True)
+
+
+def _attention_bias(real: Array) -> Array:
+    return jnp.where(real, 0.0, -1e30)[:, None, None, :, 0]
+
+
+def _where(rows: Rows, which: Any) -> Rows:
+    return Rows(rows.x[which], rows.y[which])
+
+
+def _of_classes(rows: Rows, classes: Any) -> Rows:
+    """The rows of these sorted classes, numbered from 0."""
+    x, y = _where(rows, np.isin(rows.y, classes))
+    return Rows(x, np.searchsorted(classes, y))
+
+
+CASES: dict[str, Callable[[Path, bool, int], Case]] = {
+    "imageclef": imageclef,
+    "cifar100": cifar,
+    "text": text,
+}
