@@ -17,7 +17,7 @@ NAMES = {
         node_weights read_arff reject_loss""",
     lexjax.linen: "LexHeads",
     lexjax.nnx: "LexHeads",
-    lexjax.optim: "adaptive_eta",
+    lexjax.optim: "adaptive_eta protect protect_from",
     lexjax.pretrained: "load_backbone read_folder",
     lexjax.training: "Model fit",
 }

@@ -1,7 +1,6 @@
 """Three trained models, and what each is to learn next."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,7 +106,7 @@ def _cifar(folder: Path, validate: bool) -> Case:
     start = {"trunk": trunk, "head": dense(rngs(), 128, len(names))}
     model = train_plainly(network, start, old, Schedule(2500, 64, 3e-3), rngs())
     parts = old.x, new, old_scored, new_scored
-    schedules = Schedule(400, 64, 2e-3), Schedule(1000, 128, 1e-2)
+    schedules = Schedule(400, 64, 6e-3), Schedule(1000, 128, 1e-2)
     return Case(network, model["trunk"], model["head"], *parts, *schedules, warm=True)
 
 
@@ -165,7 +164,7 @@ def _text(folder: Path, validate: bool) -> Case:
     head, k = dense(first, backbone.width, old.y.max() + 1), network.embed(trunk, old.x)
     head = train_head(network, head, Rows(k, old.y), head_schedule, second)
     parts = old.x, new, old_scored, new_scored
-    return Case(network, trunk, head, *parts, Schedule(120, 128, 1e-3), head_schedule, warm=True)
+    return Case(network, trunk, head, *parts, Schedule(70, 96, 1.5e-3), head_schedule, warm=True)
 
 
 def _attention_bias(real: Array) -> Array:
@@ -180,10 +179,3 @@ def _of_classes(rows: Rows, classes: Any) -> Rows:
     """The rows of these sorted classes, numbered from 0."""
     x, y = _where(rows, np.isin(rows.y, classes))
     return Rows(x, np.searchsorted(classes, y))
-
-
-CASES: dict[str, Callable[[Path, bool, int], Case]] = {
-    "imageclef": imageclef,
-    "cifar100": cifar,
-    "text": text,
-}

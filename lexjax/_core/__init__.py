@@ -34,8 +34,8 @@ from lexjax._core.losses import (
 from lexjax._core.numerics import is_traced, working_dtype
 from lexjax._core.priority import lex_split, lex_value_and_grad
 from lexjax._core.projection import project
-from lexjax._core.protection import Activation, slopes_at
-from lexjax._core.sharding import rowwise
+from lexjax._core.protection import Activation, protect_logits, slopes_at
+from lexjax._core.sharding import explicit_mesh, rowwise, spec_of
 from lexjax._core.tables import format_table
 from lexjax._core.transfer import transfer_heads
 from lexjax._core.verify import verify

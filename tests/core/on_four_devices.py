@@ -271,3 +271,21 @@ def test_functions_on_the_host_take_sharded_arrays(context):
     with context(mesh):
         found = reports(*arguments)
     assert_close(found, reports(HEADS, K, Y))
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_protect_keeps_the_weights_sharding(kind):
+    weights, step = np.random.default_rng(0).normal(size=(2, 32, 80)).astype(np.float32)
+
+    def update(weights, step):
+        key = jax.random.key(0)
+        guard = lexjax.optim.protect(lambda w, x: x @ w, weights, K, key=key, probes=16)
+        return jax.jit(guard.update)(step, guard.init(weights))
+
+    expected, _ = update(weights, step)
+    mesh = jax.make_mesh((4,), ("model",), axis_types=(kind,))
+    sharding = NamedSharding(mesh, P(None, "model"))
+    with jax.set_mesh(mesh):
+        found, state = update(*jax.device_put((weights, step), sharding))
+    np.testing.assert_allclose(found, expected, atol=1e-2)
+    assert all(array.sharding.is_equivalent_to(sharding, 2) for array in (found, state["moved:"]))

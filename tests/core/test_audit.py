@@ -46,3 +46,24 @@ def test_starved_rows_are_those_that_pass_no_fine_gradient():
     assert report.starved == tuple(np.sum(np.array(lengths) < 1e-10, axis=1)) == (1, 3, 7)
     assert max(map(abs, report.projected.values())) < 1e-5
     assert "1 / 3 / 7 of 16" in str(report)
+
+
+def test_loss_weights_scale_each_change_and_a_guard_removes_it():
+    heads, x, y = random_problem(TAX, 32)
+    weights = np.random.default_rng(1).normal(0, 0.2, (32, 32)).astype(np.float32)
+
+    def report(**options):
+        options |= {"activation": jax.nn.relu, "protect": None}
+        return lexjax.audit(lambda w: x @ w, weights, heads, y, TAX, **options)
+
+    weighted = report(loss_weights=[4, 2, 0.2], learning_rate=0.1)
+    ratios = [weighted.projected[pair] / plain for pair, plain in weighted.plain.items()]
+    assert ratios == pytest.approx([0.5, 0.05, 0.1], 1e-3)
+    key = jax.random.key(0)
+    guard = lexjax.optim.protect(lambda w, x: x @ w, weights, x, key=key, tolerance=1e-4, probes=8)
+    guarded = report(guard=guard)
+    assert guarded.plain == weighted.plain
+    assert all(abs(guarded.projected[pair]) < 0.01 * abs(c) for pair, c in guarded.plain.items())
+    for bad in ([1, 1], [0, 1, 1], [1, -1, 1], [1, np.nan, 1]):
+        with pytest.raises(ValueError, match="`loss_weights` must be 3 finite numbers"):
+            report(loss_weights=bad)
