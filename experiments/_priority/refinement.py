@@ -2,6 +2,8 @@
 
 import argparse
 import json
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from experiments._priority import refinement_cases as cases
@@ -22,7 +24,7 @@ class Plan(NamedTuple):
     """A case, the settings to try on it, and the steps and rounds for timing them."""
 
     title: str
-    load: Any
+    load: Callable[[Path, bool, int], cases.Case]
     weights: tuple[float, ...]
     tolerances: tuple[float, ...]
     beside_distillation: tuple[float, ...]
@@ -44,10 +46,10 @@ PLANS = {
         beside_distillation=(0.08, 0.16),
         timing=(600, 9),
     ),
-    "cifar100": Plan(
-        "CIFAR-100, convolutional network", cases.cifar, (1,), (0.08, 0.16), (), timing=(50, 5)
+    "cifar10": Plan(
+        "CIFAR-10, convolutional network", cases.cifar, (1,), (0.08, 0.16), (), timing=(50, 9)
     ),
-    "text": Plan("CLINC150 then O*NET, MiniLM", cases.text, (1,), (0.08,), (), timing=(10, 3)),
+    "text": Plan("CLINC150 then WordNet, MiniLM", cases.text, (1,), (0.08,), (), timing=(10, 7)),
 }
 
 
@@ -60,26 +62,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data-dir",
         type=command.user_path,
         metavar="DIR",
-        help="ImageCLEF's files, CIFAR-100's, or for text the folder with clinc150/ and onet/",
+        help="ImageCLEF's files, CIFAR-10's, or for text the folder with clinc150/ and wordnet/",
     )
     source("--redraw", action="store_true", help="only show the record that is in --out")
     add("--validate", action="store_true", help="score validation rows, to choose settings on")
 
 
 def run(flags: argparse.Namespace) -> None:
-    """Run a case, print its table, and write its record and its plot."""
-    name = f"refinement-{flags.case}" + "-validation" * flags.validate
-    file = flags.out / f"{name}.json"
+    """Run a case, print its table, and plot it beside the others whose records are in `--out`."""
+    stem = "refinement" + "-validation" * flags.validate
+    files = {case: flags.out / f"{stem}-{case}.json" for case in PLANS}
     if not flags.redraw:
-        _measure(PLANS[flags.case], flags, file)
-    record = json.loads(file.read_text("utf-8"))
-    print(table(record))
-    command.write_file(file.with_suffix(".png"), plot(record).savefig)
+        _measure(PLANS[flags.case], flags, files[flags.case])
+    shown = [case for case, file in files.items() if file.exists() or case == flags.case]
+    records = {case: json.loads(files[case].read_bytes()) for case in shown}
+    print(text := table(records[flags.case]))
+    command.write_file(flags.out / f"{stem}.png", plot(list(records.values())).savefig)
     if flags.page:
-        fill_page(flags.page, {name: table(record)})
+        fill_page(flags.page, {files[flags.case].stem: text})
 
 
-def _measure(plan: Plan, flags: argparse.Namespace, file: Any) -> None:
+def _measure(plan: Plan, flags: argparse.Namespace, file: Path) -> None:
     record: dict[str, Any] = {"title": plan.title, **command.environment(), "runs": []}
     refinement = None
     for seed in range(flags.seeds):
@@ -89,6 +92,7 @@ def _measure(plan: Plan, flags: argparse.Namespace, file: Any) -> None:
         if seed == 0:
             record["schedule"] = case.schedule._asdict()
             record["scored"] = {"old": len(case.old_scored.y), "new": len(case.new_scored.y)}
+            record["sizes"] = refinement.sizes()
             record["step_costs"] = refinement.step_costs(*plan.timing)
         for scores in refinement.runs(plan.methods(), seed):
             record["runs"].append({"seed": seed, **scores})

@@ -11,8 +11,8 @@ import pandas as pd
 from flax import nnx
 from jax import Array
 
-from experiments import cifar100
-from experiments._data.cifar_files import read_cifar100
+from experiments import cifar10
+from experiments._data.cifar_files import read_cifar10
 from experiments._networks.layers import for_device
 from experiments._priority.refinement_training import (
     Layer,
@@ -27,7 +27,6 @@ from experiments._runs.ablation_tasks import TASKS
 from lexjax.pretrained import load_backbone
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-BRANCHES = ("large_carnivores", "fruit_and_vegetables", "household_furniture", "vehicles_1")
 
 
 class Case(NamedTuple):
@@ -80,33 +79,33 @@ def _perceptron(trunk: list[Layer], x: Array) -> Array:
 
 
 def cifar(folder: Path, validate: bool, seed: int) -> Case:
-    """A convolutional network that knows 20 superclasses learns the classes in four of them."""
+    """A convolutional network that knows level 2 learns the classes of its branches that fork."""
     return _cifar(folder, validate)  # The seeds share an old model, which is slow to train.
 
 
 @functools.cache
 def _cifar(folder: Path, validate: bool) -> Case:
-    train, test = (Rows(*split) for split in read_cifar100(folder))
+    train, test = (Rows(*split) for split in read_cifar10(folder))
     held = np.arange(len(train.y)) % 10 == 0
     parts = _where(train, ~held), _where(train, held) if validate else test
-    names, parents = np.unique([path[1] for path in cifar100.PATHS], return_inverse=True)
-    classes = np.flatnonzero(np.isin(names[parents], BRANCHES))
+    names, parents = np.unique([path[1] for path in cifar10.PATHS], return_inverse=True)
+    classes = np.flatnonzero(np.bincount(parents)[parents] > 1)
     old, old_scored = (Rows(x, parents[y]) for x, y in parts)
     new, new_scored = (_of_classes(part, classes) for part in parts)
 
     layers, rngs = for_device(), nnx.Rngs(0)
     module = nnx.Sequential(
-        *(_patches, nnx.Linear(48, 32, rngs=rngs), layers.enter, nnx.relu),
-        *(layers.convolution(32, 32, rngs=rngs), layers.pool, nnx.relu),
-        *(layers.convolution(32, 64, rngs=rngs), layers.pool, nnx.relu),
-        *(layers.flatten, nnx.Linear(256, 128, rngs=rngs), nnx.LayerNorm(128, rngs=rngs)),
+        *(_patches, nnx.Linear(48, 64, rngs=rngs), layers.enter, nnx.relu),
+        *(layers.convolution(64, 64, rngs=rngs), layers.pool, nnx.relu),
+        *(layers.convolution(64, 128, rngs=rngs), layers.pool, nnx.relu),
+        *(layers.flatten, nnx.Linear(512, 128, rngs=rngs), nnx.LayerNorm(128, rngs=rngs)),
     )
     graph, trunk = nnx.split(module)
     network = Network(lambda trunk, x: nnx.merge(graph, trunk)(x), jax.nn.relu)
     start = {"trunk": trunk, "head": dense(rngs(), 128, len(names))}
-    model = train_plainly(network, start, old, Schedule(2500, 64, 3e-3), rngs())
+    model = train_plainly(network, start, old, Schedule(5000, 64, 2e-3), rngs())
     parts = old.x, new, old_scored, new_scored
-    schedules = Schedule(400, 64, 6e-3), Schedule(1000, 128, 1e-2)
+    schedules = Schedule(1000, 64, 2e-3), Schedule(1000, 128, 1e-2)
     return Case(network, model["trunk"], model["head"], *parts, *schedules, warm=True)
 
 
@@ -117,22 +116,19 @@ def _patches(images: Array) -> Array:
 
 
 def text(folder: Path, validate: bool, seed: int) -> Case:
-    """An encoder that serves CLINC150's intents learns O*NET's groups of job titles."""
+    """An encoder that serves CLINC150's intents learns what kind of noun a definition is of."""
     return _text(folder, validate)
 
 
 @functools.cache
 def _text(folder: Path, validate: bool) -> Case:
-    def read(name: str, text: str, label: str) -> Rows:
-        table = pd.read_csv(folder / name, keep_default_na=False).sample(frac=1, random_state=0)
-        return Rows(table[text].to_numpy(), np.unique(table[label], return_inverse=True)[1])
-
-    requests, other_requests = (
-        read(f"clinc150/{name}.csv", "text", "intent")
-        for name in ("train", "val" if validate else "test")
+    requests, other_requests = _texts(
+        folder / "clinc150", ["train.csv", "val.csv" if validate else "test.csv"], "text", "intent"
     )
-    titles, other_titles = (read(f"onet/{n}.csv.gz", "title", "major") for n in ("train", "test"))
-    other_titles = _where(titles, slice(-2000, None)) if validate else other_titles
+    glosses, other_glosses = _texts(
+        folder / "wordnet", ["train.csv.gz", "test.csv.gz"], "gloss", "path"
+    )
+    other_glosses = _where(glosses, slice(10_000, None)) if validate else other_glosses
 
     # Only the last block learns, so the others run once. Texts are cut to `length` tokens.
     backbone = load_backbone(ENCODER)
@@ -152,7 +148,7 @@ def _text(folder: Path, validate: bool) -> Case:
         return Rows(np.concatenate([first_blocks(backbone, batch) for batch in batches]), y)
 
     old, old_scored = states(requests, 3000, 12), states(other_requests, 2000, 12)
-    new, new_scored = states(titles, 10_000, 7), states(other_titles, 2000, 7)
+    new, new_scored = states(glosses, 10_000, 10), states(other_glosses, 3000, 10)
     graph, trunk = nnx.split(last)
 
     def features(trunk: Any, x: Array) -> Array:
@@ -164,7 +160,18 @@ def _text(folder: Path, validate: bool) -> Case:
     head, k = dense(first, backbone.width, old.y.max() + 1), network.embed(trunk, old.x)
     head = train_head(network, head, Rows(k, old.y), head_schedule, second)
     parts = old.x, new, old_scored, new_scored
-    return Case(network, trunk, head, *parts, Schedule(70, 96, 1.5e-3), head_schedule, warm=True)
+    return Case(network, trunk, head, *parts, Schedule(150, 64, 1.5e-3), head_schedule, warm=True)
+
+
+def _texts(folder: Path, files: list[str], text: str, label: str) -> list[Rows]:
+    """Each file's rows, shuffled. A label that is a path is cut to two levels."""
+    tables = [pd.read_csv(folder / file, keep_default_na=False) for file in files]
+    for file, table in zip(files, tables, strict=True):
+        if not {text, label} <= set(table):
+            raise ValueError(f"{folder / file} must have the columns {text!r} and {label!r}.")
+    rows = pd.concat([table.sample(frac=1, random_state=0) for table in tables], keys=files)
+    rows[label] = pd.factorize(rows[label].str.split(" > ").str[:2].str.join(" > "), sort=True)[0]
+    return [Rows(rows[text][file].to_numpy(), rows[label][file].to_numpy()) for file in files]
 
 
 def _attention_bias(real: Array) -> Array:

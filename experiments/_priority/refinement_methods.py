@@ -27,6 +27,7 @@ from lexjax.optim import protect, protect_from
 
 FROZEN, TUNED, LOGITS, DISTILLED = "frozen", "fine-tuned", 'protect="logits"', "distilled"
 PROTECTED, BOTH = "protect", "protect and distillation"
+METHODS = PROTECTED, DISTILLED, BOTH, TUNED, LOGITS, FROZEN
 _WEIGHT_BESIDE_PROTECT = 0.1
 
 
@@ -38,6 +39,7 @@ class Refinement:
         self.features = network.embed(case.trunk, case.new.x)
         targets = _old_logits(network, case.old_head, self.features)
         self.columns = (*map(jnp.asarray, case.new), targets)
+        self.before = self._scored_logits(case.trunk)
 
         def outputs(params: Any, x: Array) -> Array:
             return _old_logits(network, case.old_head, network.features(params["trunk"], x))
@@ -56,6 +58,11 @@ class Refinement:
         for method, setting in methods:
             refined = self._program(method, setting, start, key, case.schedule)()
             yield {"method": method, "setting": setting, **self._scores(**refined)}
+
+    def sizes(self) -> dict[str, int]:
+        """How many numbers the trunk has, and how many the guard's state."""
+        trees = {"trunk": self.case.trunk, "guard": self.state}
+        return {name: sum(map(np.size, jax.tree.leaves(tree))) for name, tree in trees.items()}
 
     def step_costs(self, steps: int, rounds: int) -> list[float]:
         """The processor time of protected training over that of plain training, taken in turns."""
@@ -76,18 +83,24 @@ class Refinement:
     ) -> Callable[[], Any]:
         guard = self.guard if method in (PROTECTED, BOTH) else _NO_GUARD
         state = self.state | {"tolerance": jnp.float32(setting)} if guard is self.guard else ()
-        weight = {DISTILLED: setting, BOTH: _WEIGHT_BESIDE_PROTECT}.get(method, 0.0)
+        weight = {DISTILLED: float(setting), BOTH: _WEIGHT_BESIDE_PROTECT}.get(method)
         fixed = self.case.network, schedule, guard, method == LOGITS
-        arrays = start, self.case.old_head, self.columns, state, float(weight), key
+        arrays = start, self.case.old_head, self.columns, state, weight, key
         return functools.partial(_refine, *fixed, *arrays)
 
     def _scores(self, trunk: Any, head: Layer) -> dict[str, float]:
-        case, scores = self.case, {}
-        tasks = ("old", case.old_head, case.old_scored), ("new", head, case.new_scored)
-        for name, layer, (x, y) in tasks:
-            logits = case.network.logits(layer, case.network.embed(trunk, x))
-            scores[name] = round(100 * float(np.mean(np.argmax(logits, axis=1) == y)), 3)
-        return scores
+        case, old = self.case, self._scored_logits(trunk)
+        new = case.network.logits(head, case.network.embed(trunk, case.new_scored.x))
+        scores = {
+            "old": 100 * np.mean(np.argmax(old, axis=1) == case.old_scored.y),
+            "new": 100 * np.mean(np.argmax(new, axis=1) == case.new_scored.y),
+            "drift": np.sqrt(np.mean((old - self.before) ** 2)) / self.before.std(),
+        }
+        return {name: round(float(score), 3) for name, score in scores.items()}
+
+    def _scored_logits(self, trunk: Any) -> Array:
+        case, network = self.case, self.case.network
+        return _old_logits(network, case.old_head, network.embed(trunk, case.old_scored.x))
 
 
 _NO_GUARD = optax.identity()
@@ -103,7 +116,7 @@ def _refine(
     old_head: Layer,
     columns: tuple[Array, ...],
     state: Any,
-    weight: float,
+    weight: float | None,
     key: Array,
 ) -> Any:
     def loss(params: Any, x: Array, y: Array, targets: Array) -> Array:
@@ -111,9 +124,10 @@ def _refine(
         if project:
             kernels = [old_head["kernel"], params["head"]["kernel"]]
             _, view = protect_logits(k, kernels, network.activation)
-        # One program serves every weight of distillation, and so also none.
-        moved = jnp.mean((_old_logits(network, old_head, k) - targets) ** 2)
-        return cross_entropy(network.logits(params["head"], view), y) + weight * moved
+        total = cross_entropy(network.logits(params["head"], view), y)
+        if weight is not None:
+            total += weight * jnp.mean((_old_logits(network, old_head, k) - targets) ** 2)
+        return total
 
     adam = schedule.adam()
     states = adam.init(start), state

@@ -1,13 +1,14 @@
 """An orthogonal basis for each axis of an array of weights, in memory linear in its length."""
 
 import string
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-# [length, length] is the matrix Q itself. [2, length, rank] is (A, B), with Q = I − B Aᵀ.
-Basis = Float[Array, "..."]
+# Either the square matrix Q alone, or A and B of shape [length, rank], with Q = I − B Aᵀ.
+Basis = list[Any]
 
 _OVERSAMPLING = 4
 _NEGLIGIBLE = 1e-6  # An eigenvalue that float32 cannot tell from zero, as a share of the largest.
@@ -26,34 +27,34 @@ def sketch(x: Array, axis: int, directions: Array) -> Array:
     return jnp.tensordot(x, reduced, (others, others), precision="highest")
 
 
-def basis_from(sketched: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def basis_from(sketched: np.ndarray, directions: np.ndarray) -> Basis:
     """A basis that holds the leading eigenvectors of the covariance that was sketched."""
     sketched, (length, width) = sketched.astype(float), directions.shape
     values, vectors = np.linalg.eigh(directions.T @ sketched)
     if length == width:
-        return vectors
+        return [vectors]
     kept = values > _NEGLIGIBLE * values[-1]
     root = sketched @ vectors[:, kept] / np.sqrt(values[kept])  # Nyström's approximation.
     return _reflections(np.linalg.svd(root, full_matrices=False)[0][:, : width // _OVERSAMPLING])
 
 
-def _reflections(leading: np.ndarray) -> np.ndarray:
+def _reflections(leading: np.ndarray) -> Basis:
     """Householder's completion of some orthonormal columns, in the compact WY form."""
     # Pivoting on the heaviest places leaves alone those that are unused, such as unseen tokens.
     order = np.argsort(-np.sum(leading**2, axis=1))
     packed, scales = np.linalg.qr(leading[order], mode="raw")
     mirrors = (np.tril(packed.T, -1) + np.eye(*leading.shape))[np.argsort(order)]
     overlaps = np.eye(len(scales)) + scales[:, None] * np.triu(mirrors.T @ mirrors, 1)
-    return np.stack([mirrors, mirrors @ np.linalg.solve(overlaps, np.diag(scales))])
+    return [mirrors, mirrors @ np.linalg.solve(overlaps, np.diag(scales))]
 
 
 def rotate(x: Array, bases: list[Basis], *, back: bool = False) -> Array:
     """The coordinates of `x` in a basis for each axis, or with `back` the inverse."""
     for axis, basis in enumerate(bases):
-        if basis.ndim == 2:
-            x = _along(x, axis, basis.T if back else basis)
+        if len(basis) == 1:
+            x = _along(x, axis, basis[0].T if back else basis[0])
         else:
-            first, second = (basis[0], basis[1]) if back else (basis[1], basis[0])
+            first, second = basis if back else basis[::-1]
             x -= _along(_along(x, axis, first), axis, second.T)
     return x
 

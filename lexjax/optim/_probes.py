@@ -25,7 +25,7 @@ def measure(
     key: Array,
     probes: int,
     rank: int | None,
-) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+) -> tuple[dict[str, list[Basis]], dict[str, Any]]:
     """The bases and the energies of the weights that the outputs depend on, on the host."""
     rng = np.random.default_rng(jax.random.bits(key, (4,), jnp.uint32).tolist())
     gradients = _probe_gradients(outputs_fn, params, _batches(x, rng), rng)

@@ -11,14 +11,13 @@ from jaxtyping import Array
 
 from lexjax._base import check_count, check_number
 from lexjax._core import is_traced, spec_of
-from lexjax.optim._basis import rotate
+from lexjax.optim._basis import Basis, rotate
 from lexjax.optim._probes import measure
 from lexjax.optim._weights import Named, named_weights, on_any_mesh, with_weights
 
-# One update may use this share of the tolerance. Otherwise the first steps would spend it all, and
-# the rest of the model would come to rely on changes that are then taken back.
-_STEP_SHARE = 1 / 15
-_SLACK = 1.005  # Newton's method nears the limit from above, so it aims this far under it.
+# Newton's method nears the tolerance from above, so it aims this far under it. The room that this
+# leaves also spares most steps the search.
+_SLACK = 1.02
 _SCALARS = ("tolerance", "damping", "drift")
 
 
@@ -43,12 +42,13 @@ def protect(
 
     Args:
         outputs_fn: Gives the outputs to keep, for a batch of rows: an array or a pytree of them.
+            Prefer logits to probabilities, whose slopes vanish where the model is sure.
         params: The weights that will be trained, as any pytree. Those that the outputs do not
             depend on, such as a new head, pass unchanged.
         x: Rows like those whose outputs matter: an array or a pytree of them. None is kept.
         key: Draws the probes.
         tolerance: The root mean square drift to allow, as a share of the outputs' standard
-            deviation.
+            deviation. It bounds an estimate, and the true drift can be a few times larger.
         probes: How many gradients, of 32 rows each, each of the two measuring passes takes.
         rank: How many leading directions to find along each axis. By default an eighth of its
             length, from 16 to 32. An axis up to four times that long gets a full basis.
@@ -61,7 +61,7 @@ def protect(
     >>> guard = protect(lambda w, x: x @ w, weights, old_rows, key=jax.random.key(0))
     >>> updates, state = guard.update(jnp.array([5.0, 5.0]), guard.init(weights))
     >>> print(updates.round(1))
-    [0. 5.]
+    [0.1 5. ]
     """
     if is_traced(params, x, key):
         raise TypeError("Call `protect` outside jit. What it returns works inside.")
@@ -74,7 +74,8 @@ def protect(
     for name, energy in energies.items():
         state |= {f"energy:{name}": energy, f"moved:{name}": np.zeros_like(energy)}
         for axis, basis in enumerate(bases[name]):
-            state[f"basis{axis}:{name}"] = basis.astype(energy.dtype)
+            for entry, matrix in zip(_basis_entries(name, axis), basis, strict=False):
+                state[entry] = matrix.astype(energy.dtype)
     return protect_from(state, params)
 
 
@@ -132,49 +133,48 @@ def _update(steps: Named, state: Named) -> tuple[Named, Named]:
     return on_any_mesh(_damped, specs, steps, state)
 
 
-def _damped(steps: Named, state: Named) -> tuple[Named, Named]:
-    energies, before, old = _part(state, "energy"), _part(state, "moved"), state["damping"]
-    bases = {n: [state[f"basis{axis}:{n}"] for axis in range(s.ndim)] for n, s in energies.items()}
+def _damped(updates: Named, state: Named) -> tuple[Named, Named]:
+    energies, before = _part(state, "energy"), _part(state, "moved")
+    bases = {n: [_basis(state, n, axis) for axis in range(s.ndim)] for n, s in energies.items()}
     corners = {name: tuple(map(slice, energy.shape)) for name, energy in energies.items()}
-    rotated = {
-        n: rotate(steps[n][corners[n]].astype(s.dtype), bases[n]) for n, s in energies.items()
+    steps = {
+        n: rotate(updates[n][corners[n]].astype(s.dtype), bases[n]) / (1 + state["damping"] * s)
+        for n, s in energies.items()
     }
-    moved = jax.tree.map(jnp.add, before, rotated)
-
-    damping, _ = _least_damping(rotated, energies, old, _STEP_SHARE * state["tolerance"])
-    damping, drift = _least_damping(moved, energies, damping, state["tolerance"])
-
-    damped = {}
-    for name, energy in energies.items():
-        # The change in w / (1 + μS), written so that a small step is not lost beside a large w.
-        taken_back = before[name] * (damping - old) * energy / (1 + old * energy)
-        step = rotate((rotated[name] - taken_back) / (1 + damping * energy), bases[name], back=True)
-        damped[name] = steps[name].at[corners[name]].set(step.astype(steps[name].dtype))
-    changed = {f"moved:{name}": total for name, total in moved.items()}
-    return damped, {"damping": damping, "drift": drift, **changed}
+    steps, damping, drift = _within(state["tolerance"], steps, before, energies, state["damping"])
+    damped = {
+        n: updates[n].at[corners[n]].set(rotate(step, bases[n], back=True).astype(updates[n].dtype))
+        for n, step in steps.items()
+    }
+    moved = {f"moved:{name}": before[name] + step for name, step in steps.items()}
+    return damped, {"damping": damping, "drift": drift, **moved}
 
 
-def _least_damping(move: Named, energies: Named, start: Array, limit: Array) -> tuple[Array, Array]:
-    """The least μ from `start` up at which `move` drifts within `limit`, and that drift.
+def _within(
+    tolerance: Array, steps: Named, before: Named, energies: Named, damping: Array
+) -> tuple[Named, Array, Array]:
+    """Raise μ until `before + steps` drifts within `tolerance`. Gives the steps, μ and the drift.
 
     This is the trust-region problem. As in Moré and Sorensen (1983), Newton's method is applied to
     1 / drift, which is concave in μ and nearly linear.
     """
 
-    def moment(damping: Array, power: int) -> Array:
-        total = jnp.zeros(())
-        for name, energy in energies.items():
-            kept = 1 / (1 + damping * energy)
-            total += jnp.sum(move[name] ** 2 * kept * (kept * energy) ** power)
-        return total.astype(start.dtype)
+    def squared_drift(steps: Named, weights: Named) -> Array:
+        terms = (jnp.sum((before[n] + steps[n]) ** 2 * weight) for n, weight in weights.items())
+        return sum(terms, jnp.zeros(())).astype(damping.dtype)
 
-    def improve(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        damping, drift = carry
-        damping += drift**2 / moment(damping, 2) * (_SLACK * drift / limit - 1)
-        return damping, jnp.sqrt(moment(damping, 1))
+    def improve(carry: tuple[Named, Array, Array]) -> tuple[Named, Array, Array]:
+        steps, damping, drift = carry
+        slope = squared_drift(steps, {n: s * (s / (1 + damping * s)) for n, s in energies.items()})
+        rise = drift**2 / slope * (_SLACK * drift / tolerance - 1)
+        steps = {
+            n: (steps[n] * (1 + damping * s) - before[n] * rise * s) / (1 + (damping + rise) * s)
+            for n, s in energies.items()
+        }
+        return steps, damping + rise, jnp.sqrt(squared_drift(steps, energies))
 
-    first = start, jnp.sqrt(moment(start, 1))
-    return jax.lax.while_loop(lambda carry: carry[1] > limit, improve, first)
+    first = steps, damping, jnp.sqrt(squared_drift(steps, energies))
+    return jax.lax.while_loop(lambda carry: carry[2] > tolerance, improve, first)
 
 
 def _checked_state(state: Any) -> dict[str, Any]:
@@ -182,13 +182,25 @@ def _checked_state(state: Any) -> dict[str, Any]:
     saved = {n: np.array(a) for n, a in state.items()} if isinstance(state, Mapping) else {}
     energies, needed = _part(saved, "energy"), list(_SCALARS)
     for name, energy in energies.items():
-        needed += [f"moved:{name}", *(f"basis{axis}:{name}" for axis in range(energy.ndim))]
+        needed.append(f"moved:{name}")
+        for axis, length in enumerate(energy.shape):
+            first, second = _basis_entries(name, axis)
+            needed += [] if np.shape(saved.get(first, ())) == (length, length) else [first, second]
     if not energies or not saved.keys() >= set(needed):
         raise ValueError(
             "`state` is not a whole state of `protect`, which is a dict of arrays. In the state "
             "of `optax.chain(optimizer, guard)` it is the last entry."
         )
     return saved
+
+
+def _basis_entries(name: str, axis: int) -> tuple[str, str]:
+    """Apart, since slicing them out of one array would copy them in every step."""
+    return f"basis{axis}:{name}", f"dual{axis}:{name}"
+
+
+def _basis(state: Named, name: str, axis: int) -> Basis:
+    return [state[entry] for entry in _basis_entries(name, axis) if entry in state]
 
 
 def _part(state: Mapping[str, Any], kind: str) -> Named:

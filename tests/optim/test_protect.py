@@ -7,9 +7,10 @@ import numpy as np
 import optax
 import pytest
 import scipy.linalg
-from flax import nnx
+from flax import linen, nnx
 
 from lexjax.optim import protect, protect_from
+from lexjax.training import Model, fit
 
 KEY = jax.random.key(0)
 
@@ -152,6 +153,27 @@ def test_an_equinox_model_in_bfloat16_with_pytrees_of_rows_and_outputs():
     assert np.abs(new - old).max() < 0.05 * np.abs(unguarded - old).max()
 
 
+def test_fit_guards_a_linen_model_and_resumes_with_the_guards_state(tmp_path):
+    module, x, y = linen.Dense(3), normal(5, 8, 20), 5 * normal(6, 8, 3)
+    model = Model.from_linen(module, module.init(KEY, X))
+
+    def outputs(params, x):
+        return model.apply(params, model.state, x, train=False, key=None)[0]
+
+    def losses(outputs, y, weights):
+        return jnp.mean((outputs - y) ** 2)[None]
+
+    optimizer = optax.chain(optax.adam(0.5), protect(outputs, model.params, X, key=KEY))
+    run = functools.partial(fit, model, optimizer, np.tile(x, (9, 1)), np.tile(y, (9, 1)), None)
+    run = functools.partial(run, batch_size=4, losses_fn=losses, progress=False)
+    whole, _ = run(epochs=2)
+    run(epochs=1, checkpoint_dir=tmp_path)
+    resumed, _ = run(epochs=2, checkpoint_dir=tmp_path, resume=True)
+    np.testing.assert_array_equal(resumed(x), whole(x))
+    assert np.sqrt(np.mean((whole(X) - model(X)) ** 2)) < 0.12 * model(X).std()
+    assert losses(whole(x), y, None) < 0.2 * losses(model(x), y, None)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -178,5 +200,6 @@ def test_another_pytree_is_refused(guard):
                 call(other)
     with pytest.raises(ValueError, match=r"protects 'kernel' of shape \[20, 3\]"):
         protect_from(state, narrow)
-    with pytest.raises(ValueError, match="not a whole state"):
-        protect_from(((), state), PARAMS)
+    for broken in (((), state), {n: a for n, a in state.items() if n != "basis1:kernel"}):
+        with pytest.raises(ValueError, match="not a whole state"):
+            protect_from(broken, PARAMS)
