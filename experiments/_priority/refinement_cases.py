@@ -68,8 +68,8 @@ def imageclef(folder: Path, validate: bool, seed: int) -> Case:
     start = {"trunk": trunk, "head": dense(keys[2], 64, old.y.max() + 1)}
     network, schedule = Network(_perceptron, jax.nn.relu), Schedule(600, 128, 1e-2)
     model = train_plainly(network, start, old, Schedule(2000, 128, 3e-3), keys[3])
-    parts = old.x, new, old_scored, new_scored
-    return Case(network, model["trunk"], model["head"], *parts, schedule, schedule, warm=False)
+    rows = old.x, new, old_scored, new_scored
+    return Case(network, model["trunk"], model["head"], *rows, schedule, schedule, warm=False)
 
 
 def _perceptron(trunk: list[Layer], x: Array) -> Array:
@@ -104,9 +104,9 @@ def _cifar(folder: Path, validate: bool) -> Case:
     network = Network(lambda trunk, x: nnx.merge(graph, trunk)(x), jax.nn.relu)
     start = {"trunk": trunk, "head": dense(rngs(), 128, len(names))}
     model = train_plainly(network, start, old, Schedule(5000, 64, 2e-3), rngs())
-    parts = old.x, new, old_scored, new_scored
+    rows = old.x, new, old_scored, new_scored
     schedules = Schedule(1000, 64, 2e-3), Schedule(1000, 128, 1e-2)
-    return Case(network, model["trunk"], model["head"], *parts, *schedules, warm=True)
+    return Case(network, model["trunk"], model["head"], *rows, *schedules, warm=True)
 
 
 def _patches(images: Array) -> Array:
@@ -131,11 +131,11 @@ def _text(folder: Path, validate: bool) -> Case:
     other_glosses = _where(glosses, slice(10_000, None)) if validate else other_glosses
 
     # Only the last block learns, so the others run once. Texts are cut to `length` tokens.
-    backbone = load_backbone(ENCODER)
+    backbone: Any = load_backbone(ENCODER)
     *fixed, last = backbone.blocks
 
     @nnx.jit
-    def first_blocks(backbone: Any, tokens: Array) -> Array:
+    def first_blocks(backbone: Any, tokens: Any) -> Array:
         real = tokens[..., None] >= 0
         x = backbone.norm(backbone.words[tokens] + backbone.positions[:, : tokens.shape[1]])
         for block in backbone.blocks[: len(fixed)]:
@@ -159,8 +159,8 @@ def _text(folder: Path, validate: bool) -> Case:
     first, second = jax.random.split(jax.random.key(0))
     head, k = dense(first, backbone.width, old.y.max() + 1), network.embed(trunk, old.x)
     head = train_head(network, head, Rows(k, old.y), head_schedule, second)
-    parts = old.x, new, old_scored, new_scored
-    return Case(network, trunk, head, *parts, Schedule(150, 64, 1.5e-3), head_schedule, warm=True)
+    rows = old.x, new, old_scored, new_scored
+    return Case(network, trunk, head, *rows, Schedule(150, 64, 1.5e-3), head_schedule, warm=True)
 
 
 def _texts(folder: Path, files: list[str], text: str, label: str) -> list[Rows]:

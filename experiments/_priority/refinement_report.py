@@ -40,12 +40,12 @@ def plot(records: list[Record]) -> Figure:
     """The new task against what is forgotten, with a line through each method's settings."""
     rows, columns = -(-len(records) // 2), min(len(records), 2)
     figure = Figure(figsize=(5.5 * columns, 3.4 * rows + 0.8), layout="constrained")
-    lines = {}
+    lines: dict[Any, Any] = {}
     for place, record in enumerate(records, 1):
         axes = figure.add_subplot(rows, columns, place)
         _draw(axes, record)
         lines |= {line.get_label(): line for line in axes.containers}
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=3 * columns)
+    figure.legend(handles=lines.values(), loc="outside upper center", ncols=3 * columns)
     figure.supxlabel("points forgotten on the old task (logarithmic above 1)", fontsize="medium")
     figure.supylabel("accuracy on the new task (%)", fontsize="medium")
     return figure

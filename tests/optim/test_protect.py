@@ -87,6 +87,14 @@ def test_new_weights_and_zeros_pass_unchanged(guard):
     assert all(np.isfinite(array).all() for array in state.values())
 
 
+def test_a_scalar_is_guarded_and_a_wide_unused_array_is_not():
+    params = {"gain": np.float32(2), "wide": normal(0, 300, 2)}
+    guard = protect(lambda params, x: params["gain"] * x, params, X, key=KEY, probes=64)
+    update = first_update(guard, params, params)
+    assert update["gain"] == pytest.approx(0.08 * 2, 0.25)
+    np.testing.assert_array_equal(update["wide"], params["wide"])
+
+
 def test_unseen_rows_of_a_table_are_free_and_its_memory_is_linear():
     table, step, seen = normal(0, 3000, 4), normal(1, 3000, 4), np.arange(5, 3000, 50)
     guard = protect(lambda t, rows: t[rows], table, seen, key=KEY, tolerance=1e-4, probes=16)
