@@ -16,14 +16,15 @@ from jaxtyping import Array, Bool, Float, Int
 from lexjax._base import Option, OptionError, check_count
 from lexjax._core import is_traced
 
-# Memory and pace are shares of the run so far, so that they serve short and long runs alike.
-_WINDOW = 20  # A mean covers about the last twentieth of the steps.
-_INTEGRAL_GAIN, _DELAY = 150.0, 1000  # Step t adds its error · gain / (t + delay) to log η.
+_WINDOW = 20  # A mean covers about the last twentieth of the steps so far.
+# Step t adds its error · gain · t / (t + delay)² to log η. The delay is a share of `total_steps`.
+_INTEGRAL_GAIN, _DELAY = 500.0, 1 / 3
 # The latest error also acts at once, which damps the swings. A mean's lag would add to them.
-_PROPORTIONAL_GAIN, _PROPORTIONAL_LIMITS = 3.0, (-1.0, 2.0)
-_START, _LIMITS, _OFF = -1.2, (-10.0, 7.0), -40.0  # Values of log η.
-_APPROACH = 0.04  # The largest error that counts until a loss first comes down to its target.
-_RESTART = 5.0  # Then η is at least this times target / scale, up to 1: a tight target gets less.
+_PROPORTIONAL_GAIN, _PROPORTIONAL_LIMITS = 2.0, (-1.0, 2.0)
+_LOWEST, _HIGHEST = -10.0, 9.0  # Of the integral. It cannot rise before the target is reached.
+_OFF = -40.0  # log η before the next loss joins.
+_PACE, _LEAST_PACE = 0.055, 0.007  # What a window must take off a loss: of its gap, and of itself.
+_START, _TIGHTEST = 2.0, 0.01  # The last η starts at this times the least target / scale.
 _WILD_LOSS, _WILD_ERROR = 100.0, 10.0  # What one batch can count for, in scales and in targets.
 _WARMUP = 10  # Enough steps to see the size of a loss that starts at zero.
 _ZERO_UNIT = 0.05  # Errors are relative to a target, or if it is 0, to this share of the scale.
@@ -37,7 +38,7 @@ class EtaState(NamedTuple):
     means: Float[Array, "losses"]  # Of the recent steps.
     targets: Float[Array, "earlier"]  # With `slack`, they follow the means until they are fixed.
     weights: Float[Array, "losses"]
-    count: Int[Array, ""]
+    step: Int[Array, ""]
     deviations: Float[Array, "losses"]  # How far the recent steps were from the means.
     scales: Float[Array, "losses"]  # The largest size that each loss has had.
     integral: Float[Array, "earlier"]  # The slow part of log η.
@@ -51,6 +52,7 @@ class AdaptiveEta:
     goals: Any  # The targets, or the slacks.
     is_slack: bool
     warmup_steps: int
+    total_steps: int
 
     def init(self) -> EtaState:
         """The state before the first step."""
@@ -64,10 +66,10 @@ class AdaptiveEta:
             means=full(earlier + 1),
             targets=full(earlier) if self.is_slack else jnp.array(self.goals, jnp.float32),
             weights=_weights(full(earlier, _OFF), full(earlier + 1)),
-            count=jnp.zeros((), jnp.int32),
+            step=jnp.zeros((), jnp.int32),
             deviations=full(earlier + 1),
             scales=full(earlier + 1),
-            integral=full(earlier, _START),
+            integral=full(earlier),
             reached=full(earlier, False, bool),
         )
 
@@ -79,7 +81,7 @@ class AdaptiveEta:
         """The state after a step with these losses. If one is not finite, nothing changes."""
         losses, goals = jnp.asarray(losses, jnp.float32), jnp.asarray(self.goals, jnp.float32)
         self.check_losses(losses.shape)
-        return _update(state, losses, goals, self.is_slack, self.warmup_steps)
+        return _update(state, losses, goals, self.is_slack, self.warmup_steps, self.total_steps)
 
     def check_losses(self, shape: tuple[int, ...]) -> None:
         """Refuse losses that are not one more than the targets."""
@@ -97,6 +99,7 @@ def adaptive_eta(
     *,
     slack: ArrayLike | Sequence[float] | None = None,
     warmup_steps: int | None = None,
+    total_steps: int = 3000,
 ) -> AdaptiveEta:
     """Weigh losses so that the earlier ones meet their targets, and the last gets what is left.
 
@@ -112,6 +115,8 @@ def adaptive_eta(
             target is fixed as the next loss joins.
         warmup_steps: The calls of `update` before later losses count. `slack` needs it. With
             `targets` it is 10 by default.
+        total_steps: About how many calls of `update` the run has, which sets the feedback's pace.
+            Give it if the run is under 2,000 steps, or a tight target may be met too late.
 
     Returns:
         An object with the pure functions `init()`, `weights(state)` and `update(state, losses)`.
@@ -136,13 +141,16 @@ def adaptive_eta(
         )  # fmt: skip
     warmup_steps = _WARMUP if warmup_steps is None else warmup_steps
     check_count("warmup_steps", warmup_steps)
+    check_count("total_steps", total_steps)
     goals = _numbers("targets", targets, -np.inf) if slack is None else _numbers("slack", slack, 0)
-    return AdaptiveEta(goals, slack is not None, int(warmup_steps))
+    return AdaptiveEta(goals, slack is not None, int(warmup_steps), int(total_steps))
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
-def _update(old: EtaState, losses: Array, goals: Array, is_slack: bool, warmup: int) -> EtaState:
-    count, is_usable = optax.safe_increment(old.count), jnp.isfinite(losses).all()
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+def _update(
+    old: EtaState, losses: Array, goals: Array, is_slack: bool, warmup: int, total: int
+) -> EtaState:
+    count, is_usable = optax.safe_increment(old.step), jnp.isfinite(losses).all()
     steps = count.astype(jnp.float32)
     most = jnp.where((count > _WARMUP) & (old.scales > 0), _WILD_LOSS * old.scales, jnp.inf)
     losses = jnp.clip(jax.lax.stop_gradient(losses), -most, most)
@@ -156,24 +164,27 @@ def _update(old: EtaState, losses: Array, goals: Array, is_slack: bool, warmup: 
     if is_slack:
         joins = jnp.cumsum(joins)
         targets = jnp.where(count <= joins, means[:-1] + goals * jnp.abs(means[:-1]), old.targets)
-    sizes = sizes.at[:-1].max(jnp.abs(targets))
+    sizes = jnp.maximum(sizes, jnp.append(jnp.abs(targets), 0))
     # The present size would not do: the weight of a loss that tends to zero would have no bound.
     scales = jnp.maximum(old.scales, sizes)
-    unit = _or_one(jnp.maximum(sizes[:-1], (targets == 0) * _ZERO_UNIT * scales[:-1]))
-    error = jnp.clip((targets - losses[:-1]) / unit, -_WILD_ERROR, _WILD_ERROR)
+    least_unit = jnp.where(targets == 0, _ZERO_UNIT * scales[:-1], jnp.abs(targets))
+    unit = _or_one(jnp.maximum(sizes[:-1], least_unit))
     mean_error = (targets - means[:-1]) / unit
     noise = 3 * jnp.sqrt(rate) * deviations[:-1] / unit  # About three standard errors of a mean.
 
-    # Early on a loss is above its target whatever η is. So η sinks gently, in case the target is
-    # out of reach, and starts again once it proves not to be.
+    # Early on a loss is above its target whatever η is, and a network that ignores the later losses
+    # then never makes up for it. So until the target is reached, the loss need only keep falling.
     is_on = count >= joins
     reached = old.reached | (is_on & (mean_error >= 0))
-    push = jnp.where(old.reached, error, jnp.maximum(mean_error, -_APPROACH))
-    integral = old.integral + jnp.where(is_on, push * _INTEGRAL_GAIN / (steps + _DELAY), 0)
-    restart = jnp.log(jnp.minimum(_RESTART * jnp.abs(targets) / _or_one(scales[:-1]), 1))
-    integral = jnp.where(reached == old.reached, integral, jnp.maximum(integral, restart))
-    integral = jnp.clip(integral, *_LIMITS)
+    aims = jnp.where(reached, targets, means[:-1] + unit * (_PACE * mean_error - _LEAST_PACE))
+    error = jnp.clip((aims - losses[:-1]) / unit, -_WILD_ERROR, _WILD_ERROR)
+    gain = jnp.where(is_on, _INTEGRAL_GAIN * steps / (steps + _DELAY * total) ** 2, 0)
+    integral = jnp.clip(old.integral + gain * error, _LOWEST, reached * _HIGHEST)
     log_eta = integral + jnp.clip(_PROPORTIONAL_GAIN * error, *_PROPORTIONAL_LIMITS)
+    # The further the earlier losses have to fall, the less room they leave for the last.
+    room = jnp.min(least_unit / _or_one(scales[:-1]), initial=1)
+    is_last = np.arange(len(goals)) == len(goals) - 1
+    log_eta += jnp.where(is_last, jnp.log(_START * jnp.maximum(room, _TIGHTEST)), 0)
 
     unmet = mean_error < -_TOLERANCE - noise
     weights = _weights(jnp.where(is_on, log_eta, _OFF), scales)

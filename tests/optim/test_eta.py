@@ -67,8 +67,8 @@ def test_three_losses_reach_their_lexicographic_optimum_under_adam_with_minibatc
         return jnp.linalg.norm(w - optimum) / np.linalg.norm(optimum)
 
     # A target leaves room in proportion to its square root, and the third loss uses it.
-    targets = jnp.array([1e-1, 1e-2, 1e-3, 1e-4])
-    assert (error(targets) < 1.5 * targets**0.5).all()
+    targets = jnp.array([1e-1, 1e-2, 1e-3, 1e-4, 0])
+    np.testing.assert_array_less(error(targets), 1.2 * targets**0.5 + 0.007)
 
 
 @pytest.mark.parametrize("optimizer", [optax.sgd(0.05), optax.adam(0.02)], ids=["sgd", "adam"])
@@ -101,6 +101,32 @@ def test_a_target_out_of_reach_is_reported_and_gives_strict_priority(target):
     assert state.unmet.tolist() == [True]
     assert 0 < second < 1e-3 * first
     np.testing.assert_allclose(w, 0, atol=0.01)
+
+
+def test_a_loss_that_is_still_falling_toward_its_target_leaves_the_next_its_weight():
+    balance, steps = adaptive_eta([0.3]), np.arange(1, 1501)
+
+    def last_eta(first):
+        losses = jnp.stack([first, jnp.ones_like(first)], axis=1)
+        state, _ = jax.lax.scan(lambda s, x: (balance.update(s, x), None), balance.init(), losses)
+        return state.weights[1] / state.weights[0]
+
+    # Both are above the target throughout, and end at 0.33.
+    falling = 0.2 + 200 / (steps + 40)
+    falling, stuck = jax.vmap(last_eta)(jnp.array([falling, np.maximum(falling[-1], 5 / steps)]))
+    assert falling > 5 * stuck
+
+
+def test_a_short_run_meets_its_target_if_its_length_is_given():
+    def first_loss(**options):
+        def losses(w, _):  # A steep second loss, for which the first η is far too high.
+            return jnp.stack([w[0] ** 2 + 1, jnp.exp(-w[0]) + 1e-3])
+
+        balance = adaptive_eta([1.01], **options)
+        return losses(descend(balance, losses, [0.2], batches=np.arange(100))[0], None)[0]
+
+    assert first_loss(total_steps=100) == pytest.approx(1.01, rel=0.02)
+    assert first_loss() > 1.1
 
 
 def test_noise_is_not_taken_for_an_unmet_target():
@@ -180,6 +206,7 @@ def test_no_gradient_flows_through_the_weights_and_the_state_keeps_its_types():
         ({"slack": [0.1]}, "`slack` needs `warmup_steps`"),
         ({"slack": [-0.1], "warmup_steps": 5}, "at least 0"),
         ({"targets": [1], "warmup_steps": 0.5}, "`warmup_steps` must be a whole number"),
+        ({"targets": [1], "total_steps": 0}, "`total_steps` must be a whole number"),
         *(
             ({"targets": bad}, "`targets` must be a list with a finite number")
             for bad in (0.3, [np.nan], [1, np.inf], [1e39], [None], "0.3", ["1"], [[1]], [1, [2]])

@@ -50,7 +50,7 @@ def test_a_run_resumes_exactly_and_only_with_its_targets(tmp_path):
 def test_a_kept_optimiser_keeps_the_feedback_and_takes_a_new_target():
     model, _ = train(keep_optimizer=True)
     model, history = train(4.0, model, keep_optimizer=True)
-    assert model.optimizer_state.balance.count == 1000
+    assert model.optimizer_state.balance.step == 1000
     assert history[-1]["losses"][0] == pytest.approx(4, rel=0.02)
 
 
