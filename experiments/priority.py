@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from experiments._priority import refinement
+from experiments._priority import conflicts, refinement
 from experiments._runs import command
 
-PARTS: dict[str, Any] = {"refinement": refinement}
+PARTS: dict[str, Any] = {"conflicts": conflicts, "refinement": refinement}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -17,14 +17,15 @@ class Work(NamedTuple):
     peak_bytes: int | None = None
     spin_seconds: float = 0.0  # How long its threads keep a core busy after a call.
     wait: Callable[[], Any] = lambda: None  # For calls that return before the device is done.
+    clock: Callable[[], float] = time.perf_counter
 
     def seconds(self, calls: int) -> float:
         """The mean time of a call, over this many in a row."""
-        began = time.perf_counter()
+        began = self.clock()
         for _ in range(calls):
             self.call()
         self.wait()
-        return (time.perf_counter() - began) / calls
+        return (self.clock() - began) / calls
 
 
 def compile_work(fn: Any, arguments: Sequence[Any], caller: Callable[[Any], Any]) -> Work:
