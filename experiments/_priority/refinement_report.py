@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
-from experiments._priority.refinement_methods import FROZEN, METHODS, TUNED
+from experiments._priority.refinement_methods import FROZEN, METHODS, PROTECTED, TUNED
 from experiments._runs.ablation_tables import interval
 from experiments._runs.markdown import markdown_table
 
@@ -27,7 +28,7 @@ def table(record: Record) -> str:
         accuracy = "{:.1f} ± {:.1f}".format(*interval(new))
         label = f"{method}, {setting:g}" if setting else method
         cells = f"{old.mean():.1f}", forgotten, accuracy, share, f"{drift.mean():.2f}"
-        rows.append([label, *(cell.replace("-", "−") for cell in cells)])
+        rows.append([label, *(cell.replace("-", "−").removesuffix(" ± inf") for cell in cells)])
     costs, sizes = record["step_costs"], record["sizes"]
     return (
         f"{markdown_table(rows)}\n\nA protected step costs {np.median(costs):.2f} times a plain "
@@ -38,14 +39,13 @@ def table(record: Record) -> str:
 
 def plot(records: list[Record]) -> Figure:
     """The new task against what is forgotten, with a line through each method's settings."""
-    rows, columns = -(-len(records) // 2), min(len(records), 2)
-    figure = Figure(figsize=(5.5 * columns, 3.4 * rows + 0.8), layout="constrained")
+    figure = Figure(figsize=(2 + 3.7 * len(records), 4.6), layout="constrained")
     lines: dict[Any, Any] = {}
     for place, record in enumerate(records, 1):
-        axes = figure.add_subplot(rows, columns, place)
+        axes = figure.add_subplot(1, len(records), place)
         _draw(axes, record)
         lines |= {line.get_label(): line for line in axes.containers}
-    figure.legend(handles=lines.values(), loc="outside upper center", ncols=3 * columns)
+    figure.legend(handles=lines.values(), loc="outside upper center", ncols=2 * len(records))
     figure.supxlabel("points forgotten on the old task (logarithmic above 1)", fontsize="medium")
     figure.supylabel("accuracy on the new task (%)", fontsize="medium")
     return figure
@@ -62,9 +62,11 @@ def _draw(axes: Axes, record: Record) -> None:
         color = f"C{METHODS.index(method)}"
         axes.errorbar(x, y, *errors, marker="o", color=color, elinewidth=0.6, label=method)
         style: Any = {"textcoords": "offset points", "color": color, "fontsize": "small"}
+        offset = (4, -12) if method == PROTECTED else (-20, 5)  # The lines run close together.
         for setting, *point in zip(found, x, y, strict=True):
-            axes.annotate(f"{setting:g}" if setting else "", tuple(point), (4, 4), **style)
+            axes.annotate(f"{setting:g}" if setting else "", tuple(point), offset, **style)
     axes.set_xscale("symlog", linthresh=1)
+    axes.xaxis.set_major_locator(FixedLocator([-1, 0, 0.5, 1, 3, 10, 30]))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_title(record["title"])
 

@@ -68,3 +68,9 @@ def test_the_texts_last_block_gives_the_encoders_own_vectors(tmp_path, monkeypat
     found = case.network.features(case.trunk, case.new.x)
     unit = [v / np.linalg.norm(v, axis=1, keepdims=True) for v in (found, expected)]
     np.testing.assert_allclose(*unit, atol=1e-5)
+
+
+@pytest.mark.parametrize("case", refinement.PLANS)
+def test_the_page_shows_the_record(case):
+    record = json.loads((ROOT / f"results/priority/refinement-{case}.json").read_bytes())
+    assert refinement.table(record) in (ROOT / "docs/protect.md").read_text("utf-8")
