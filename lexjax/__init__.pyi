@@ -1,5 +1,6 @@
 from . import abstention as abstention
 from . import linen as linen
+from . import multilabel as multilabel
 from . import nnx as nnx
 from . import optim as optim
 from . import pretrained as pretrained

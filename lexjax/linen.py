@@ -1,6 +1,7 @@
 """Lex heads as a Flax Linen module."""
 
 import dataclasses
+from typing import Any
 
 import jax.numpy as jnp
 from flax import linen
@@ -43,12 +44,7 @@ class LexHeads(linen.Module):
     @linen.compact
     def __call__(self, k: ArrayLike) -> core.Logits:
         k = core.as_features(k)
-        heads = [
-            _Head(self.kernel_init, self.bias_init, self.param_dtype, name=f"level_{level}")(
-                k.shape[-1], size
-            )
-            for level, size in enumerate(self.tax.sizes)
-        ]
+        heads = level_heads(self, k.shape[-1], self.tax.sizes)
         return core.lex_heads(
             core.cast_floats(heads, self.dtype),
             core.cast_floats(k, self.dtype),
@@ -57,6 +53,12 @@ class LexHeads(linen.Module):
             protect=self.protect,
             advantage=self.advantage,
         )
+
+
+def level_heads(owner: Any, width: int, sizes: tuple[int, ...]) -> core.Heads:
+    """Each level's weights, made inside the compact method of a module with their options."""
+    options = owner.kernel_init, owner.bias_init, owner.param_dtype
+    return [_Head(*options, name=f"level_{i}")(width, size) for i, size in enumerate(sizes)]
 
 
 class _Head(linen.Module):

@@ -64,7 +64,7 @@ class LexHeads(nnx.Module):
         self.protect = protect
         self.advantage = advantage
         self.dtype = dtype
-        self.levels = nnx.List([_Head(**head) for head in heads])
+        self.levels = nnx.List([Head(**head) for head in heads])
 
     def __call__(self, k: ArrayLike) -> core.Logits:
         return core.lex_heads(
@@ -89,6 +89,8 @@ class LexHeads(nnx.Module):
             level.bias[...] = jnp.asarray(head["bias"], level.bias.dtype)
 
 
-class _Head(nnx.Module):
+class Head(nnx.Module):
+    """One level's weights."""
+
     def __init__(self, kernel: Array, bias: Array) -> None:
         self.kernel, self.bias = nnx.Param(kernel), nnx.Param(bias)

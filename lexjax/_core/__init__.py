@@ -14,6 +14,7 @@ from lexjax._core.heads import (
     Heads,
     Logits,
     Protect,
+    apply_head,
     as_features,
     cast_floats,
     check_heads,
@@ -30,6 +31,7 @@ from lexjax._core.losses import (
     checked_logits,
     level_losses,
     smoothed_losses,
+    sum_over_rows,
 )
 from lexjax._core.numerics import is_traced, working_dtype
 from lexjax._core.priority import lex_split, lex_value_and_grad

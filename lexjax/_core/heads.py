@@ -1,7 +1,7 @@
 """A linear head per level, over shared features."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -24,10 +24,20 @@ default_kernel_init = jax.nn.initializers.lecun_normal()
 default_bias_init = jax.nn.initializers.zeros
 
 
+class Levels(Protocol):
+    """All that the heads' weights need of a tree or a graph."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]: ...
+
+    @property
+    def depth(self) -> int: ...
+
+
 def init_heads(
     key: Array,
     width: int,
-    tax: Taxonomy,
+    tax: Levels,
     *,
     kernel_init: Initializer = default_kernel_init,
     bias_init: Initializer = default_bias_init,
@@ -141,7 +151,7 @@ def _linear(z: Array, kernel: Array, bias: Array, above: Array | None, parents: 
     return own if above is None else own + above[..., parents]
 
 
-def check_options(tax: Taxonomy, width: int, activation: Activation, protect: Protect) -> None:
+def check_options(tax: Levels, width: int, activation: Activation, protect: Protect) -> None:
     """Check the settings of lex heads, which are known before any weights are."""
     if activation is not None and not callable(activation):
         raise TypeError(
@@ -157,7 +167,7 @@ def check_options(tax: Taxonomy, width: int, activation: Activation, protect: Pr
         )
 
 
-def check_heads(heads: Heads, tax: Taxonomy, width: int | None = None) -> None:
+def check_heads(heads: Heads, tax: Levels, width: int | None = None) -> None:
     """Check that `heads` fit the tree, and features of `width`: by default the first head's."""
     if not isinstance(heads, Sequence) or not all(
         isinstance(head, Mapping) and {"kernel", "bias"} <= head.keys() for head in heads
@@ -166,18 +176,19 @@ def check_heads(heads: Heads, tax: Taxonomy, width: int | None = None) -> None:
             "`heads` must be a list with a {'kernel': ..., 'bias': ...} for each level. "
             "Make it with init_heads."
         )
+    noun = type(tax).__name__.lower()
     if len(heads) != tax.depth:
         raise ValueError(
-            f"`heads` has {len(heads)} entries but the taxonomy has {tax.depth} levels. "
+            f"`heads` has {len(heads)} entries but the {noun} has {tax.depth} levels. "
             "Pass one head per level, coarsest first, as init_heads makes them."
         )
     for level, (head, size) in enumerate(zip(heads, tax.sizes, strict=True), 1):
         kernel, bias = jnp.shape(head["kernel"]), jnp.shape(head["bias"])
         if kernel[1:] != (size,) or bias != (size,):
             raise ValueError(
-                f"Level {level} of the taxonomy has {size} logits, but its head has a kernel "
+                f"Level {level} of the {noun} has {size} logits, but its head has a kernel "
                 f"{list(kernel)} and a bias {list(bias)}. Make the heads with init_heads for this "
-                "taxonomy, or carry them over to it with transfer_heads."
+                f"{noun}{', or carry them over with transfer_heads' * isinstance(tax, Taxonomy)}."
             )
         width = kernel[0] if width is None else width
         if kernel[0] != width:

@@ -1,0 +1,212 @@
+"""The graph of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import chain
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import wrapt
+from numpy.typing import ArrayLike, NDArray
+
+from lexjax._graph import encoding, json_form
+from lexjax._graph.lookup import Lookup, clean_node
+from lexjax._graph.order import Links, Node, by_level, check_size, names_of
+from lexjax._taxonomy import Path, Taxonomy, described
+
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Graph:
+    """Labels of which a node may have several parents, and the order of their logits.
+
+    A node holds for a row only if all its parents do. Its level is its longest path from the top.
+    Equal graphs are equal, hash alike, and pass through `jax.jit` as pytrees with no leaves.
+
+    Make one with `from_edges`, `from_taxonomy`, `read` or `from_json`.
+
+    >>> graph = Graph.from_edges([("bike", "seat"), ("car", "seat"), ("car", "door")])
+    >>> graph.nodes
+    ('bike', 'car', 'seat', 'door')
+    >>> graph.encode([["seat"], ["door"]]).astype(int).tolist()
+    [[1, 1, 1, 0], [0, 1, 0, 1]]
+    """
+
+    __module__ = "lexjax.multilabel"  # What a pickle calls it, wherever this file goes.
+
+    def __init__(
+        self,
+        edges: Iterable[Any],
+        *,
+        nodes: Iterable[Any] = (),
+        titles: Mapping[Any, str] = _NOTHING,
+        ids: Mapping[str, Any] = _NOTHING,
+    ) -> None:
+        parents = _parents_of(edges, nodes)
+        levels = by_level(parents)
+        self._nodes, self._sizes = tuple(chain(*levels)), tuple(map(len, levels))
+        self._columns = columns = {node: column for column, node in enumerate(self._nodes)}
+        pairs = sorted((columns[node], columns[up]) for node in parents for up in parents[node])
+        table = np.array(pairs, np.int32).reshape(-1, 2).T.copy()
+        table.flags.writeable = False
+        self._links = Links(table[1], table[0])
+        self._titles = {node: title for node, title in titles.items() if node in columns}
+        self._ids = {id: node for id, node in ids.items() if node in columns}
+        self._hash = hash((self._nodes, table.tobytes()))
+
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Iterable[Any],
+        *,
+        nodes: Iterable[Any] = (),
+        titles: Mapping[Any, str] = _NOTHING,
+        ids: Mapping[str, Any] = _NOTHING,
+    ) -> Graph:
+        """Build the graph with these edges, in any order and with any repeats.
+
+        Args:
+            edges: `(parent, child)` pairs of strings or integers, as a list, an array or a data
+                frame. A single top node is a node like any other.
+            nodes: Further nodes, which may have no edge.
+            titles: What a person reads for a node.
+            ids: Other names by which a label may give a node.
+        """
+        return cls(edges, nodes=nodes, titles=titles, ids=ids)
+
+    @classmethod
+    def from_taxonomy(cls, tax: Taxonomy) -> Graph:
+        """The tree as a graph. Its nodes are `tax.nodes`, which are paths."""
+        if not isinstance(tax, Taxonomy):
+            raise TypeError(f"`tax` must be a lexjax.Taxonomy, but is {tax!r:.60}.")
+        edges = ((node[:-1], node) for node in tax.nodes if len(node) > 1)
+        return cls(edges, nodes=tax.nodes, titles=tax.titles, ids=tax.ids)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Graph:
+        """Rebuild the graph that `to_json` wrote."""
+        return cls(**json_form.contents(text))
+
+    def to_json(self) -> str:
+        """The graph as JSON text, which `from_json` and `read` turn into an equal graph."""
+        return json_form.dump(self)
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """What each column stands for, level by level, so parents come before their children."""
+        return self._nodes
+
+    @property
+    def edges(self) -> tuple[tuple[Node, Node], ...]:
+        """Every `(parent, child)`."""
+        pairs = np.column_stack(self._links).tolist()
+        return tuple((self._nodes[parent], self._nodes[child]) for parent, child in pairs)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of nodes at each level, from the top."""
+        return self._sizes
+
+    @property
+    def depth(self) -> int:
+        """The number of levels."""
+        return len(self._sizes)
+
+    @property
+    def titles(self) -> Mapping[Node, str]:
+        """What a person reads for each node that has a title."""
+        return MappingProxyType(self._titles)
+
+    @property
+    def ids(self) -> Mapping[str, Node]:
+        """The node that each further id stands for."""
+        return MappingProxyType(self._ids)
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy | None:
+        """The same tree, with its nodes in the same order; None if a node has several parents."""
+        if len(self._links.children) != len(self._nodes) - self._sizes[0]:
+            return None
+        paths: list[Path] = [names_of(node)[-1:] for node in self._nodes]
+        for parent, child in zip(*self._links, strict=True):
+            paths[child] = paths[parent] + paths[child]
+        path_of = dict(zip(self._nodes, paths, strict=True))
+        titles = {path_of[node]: title for node, title in self._titles.items()}
+        ids = {id: path_of[node] for id, node in self._ids.items()}
+        return described(Taxonomy.from_paths(paths), titles, ids)
+
+    def encode(self, labels: Iterable[Any], *, sep: str | None = None) -> NDArray[np.bool_]:
+        """Turn each row's list of nodes into `[rows, nodes]`, true for them and their ancestors.
+
+        Args:
+            labels: A list of nodes for each row; an empty one means "none of these". A node may
+                also be given by its path, its id, or a name or title that no other has.
+            sep: Splits a string into the names of a path.
+        """
+        return encoding.encode(encoding.label_lists(labels, sep), self)
+
+    def decode(self, targets: ArrayLike) -> list[list[Node]]:
+        """Turn `[rows, nodes]` back into each row's true nodes that have no true child."""
+        return encoding.decode(targets, self)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self)
+
+    @cached_property
+    def _links_by_level(self) -> tuple[Links, ...]:
+        """The edges into each level but the first, with a child counted from its level's start."""
+        starts = np.cumsum(self._sizes[:-1], dtype=np.int32)
+        bounds = np.searchsorted(self._links.children, starts)
+        parents, children = (np.split(side, bounds)[1:] for side in self._links)
+        return tuple(map(Links, parents, map(np.subtract, children, starts)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Graph):
+            return NotImplemented
+        return self is other or (
+            self._nodes == other._nodes and np.array_equal(self._links, other._links)
+        )
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> str:
+        return self.to_json()
+
+    def __setstate__(self, state: str) -> None:
+        vars(self).update(vars(Graph.from_json(state)))
+
+    def __repr__(self) -> str:
+        edges = len(self._links.children)
+        return f"Graph(nodes={len(self._nodes)}, edges={edges}, depth={self.depth})"
+
+
+wrapt.register_post_import_hook(lambda jax: jax.tree_util.register_static(Graph), "jax")
+__test__ = {"Graph": Graph}  # Or doctest would take the class for an import.
+
+
+def _parents_of(edges: Any, nodes: Iterable[Any]) -> dict[Node, set[Node]]:
+    if isinstance(edges, str | Mapping):
+        raise TypeError("`edges` must be (parent, child) pairs. To load a file, use Graph.read.")
+    parents: dict[Node, set[Node]] = {}
+    for place, node in enumerate(nodes):
+        parents[clean_node(node, place)] = set()
+        check_size(len(parents), 0)
+    for place, edge in enumerate(encoding.rows_of(edges)):
+        if not isinstance(edge, tuple | list) or len(edge) != 2:
+            raise ValueError(f"Edge {place} is {edge!r:.60}. Give each as (parent, child).")
+        parent, child = clean_node(edge[0], place), clean_node(edge[1], place)
+        above = parents.setdefault(child, set())
+        if parent != "":  # As a table lists its top nodes.
+            parents.setdefault(parent, set())
+            above.add(parent)
+        check_size(len(parents), place + 1)
+    if "" in parents:
+        raise ValueError("A node has no name. Give it one, or leave it out.")
+    if not parents:
+        raise ValueError("There are no nodes to build a graph from. Pass at least one.")
+    return parents

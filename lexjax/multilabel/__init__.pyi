@@ -1,0 +1,10 @@
+from . import linen as linen
+from . import nnx as nnx
+from ._answers import predict as predict
+from ._answers import probabilities as probabilities
+from ._checks import Graph as Graph
+from ._heads import init_heads as init_heads
+from ._heads import lex_heads as lex_heads
+from ._losses import level_losses as level_losses
+from ._metrics import evaluate as evaluate
+from ._thresholds import calibrate as calibrate
