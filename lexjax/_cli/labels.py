@@ -89,6 +89,8 @@ def read_labels(
     table: Table, chunk: Chunk, columns: LabelColumns, known: Taxonomy | None = None
 ) -> list[Path]:
     """Each row's path, spelt as in the `known` tree."""
+    if columns.names == [table.label]:
+        table.check_tree()
     typed, rows = _typed(table, chunk, columns, known), chunk.rows.tolist()
     first_rows = dict.fromkeys(typed, 0) | dict(zip(typed[::-1], rows[::-1], strict=True))
     paths = {label: clean_path(label, columns.sep, row) for label, row in first_rows.items()}

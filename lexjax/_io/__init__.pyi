@@ -19,6 +19,7 @@ from .layout import find_delimiter as find_delimiter
 from .layout import find_header as find_header
 from .layout import folded as folded
 from .layout import without_repeats as without_repeats
+from .links import USE_A_GRAPH as USE_A_GRAPH
 from .links import linked_paths as linked_paths
 from .numbers import NO_NUMBER as NO_NUMBER
 from .opening import as_csv as as_csv

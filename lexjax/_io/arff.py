@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._base import nearest, warn
-from lexjax._io.arff_tree import Path, deepest_nodes, forms, spellings
+from lexjax._io.arff_tree import Hierarchy, Path, deepest_nodes, forms, hierarchy_of
 from lexjax._io.layout import unique
+from lexjax._io.links import sole_parents
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _RELATION = re.compile(r"@relation(\s|$)", re.IGNORECASE)
@@ -67,15 +68,21 @@ class Arff:
         self.date_formats = {
             a.name: a.values[0] for a in self._all if a.kind == "text" and a.values
         }
-        self._nodes: dict[Path, Path] = {}
+        self._found = Hierarchy({})
+
+    @property
+    def declared(self) -> Hierarchy:
+        """The tree or graph. It may depend on the labels, of those rows that were read first."""
+        if self.label and not self._found.spellings:
+            labels = (_unquote(row[self._at]) for row in _rows(self._lines, self._all, self._at))
+            self._found = hierarchy_of(self._all[self._at].values, labels)
+        return self._found
 
     @property
     def hierarchy(self) -> list[Path]:
-        """Every node, sorted. It may depend on the labels, of those rows that were read first."""
-        if self.label and not self._nodes:
-            labels = (_unquote(row[self._at]) for row in _rows(self._lines, self._all, self._at))
-            self._nodes = spellings(self._all[self._at].values, labels)
-        return sorted(set(self._nodes.values()) - {()})
+        """Every node of the tree, sorted. A graph is an error."""
+        sole_parents(self.declared.edges, {})
+        return self.declared.nodes
 
     def read(self, rows: int | None = None) -> tuple[list[NDArray[Any]], list[Any], list[int]]:
         """The next `rows`, or all.
@@ -92,9 +99,11 @@ class Arff:
         pairs = list(zip(self._all, cells, strict=True))
         if self.label:
             tree, typed = pairs.pop(self._at)
-            self._nodes = self._nodes or spellings(tree.values, map(_unquote, typed))
+            if not self._found.spellings:
+                self._found = hierarchy_of(tree.values, map(_unquote, typed))
+            known = self._found.spellings
             labels = [
-                None if cell in _MISSING else deepest_nodes(_unquote(cell), number, self._nodes)
+                None if cell in _MISSING else deepest_nodes(_unquote(cell), number, known)
                 for cell, number in zip(typed, numbers, strict=True)
             ]
         return [_column(*pair, numbers) for pair in pairs], labels, numbers

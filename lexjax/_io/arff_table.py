@@ -18,7 +18,10 @@ from lexjax._io.table import Chunk, Table, rows_per_chunk
 
 
 def read(name: str, blocks: Iterable[str]) -> Table:
-    """The hierarchical attribute comes last, as paths such as a/b, joined by "@" if several."""
+    """The hierarchical attribute comes last, as paths such as a/b, joined by "@" if several.
+
+    Its cell is empty for a row with no node, and null where the label is unknown.
+    """
     file = Arff(lines(blocks), needs_tree=False)
     header = [*file.names, file.label] if file.label else file.names
 
@@ -29,7 +32,8 @@ def read(name: str, blocks: Iterable[str]) -> Table:
     def chunk() -> Chunk:
         columns, labels, numbers = file.read(rows_per_chunk(len(header)))
         if file.label:
-            columns.append(np.array(["@".join(map("/".join, row or ())) for row in labels], object))
+            joined = [None if row is None else "@".join(map("/".join, row)) for row in labels]
+            columns.append(np.array(joined, object))
         arrays = [
             _dates(column, formats[name], name, numbers) if name in formats else _array(column)
             for name, column in zip(header, columns, strict=True)
@@ -39,8 +43,9 @@ def read(name: str, blocks: Iterable[str]) -> Table:
     first = chunk()  # Its labels may be needed to tell the hierarchy.
     chunks = chain([first], takewhile(lambda later: len(later.rows), iter(chunk, None)))
     kinds = dict.fromkeys(file.categories, "category")
+    nodes, edges = file.declared.nodes, file.declared.edges
     return Table(
-        name, header, chunks, label=file.label, sep="/", hierarchy=file.hierarchy, kinds=kinds
+        name, header, chunks, label=file.label, sep="/", hierarchy=nodes, edges=edges, kinds=kinds
     )
 
 

@@ -7,6 +7,8 @@ from lexjax._base import check_depth
 Name = str | int
 Path = tuple[Name, ...]
 
+USE_A_GRAPH = "use lexjax.multilabel.Graph.read, or `lexjax fit --multi-label`."
+
 
 def linked_paths(
     links: Iterable[tuple[Name, Name]], names: Mapping[Name, Name]
@@ -16,14 +18,7 @@ def linked_paths(
     The top nodes are those whose parent is "" or is never given. A node is called what `names`
     says, or else by its own name.
     """
-    parent_of: dict[Name, Name] = {}
-    for parent, child in links:
-        if parent_of.setdefault(child, parent) != parent:
-            node = f"{names[child]!r} (id {child})" if child in names else repr(child)
-            raise ValueError(
-                f"The links are not a tree: {node} has two parents, {parent_of[child]!r} and "
-                f"{parent!r}. Remove a link, or give each parent a node with a name of its own."
-            )
+    parent_of = sole_parents(links, names)
     parent_of |= {top: "" for top in parent_of.values() if top != "" and top not in parent_of}
     children: dict[Name, list[Name]] = {}
     for child, parent in parent_of.items():
@@ -40,6 +35,22 @@ def linked_paths(
     if unreached := [each for each in [*names, *children] if each != "" and each not in path_of]:
         raise ValueError(_describe_cycle(unreached[0], parent_of, names))
     return path_of
+
+
+def sole_parents(
+    links: Iterable[tuple[Name, Name]], names: Mapping[Name, Name]
+) -> dict[Name, Name]:
+    """Each child's parent. A second one is an error."""
+    parent_of: dict[Name, Name] = {}
+    for parent, child in links:
+        if parent_of.setdefault(child, parent) != parent:
+            node = f"{names[child]!r} (id {child})" if child in names else repr(child)
+            raise ValueError(
+                f"The links are not a tree: {node} has two parents, {parent_of[child]!r} and "
+                f"{parent!r}. Remove a link, or give each parent a node with a name of its own. "
+                f"To keep both, {USE_A_GRAPH}"
+            )
+    return parent_of
 
 
 def _describe_cycle(node: Name, parent_of: Mapping[Name, Name], names: Mapping[Name, Name]) -> str:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lexjax._base import Option, OptionError, listing, nearest
 from lexjax._io import limits
 from lexjax._io.layout import folded, unique
+from lexjax._io.links import sole_parents
 
 # A chunk ends at whichever comes first.
 CHUNK_ROWS = 16_384
@@ -55,7 +56,9 @@ class Table:
         delimiter: What separated the cells, in delimited text.
         label: The column that the format itself marks as the label.
         sep: What separates the names in that column's paths.
-        hierarchy: The tree that the file declares.
+        hierarchy: The nodes that the file declares, as paths.
+        edges: Each (parent, child), if a node has several parents. The nodes are then single
+            names, and a parent that is not among them is the root.
         kinds: The kinds of column that the file declares.
         fewest_rows: Finds a lower bound on the rows, much faster than reading them.
         files: For a picture's path as a cell can spell it, the path itself.
@@ -71,6 +74,7 @@ class Table:
     label: str | None = None
     sep: str | None = None
     hierarchy: Sequence[Any] = ()
+    edges: Sequence[tuple[str, str]] = ()
     kinds: dict[str, str] = field(default_factory=dict)
     fewest_rows: Callable[[], int] = int
     files: dict[str, str] = field(default_factory=dict)
@@ -117,6 +121,13 @@ class Table:
         """As `find`, but every column of a name that repeats."""
         alike = self._alike.get(folded(wanted), [])
         return [name for name in alike if self._typed[name] == wanted] or [self.find(wanted)]
+
+    def check_tree(self) -> None:
+        """Refuse a hierarchy in which a node has several parents."""
+        try:
+            sole_parents(self.edges, {})
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
 
     def whole(self) -> Chunk:
         """Every row at once."""

@@ -117,7 +117,8 @@ def _clean_name(cell: Any, row: int) -> Name:
     if isinstance(cell, tuple | list):
         raise TypeError(
             f"Row {row} holds several paths: {cell!r:.60}. A label here is one path; "
-            "for rows on several paths, use lexjax.abstention."
+            "for rows on several paths, use `lexjax fit --multi-label`, lexjax.multilabel (where "
+            "Graph.read loads the labels' graph) or lexjax.abstention."
         )
     raise TypeError(
         f"Row {row} holds {cell!r:.60}, but a name must be a string or an integer. "

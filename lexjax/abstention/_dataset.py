@@ -43,6 +43,7 @@ def read_arff(file: File, *, encoding: str | None = None) -> Dataset:
     try:
         table = Arff(text.split("\n"))
         cells, labels, _ = table.read()
+        nodes = table.hierarchy
     except ValueError as error:
         raise ValueError(f"{name_of(file)}: {error}") from None
 
@@ -67,6 +68,6 @@ def read_arff(file: File, *, encoding: str | None = None) -> Dataset:
             f"{name_of(file)} has no label in {(~labelled).sum():,} of {len(labelled):,} rows. "
             "Select the others with `.labelled` before training or scoring."
         )
-    tax = Taxonomy.from_paths(table.hierarchy)
+    tax = Taxonomy.from_paths(nodes)
     targets = node_vectors([label or [] for label in labels], tax)
     return Dataset(np.hstack(columns), targets, tax, tuple(names), labelled)

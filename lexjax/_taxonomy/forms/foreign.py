@@ -3,7 +3,7 @@
 import re
 
 from lexjax._base import Option, OptionError
-from lexjax._io import FASTTEXT
+from lexjax._io import FASTTEXT, USE_A_GRAPH
 
 _COMMENTS = r"(?:\s*+[#!].*+)*+\s*+"
 _FORMATS = {
@@ -34,9 +34,10 @@ def refuse_foreign(text: str) -> None:
         )
     for name, pattern in _FORMATS.items():
         if re.match(pattern, text[:_SAMPLE]):
+            hint = f" For OBO or SKOS, {USE_A_GRAPH}" if re.search("OBO|SKOS|Turtle", name) else ""
             raise ValueError(
                 f"It is {name}, which lexjax does not read. Export the tree as CSV with the "
-                "columns id, parent and name, or as lines such as 'a > b > c'."
+                f"columns id, parent and name, or as lines such as 'a > b > c'.{hint}"
             )
     # A note in a quoted cell may hold such lines too, but not before the first cell ends.
     if _YAML.search(re.split('[,;\t]"|^"', text[:_SAMPLE], maxsplit=1)[0]):
