@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import io
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from types import MappingProxyType
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import wrapt
 from numpy.typing import ArrayLike, NDArray
 
+from lexjax._base import OptionError, check_choice, say, warn
 from lexjax._graph import encoding, json_form
+from lexjax._graph.forms import reading
 from lexjax._graph.lookup import Lookup, clean_node
 from lexjax._graph.order import Links, Node, by_level, check_size, names_of
-from lexjax._taxonomy import Path, Taxonomy, described
+from lexjax._io import File, name_of, read_document
+from lexjax._taxonomy import Path, Taxonomy, described, detection
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
@@ -84,6 +90,58 @@ class Graph:
             raise TypeError(f"`tax` must be a lexjax.Taxonomy, but is {tax!r:.60}.")
         edges = ((node[:-1], node) for node in tax.nodes if len(node) > 1)
         return cls(edges, nodes=tax.nodes, titles=tax.titles, ids=tax.ids)
+
+    @classmethod
+    def read(
+        cls,
+        file: File,
+        *,
+        format: reading.Format | None = None,
+        sep: str | None = None,
+        delimiter: str | None = None,
+        header: bool | None = None,
+        columns: Sequence[str | int] | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+        code_lengths: Sequence[int] | None = None,
+    ) -> Graph:
+        """Load a graph from a file, in the form that its content gives evidence for.
+
+        A file of links gives nodes that are its names or ids, even if they make a tree: edges,
+        ids with their parents, JSON with ids, OBO and SKOS. Any other file that `Taxonomy.read`
+        takes gives that tree, whose nodes are paths. Nothing is ever fetched.
+
+        The arguments are those of `Taxonomy.read`, and `format` may also be "obo" or "skos". These
+        two need the `ontology` extra.
+
+        >>> Graph.read(io.StringIO("child,parent\\nseat,bike\\nseat,car")).edges
+        (('bike', 'seat'), ('car', 'seat'))
+        """
+        check_choice("format", format, (*get_args(reading.Format), None))
+        if isinstance(file, str) and re.match(r"(?i)(https?|ftps?|file)://", file):
+            raise ValueError(f"{file} is a URL, and lexjax fetches nothing. Pass a file's path.")
+        text, cells_at = read_document(file, encoding, sheet)
+        format, name = format or ("codes" if code_lengths else None), name_of(file)
+        of_tree = None if format in ("obo", "skos") else format
+        given: Any = of_tree, sep, cells_at or delimiter, header, columns, code_lengths
+        options = detection.Options(*given)
+        try:
+            with detection.collector_paused():
+                found = reading.read(text, format, options)
+                graph = found and cls(
+                    found.edges, nodes=found.nodes, titles=found.titles, ids=found.ids
+                )
+        except (TypeError, ValueError) as error:
+            raise OptionError(f"{name} cannot be read as a graph. ", error) from None
+        if not (found and graph):
+            stream = io.StringIO(text)
+            stream.name = name
+            return cls.from_taxonomy(Taxonomy.read(stream, **vars(options)))
+        for note in found.notes:
+            say(f"{name}: {note}")
+        for warning in found.warnings:
+            warn(warning)
+        return graph
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Graph:
@@ -190,7 +248,9 @@ __test__ = {"Graph": Graph}  # Or doctest would take the class for an import.
 
 
 def _parents_of(edges: Any, nodes: Iterable[Any]) -> dict[Node, set[Node]]:
-    if isinstance(edges, str | Mapping):
+    if isinstance(nodes, str):
+        raise TypeError(f"`nodes` must be a list, but is {nodes!r:.60}.")
+    if isinstance(edges, str | os.PathLike | dict):  # The edges of networkx are a Mapping.
         raise TypeError("`edges` must be (parent, child) pairs. To load a file, use Graph.read.")
     parents: dict[Node, set[Node]] = {}
     for place, node in enumerate(nodes):

@@ -1,5 +1,6 @@
 """The tree of labels, on the host: building it, reading it from files, and encoding labels."""
 
+from lexjax._taxonomy import detection
 from lexjax._taxonomy.codes import split_codes, suggest_lengths
 from lexjax._taxonomy.display import node_id, node_title, show_node, show_titled_path
 from lexjax._taxonomy.encoding import (
