@@ -59,8 +59,9 @@ class Graph:
         table = np.array(pairs, np.int32).reshape(-1, 2).T.copy()
         table.flags.writeable = False
         self._links = Links(table[1], table[0])
-        self._titles = {node: title for node, title in titles.items() if node in columns}
-        self._ids = {id: node for id, node in ids.items() if node in columns}
+        titled = ((node, title) for node, title in titles.items() if clean_node(title, 0) != "")
+        self._titles = {node: str(title) for node, title in titled if node in columns}
+        self._ids = {str(id): node for id, node in ids.items() if node in columns}
         self._hash = hash((self._nodes, table.tobytes()))
 
     @classmethod

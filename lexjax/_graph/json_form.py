@@ -41,6 +41,9 @@ def contents(text: str | bytes) -> dict[str, Any]:
     try:
         listed = (tuple(node) if isinstance(node, list) else node for node in content["nodes"])
         nodes = dict(enumerate(listed))
+        are_texts = all(isinstance(title, str) for _, title in content["titles"])
+        if len(set(nodes.values())) < len(nodes) or not are_texts:
+            raise ValueError
         return {
             "nodes": list(nodes.values()),
             "edges": [(nodes[parent], nodes[child]) for parent, child in content["edges"]],

@@ -18,7 +18,7 @@ START = re.compile(r"\A(\s*+!.*+)*+\s*+format-version:|^ *\[Term\][ \t]*\n\s*\w+
 _UPWARDS = "is_a", "part_of", "BFO:0000050"  # The last is part_of by its id.
 # A link with a gci_ qualifier holds only in some species.
 _NEEDED = re.compile(
-    r"^[ \t]*+(\[\w+\]|(?:id|name|alt_id|is_obsolete):.*"
+    r"^[ \t]*+(\[\w+\]|(?:id|name|alt_id|is_obsolete):[ \t]*+[^\s!].*"
     r"|(?:is_a:|relationship:[ \t]*(?:part_of|BFO:0000050)[ \t])(?!.*\{.*gci_).*)",
     re.MULTILINE,
 )

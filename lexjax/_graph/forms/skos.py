@@ -34,6 +34,7 @@ Statements = dict[str, list[tuple[Any, Any]]]
 
 def read(text: str) -> Found:
     """The concepts, under their IRIs."""
+    check_size(text.count("skos:Concept ") + text.count("#Concept>"), 0)
     said = _statements(text)
     links = [(up, down) for down, up in said[_SKOS + "broader"]] + said[_SKOS + "narrower"]
     typed = [subject for subject, kind in said[_TYPE] if str(kind) == _SKOS + "Concept"]
@@ -77,7 +78,6 @@ def _statements(text: str) -> Statements:
             if (predicate := str(triple[1])) in _READ:
                 said[predicate].append((triple[0], triple[2]))
 
-    check_size(text.count("skos:Concept ") + text.count("#Concept>"), 0)
     syntax, name = ("xml", "RDF/XML") if XML.match(text[:100_000]) else ("turtle", "Turtle")
     # It logs a traceback for each ill-formed date, though none is used.
     log = logging.getLogger("rdflib.term")

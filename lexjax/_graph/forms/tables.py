@@ -23,38 +23,38 @@ def read(table: Table) -> Found | None:
     """The links in `table`, or None if it has another form."""
     if not table.rows or not (choice := _choice(table)):
         return None
-    form, columns = choice
-    if form == "children":
-        lines = detection.children_lines(table)
-        if (
-            table.header
-            and not detection.children.is_headed(table)
-            and table.options.header is None
-        ):
-            lines.insert(0, table.header)  # Classes may be called as columns are.
-        return of_names((parent, child) for parent, *below in lines for child in below or [""])
+    found = _read_lines(table) if choice[0] == "children" else _read_columns(table, *choice)
+    if table.above:
+        start = " ".join(table.above[0].cells).strip()
+        found.notes += [f"skipped {count(len(table.above), 'row')} above the header: {start!r:.60}"]
+    if table.header is None and table.options.header is None:
+        found.warnings += detection.suspect_titles(table.rows)
+    return found
+
+
+def _read_lines(table: Table) -> Found:
+    lines = detection.children_lines(table)
+    if table.header and not detection.children.is_headed(table) and table.options.header is None:
+        lines.insert(0, table.header)  # Classes may be called as columns are.
+    return of_names((parent, child) for parent, *below in lines for child in below or [""])
+
+
+def _read_columns(table: Table, form: str, columns: Sequence[int]) -> Found:
     if table.doubt:
         raise table.doubt
     directed = columns if form == "ids" else _directed(table, columns)
     child, parent, *name = columns if form == "ids" else (directed or columns)[::-1]
     check_size(len(set(table.columns[child])) - 1, len(table.rows))
-    found = _linked(
-        table, parent, child, form == "ids" or detection.says(table.headings[child], detection.ID)
-    )
+    are_ids = form == "ids" or detection.says(table.headings[child], detection.ID)
+    found = _linked(table, parent, child, are_ids)
     used = {parent, child, *_describe(found, table, parent, child, name)}
-    if table.above:
-        start = " ".join(table.above[0].cells).strip()
-        found.notes += [f"skipped {count(len(table.above), 'row')} above the header: {start!r:.60}"]
     if unused := [table.headings[index] or index for index in table.usable if index not in used]:
         found.notes.append(f"did not use {listing(unused)}")
     if not (directed or table.options.format):
         turn = "pass ", table.choice([child, parent]), "."
         are_edges = table.headings[parent].casefold() in ("source", "from")
-        found.warnings += doubts(
-            found.edges, turn, None if are_edges else Option("format", "levels")
-        )
-    if table.header is None and table.options.header is None:
-        found.warnings += detection.suspect_titles(table.rows)
+        as_tree = None if are_edges else Option("format", "levels")
+        found.warnings += doubts(_pairs(table, parent, child), turn, as_tree)
     return found
 
 
@@ -76,7 +76,7 @@ def _choice(table: Table) -> tuple[str, Sequence[int]] | None:
     elif rivals - {"levels"}:
         is_linked = chained and best[0][0] == "edges"
     else:  # A tree's reader prefers levels as soon as a name has several parents.
-        is_linked = chained or not table.header
+        is_linked = chained or (not table.header and len(table.usable) == 2)
     return ("edges", pair) if is_linked else None
 
 
