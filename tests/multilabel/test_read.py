@@ -115,6 +115,9 @@ def nested(id):
         ("Our parts\n\nParent;Child\n" + PAIRS.replace(",", ";"), {}),
         ("child\tparent\n" + TURNED.replace(",", "\t"), {}),
         ("term,is_a\n" + TURNED, {"header": True}),
+        ("target,source\n" + TURNED, {}),
+        ("name,parent 1,parent 2\nseat,bike,car\ndoor,car,\nspring,seat,", {}),
+        (TURNED.replace(",", ",is_a,"), {"format": "edges", "columns": [2, 0]}),
         ("subclass,superclass\n" + TURNED, {}),
         ("name,parent\nbike,\ncar,\n" + TURNED, {}),
         ("name,parents\nseat,bike|car\ndoor,car\nspring,seat", {}),
@@ -162,7 +165,7 @@ def test_links_between_names(content, options):
         "parent_id,parent_name,child_id,child_name\n"
         + "".join(f"{a},{TITLES[a]},{b},{TITLES[b]}\n" for a, b in NUMBERED),
         nodes_with("parents", parents),
-        nodes_with("parentIds", parents),
+        nodes_with("parentIds", lambda id: parents(id) or float("nan")),
         nodes_with("child_ids", children),
         {"version": 2, "terms": nodes_with("children", children)},
         {id: {"title": TITLES[id], "parents": parents(id)} for id in TITLES},
@@ -189,8 +192,15 @@ def test_alternative_ids_name_a_node_unless_they_could_mean_another():
     assert read(table).ids == read(records).ids == {"X": "A1", "Z": "A2"}
 
 
+def test_two_spellings_are_one_title_but_two_names():
+    assert read("id,parent,name\n1,,a\n2,,b\n3,1,Seat\n3,2,SEAT").titles["3"] == "Seat"
+    with pytest.warns(UserWarning, match="'Seat' and 'seat' differ only in case"):
+        assert read("parent,child\nbike,seat\ncar,Seat").sizes == (2, 2)
+
+
 def test_a_tree_of_links_keeps_its_names_and_its_top():
     assert read("parent,child\nall,bike\nbike,bell").nodes == ("all", "bike", "bell")
+    assert read("category,subcategory\na,b\na,c\nb,d\nc,d").nodes == ("a", "b", "c", "d")
     assert read("0,1\n0,2\n1,3").nodes == ("0", "1", "2", "3")
     assert read("parent,child\nNA,Canada\nEU,Italy").nodes == ("EU", "NA", "Italy", "Canada")
     assert read("name,parent\nsports,\ncar,\nGT,sports car").edges == (("sports car", "GT"),)
@@ -203,6 +213,7 @@ def test_a_tree_of_links_keeps_its_names_and_its_top():
         ("a/b\nc/b", {"sep": "/"}),
         ("level 1,level 2\nbooks,music\nbooks,other\nmusic,other", {}),
         ("a,x\nb,x", {"format": "levels"}),
+        ('code,title\n1,"Bikes\nand parts"\n11,Bells\n12,Tyres\n2,Cars', {}),
         ("a\n  x\nb\n  x", {}),
         ("111\n112\n211", {"code_lengths": [1, 3]}),
         ('{"a": {"x": {}}, "b": {"x": {}}}', {}),
@@ -226,6 +237,7 @@ def test_any_other_form_is_the_taxonomy(content, options):
         ("source,target\nb,a\nc,a\na,r", r"columns=\['target', 'source'\]"),
         ("bike,bell\nbike,other\ncar,other", "'other' one node.*format='levels'"),
         ({"bike": ["other"], "car": ["other"]}, "'other' one node.*format='json'"),
+        ([{"name": name, "children": ["other"]} for name in "ab"], "'other' one node"),
     ],
 )
 def test_pairs_that_may_mean_something_else_are_warned_of(content, message):

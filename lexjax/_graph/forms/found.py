@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lexjax._base import Option, OptionError, count, listing, look
+from lexjax._base import Option, OptionError, count, listing, look, loosely
 from lexjax._taxonomy import detection
 
 Edge = tuple[str, str]
@@ -25,10 +25,12 @@ class Found:
     def add_titles(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Give each id its title, which every mention of it must agree on."""
         for id, title in pairs:
-            if (title := " ".join(title.split())) and self.titles.setdefault(id, title) != title:
-                raise ValueError(
-                    f"Id {id} is both {self.titles[id]!r:.60} and {title!r:.60}. Change one id."
-                )
+            if title := " ".join(title.split()):
+                first = self.titles.setdefault(id, title)
+                if first != title and look(first) != look(title):
+                    raise ValueError(
+                        f"Id {id} is both {first!r:.60} and {title!r:.60}. Change one."
+                    )
 
     def add_ids(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Give nodes further ids, but none that could also mean another node."""
@@ -52,11 +54,11 @@ def of_names(edges: Iterable[Edge]) -> Found:
     # A node that is its own only parent is a top node, as some databases write one.
     edges = [("" if a == b and b not in below else a, b) for a, b in edges if b]
     tops = {parent for parent, _ in edges} - below - {""}
-    if len(tops) != 1 or detection.parent_ids(list(tops), {"0"}) != [""]:
-        return Found(edges)
-    kept = [("" if parent in tops else parent, child) for parent, child in edges]
-    note = f"left out {min(tops)!r}, which only marks the top level"
-    return Found([edge for edge in kept if edge[1] not in tops], notes=[note])
+    found = Found(edges, warnings=_lookalikes({name for edge in edges for name in edge}))
+    if len(tops) == 1 and detection.parent_ids(list(tops), {"0"}) == [""]:
+        found.edges = [("" if a in tops else a, b) for a, b in edges if b not in tops]
+        found.notes.append(f"left out {min(tops)!r}, which only marks the top level")
+    return found
 
 
 def of_ids(edges: Iterable[Edge], ids: Collection[str]) -> Found:
@@ -89,9 +91,10 @@ def of_terms(edges: Iterable[Edge], terms: Collection[str], obsolete: Collection
     return found
 
 
-def is_chained(edges: Collection[Edge]) -> bool:
-    """Whether some child is also a parent, which two levels of a tree seldom have."""
-    return not {a for a, _ in edges if a}.isdisjoint(b for a, b in edges if a and a != b)
+def tops_and_inner(edges: Collection[Sequence[str]]) -> tuple[set[str], set[str]]:
+    """The parents that are no one's child, and the others, which two levels seldom have."""
+    parents, children = {a for a, _ in edges if a}, {b for a, b in edges if a and a != b}
+    return parents - children, parents & children
 
 
 def doubts(edges: Collection[Edge], turn: Sequence[object], as_tree: Option | None) -> list[object]:
@@ -99,17 +102,28 @@ def doubts(edges: Collection[Edge], turn: Sequence[object], as_tree: Option | No
 
     `turn` says how to put the child first, and `as_tree` reads the pairs as two levels.
     """
-    links = {edge for edge in edges if edge[0]}
-    parents, children = {a for a, _ in links}, Counter(b for _, b in links)
-    tops, inner = parents - children.keys(), parents & children.keys()
+    tops, inner = tops_and_inner(edges)
+    children = Counter(child for parent, child in set(edges) if parent and child)
     shared = {child for child, uses in children.items() if uses > 1}
     if inner and len(tops) > len(children) - len(inner):
         finding = f"makes {count(len(tops), 'top node')}, and fewer at the bottom"
         other = ["If the child comes first, ", *turn]
-    elif as_tree and len(tops) > 1 and (inner or shared):
+    elif as_tree and len(tops) > max(len(inner), 1) and (inner or shared):
         finding = f"makes {min(inner or shared)!r:.60} one node wherever it stands"
         other = ["If they are two levels of a tree, pass ", as_tree, "."]
     else:
         return []
     start = f"Each pair was read as parent and child, which {finding}. If that is right, pass "
     return [OptionError(start, Option("format", "edges"), ". ", *other)]
+
+
+def _lookalikes(names: Collection[str]) -> list[object]:
+    """A warning, if a name seems to be spelt in two ways."""
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := first.setdefault(loosely(name), name)) != name:
+            return [
+                f"{other!r:.60} and {name!r:.60} differ only in case, spaces or Unicode form, and "
+                "were read as two nodes. If they are one, spell them alike."
+            ]
+    return []

@@ -34,7 +34,7 @@ def read(document: Any, options: detection.Options) -> Found | None:
     if len(wrapped) == 1 and (len(branches) == 1 or _records(fields[wrapped[0]])):
         document = fields[wrapped[0]]
     records = _records(document)
-    if options.columns is None and (found := _of_records(records)):
+    if options.columns is None and (found := _of_records(records, options)):
         return found
     if isinstance(document, dict) and any(key in each for each in records for key in _PARENTS):
         document = records
@@ -93,7 +93,7 @@ def _records(document: Any) -> list[Record]:
     return [] if are_names else records
 
 
-def _of_records(tops: list[Record]) -> Found | None:
+def _of_records(tops: list[Record], options: detection.Options) -> Found | None:
     """Nodes with links to their parents or children. One that is written twice is one node."""
     if not _are_linked(tops):
         return None
@@ -117,7 +117,10 @@ def _of_records(tops: list[Record]) -> Found | None:
             "id. Add one, or remove the child."
         )
     edges += [("", id) for id in ids - {child for _, child in edges}]
-    found = of_ids(edges, ids) if _has_ids(records) else of_names(edges)
+    if not _has_ids(records):
+        has_parents = any(key in record for record in records for key in _PARENTS)
+        return of_names(edges) if has_parents else _unless_a_tree(edges, options)
+    found = of_ids(edges, ids)
     try:
         _describe(found, records)
     except ValueError:
@@ -143,13 +146,20 @@ def _of_pairs(document: Any, options: detection.Options) -> Found | None:
     pairs = document
     if isinstance(document, dict) and all(isinstance(each, list) for each in document.values()):
         pairs = [[parent, child] for parent, below in document.items() for child in below or [""]]
-    if options.format == "json" or not (isinstance(pairs, list) and pairs):
+    if not (isinstance(pairs, list) and pairs):
         return None
     if not all(type(p) is list and len(p) == 2 and all(map(_is_name, p)) for p in pairs):
         return None
     edges = [(_text(parent), _text(child)) for parent, child in pairs]
     if edges[0] in (("parent", "child"), ("child", "parent")):
         return of_names(edge if edges[0][0] == "parent" else edge[::-1] for edge in edges[1:])
+    return _unless_a_tree(edges, options)
+
+
+def _unless_a_tree(edges: list[Edge], options: detection.Options) -> Found | None:
+    """With format="json", a name that recurs is another node, as in a taxonomy."""
+    if options.format == "json":
+        return None
     found = of_names(edges)
     found.warnings += [] if options.format else doubts(edges, _TURN, Option("format", "json"))
     return found
@@ -190,7 +200,7 @@ def _named(record: Record, keys: Sequence[str]) -> Iterator[str]:
 def _many(record: Record, keys: Sequence[str]) -> list[Any]:
     value = _first(record, keys)
     listed = value if isinstance(value, list) else [value]
-    return [each for each in listed if each is not None and each != ""]
+    return [each for each in listed if each not in (None, "") and each == each]  # Nor NaN.
 
 
 def _fields(record: Record) -> Record:

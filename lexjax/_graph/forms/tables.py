@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from lexjax._base import Option, count, listing
-from lexjax._graph.forms.found import Edge, Found, doubts, is_chained, of_ids, of_names
+from lexjax._graph.forms.found import Edge, Found, doubts, of_ids, of_names, tops_and_inner
 from lexjax._graph.order import check_size
 from lexjax._taxonomy import detection
 
@@ -16,6 +16,7 @@ Evidence = detection.Evidence
 
 LINKED_FORMS = "ids", "edges", "children"
 _TITLE = detection.NAME | detection.DESCRIPTION
+_STARTS = "source", "from"
 _PYTHON_LIST = re.compile(r"\[(.*)\]")
 
 
@@ -42,18 +43,22 @@ def _read_lines(table: Table) -> Found:
 def _read_columns(table: Table, form: str, columns: Sequence[int]) -> Found:
     if table.doubt:
         raise table.doubt
+    if form == "edges" and not table.chosen and table.headings[columns[1]].casefold() in _STARTS:
+        columns = columns[::-1]
     directed = columns if form == "ids" else _directed(table, columns)
     child, parent, *name = columns if form == "ids" else (directed or columns)[::-1]
     check_size(len(set(table.columns[child])) - 1, len(table.rows))
     are_ids = form == "ids" or detection.says(table.headings[child], detection.ID)
-    found = _linked(table, parent, child, are_ids)
-    used = {parent, child, *_describe(found, table, parent, child, name)}
+    parents = _parent_columns(table, parent)
+    found = _linked(table, parents, child, are_ids)
+    used = {*parents, child, *_describe(found, table, parent, child, name)}
     if unused := [table.headings[index] or index for index in table.usable if index not in used]:
         found.notes.append(f"did not use {listing(unused)}")
     if not (directed or table.options.format):
         turn = "pass ", table.choice([child, parent]), "."
-        are_edges = table.headings[parent].casefold() in ("source", "from")
-        as_tree = None if are_edges else Option("format", "levels")
+        as_tree = (
+            None if table.headings[parent].casefold() in _STARTS else Option("format", "levels")
+        )
         found.warnings += doubts(_pairs(table, parent, child), turn, as_tree)
     return found
 
@@ -70,13 +75,14 @@ def _choice(table: Table) -> tuple[str, Sequence[int]] | None:
     pair = next((fit.columns for name, fit in fits if name == "edges"), None)
     if pair is None:
         return None
-    chained = is_chained(_pairs(table, *pair))
-    if strongest >= Evidence.MARKED:  # "level 1,level 2" are levels, whatever names recur.
-        is_linked = chained and any("super" in table.headings[i].casefold() for i in pair)
+    tops, inner = tops_and_inner(table.cells(pair))
+    if strongest >= Evidence.MARKED:  # "category,subcategory" are levels, unless they chain on.
+        is_linked = rivals == {"levels"} and len(inner) > len(tops)
+        is_linked |= bool(inner) and any("super" in table.headings[i].casefold() for i in pair)
     elif rivals - {"levels"}:
-        is_linked = chained and best[0][0] == "edges"
+        is_linked = bool(inner) and best[0][0] == "edges"
     else:  # A tree's reader prefers levels as soon as a name has several parents.
-        is_linked = chained or (not table.header and len(table.usable) == 2)
+        is_linked = bool(inner) or (not table.header and len(table.usable) == 2)
     return ("edges", pair) if is_linked else None
 
 
@@ -106,14 +112,25 @@ def _pairs(table: Table, parent: int, child: int) -> list[Edge]:
     return list(zip(table.names(parent), table.names(child), strict=True))
 
 
-def _linked(table: Table, parent: int, child: int, are_ids: bool) -> Found:
-    own, cells = set(table.columns[child]), set(table.columns[parent])
+def _parent_columns(table: Table, parent: int) -> list[int]:
+    """`parent`, and the columns that continue it, as "parent 2" does "parent 1"."""
+    if table.chosen or not detection.says(table.headings[parent], detection.PARENT):
+        return [parent]
+    stems = [[w for w in detection.words(each) if not w.isdecimal()] for each in table.headings]
+    return [index for index, stem in enumerate(stems) if stem == stems[parent]]
+
+
+def _linked(table: Table, parents: Sequence[int], child: int, are_ids: bool) -> Found:
+    parent, *further = parents
+    pairs = _pairs(table, parent, child)
+    pairs += [pair for index in further for pair in _pairs(table, index, child) if pair[0]]
+    own, cells = set(table.columns[child]), {cell for cell, _ in pairs}
     if are_ids and "" in own:
         line = table.rows[table.columns[child].index("")].line
         raise ValueError(f"Line {line} has no id. Fill it in, or remove the row.")
     known, is_plural = own | cells, "parents" in detection.words(table.headings[parent])
     above = {cell: [cell] if cell in own else _listed(cell, known, is_plural) for cell in cells}
-    edges = [(each, below) for cell, below in _pairs(table, parent, child) for each in above[cell]]
+    edges = [(each, below) for cell, below in pairs for each in above[cell]]
     if are_ids:
         return of_ids(edges, own)
     # pandas writes 7.0 for 7 in a column with gaps.
