@@ -12,6 +12,7 @@ from lexjax._core.derivatives import true_gradients
 from lexjax._core.distances import heights, tree_distances
 from lexjax._core.heads import (
     Heads,
+    Levels,
     Logits,
     Protect,
     apply_head,

@@ -80,6 +80,11 @@ def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float32]:
     return (weights / weights.max()).astype(np.float32)
 
 
+def seed_of(random_state: Any) -> int:
+    """One number from scikit-learn's `random_state`."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
 def _as_stored(model: Model, encoder: FeatureEncoder, tax: Taxonomy) -> Model:
     """At the precision of the model file, so that saving changes no answer."""
     return model.restored(*model.stored(), encoder, tax)
@@ -89,8 +94,7 @@ def _settings(asked: LexClassifier, tax: Taxonomy) -> Settings:
     width, protect = settled(tax, asked.width, asked.protect)
     check_options(tax, width, None, protect)
     epochs = None if isinstance(asked.epochs, str) else asked.epochs
-    seed = int(check_random_state(asked.random_state).randint(2**31 - 1))
-    return Settings(width, protect, epochs, seed, asked.verbose)
+    return Settings(width, protect, epochs, seed_of(asked.random_state), asked.verbose)
 
 
 def _usable_rows(
@@ -118,14 +122,19 @@ def _validation_rows(
 
 def _check_settings(asked: LexClassifier, groups: Any, validation: Any) -> None:
     """scikit-learn wants the settings checked in `fit`, and not before."""
-    check_sep(asked.sep)
     if not isinstance(asked.taxonomy, Taxonomy | None):
         raise TypeError(
             f"`taxonomy` must be a lexjax.Taxonomy, but is {asked.taxonomy!r:.60}. Make one "
             "with Taxonomy.read or Taxonomy.from_paths."
         )
+    check_training(asked, groups, validation)
+
+
+def check_training(asked: Any, groups: Any, validation: Any) -> None:
+    """Check the settings and the arguments of `fit` that every estimator has."""
+    check_sep(asked.sep)
     for name in ("width", "epochs"):
-        if getattr(asked, name) != "auto":
+        if getattr(asked, name, "auto") != "auto":
             check_count(name, getattr(asked, name), meaning='"auto" or a whole number')
     share = asked.validation_fraction
     if share != "auto" and not (isinstance(share, numbers.Real) and 0 <= float(share) < 1):

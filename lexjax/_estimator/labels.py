@@ -153,7 +153,13 @@ def warn_of_short_labels(y: NDArray[np.int32], tax: Taxonomy) -> None:
 
 
 def labelled_data(x: Any, y: Any, sep: str | None) -> tuple[Data, Labels]:
-    """The rows and their labels, after checking that there are some."""
+    """The rows and their labels."""
+    x = checked_data(x)
+    return x, Labels(y, sep, x.shape[0])
+
+
+def checked_data(x: Any) -> Data:
+    """The rows, after checking that there are some."""
     x = as_data(x)
     if not x.shape[0]:
         raise ValueError("`X` has no rows. Pass at least one labelled row.")
@@ -161,14 +167,14 @@ def labelled_data(x: Any, y: Any, sep: str | None) -> tuple[Data, Labels]:
         raise ValueError(
             f"`X` has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required."
         )
-    return x, Labels(y, sep, x.shape[0])
+    return x
 
 
 def _as_rows(y: Any) -> Any:
     if y is None:
         raise ValueError("LexClassifier requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
-        raise TypeError("`y` is sparse. Pass paths; for rows on several, use lexjax.abstention.")
+        raise TypeError("`y` is sparse. Pass paths; for rows on several, use lexjax.multilabel.")
     if isinstance(y, Mapping):
         return pd.DataFrame(dict(y))
     if hasattr(y, "to_pandas"):

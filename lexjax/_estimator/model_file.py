@@ -1,6 +1,8 @@
 """A fitted estimator as a description and arrays. Any change needs a new format version."""
 
+import contextlib
 import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,16 +25,11 @@ _ENCODER_NAMES = {kind: name for name, kind in ENCODERS.items()}
 
 def stored(fitted: Fitted) -> tuple[Description, Arrays]:
     """Everything that prediction and the commands need."""
-    encoder, arrays = fitted.encoder, Arrays()
+    arrays = Arrays()
     description: Description = {
         "lexjax": lexjax.__version__,
         "taxonomy": fitted.tax.to_json(),
-        "kinds": list(encoder.kinds.items()),
-        "columns": encoder.columns,
-        "features": [
-            {"type": _ENCODER_NAMES[type(part)], **fields_of(part, f"features/{place}/", arrays)}
-            for place, part in enumerate(encoder.parts)
-        ],
+        **stored_encoder(fitted.encoder, arrays),
         "calibration": fields_of(fitted.calibration, "calibration/", arrays),
         "spelling": fields_of(fitted.spelling, "spelling/", arrays),
         "majority": fitted.majority,
@@ -53,22 +50,18 @@ def restored(description: Description, arrays: Arrays) -> Fitted:
     tax, notes = Taxonomy.from_json(description["taxonomy"]), description["notes"]
     if "seen" not in description:
         description, arrays = upgraded(description, arrays, tax)
-    parts = [
-        ENCODERS[fields.pop("type")](**fields, **_under(f"features/{place}/", arrays))
-        for place, fields in enumerate(map(dict, description["features"]))
-    ]
-    encoder = FeatureEncoder(dict(description["kinds"]), description["columns"], parts)
+    encoder = restored_encoder(description, arrays)
     models = {
-        name: MODELS[name].restored(fields, _under(_prefix(name), arrays), encoder, tax)
+        name: MODELS[name].restored(fields, under(_prefix(name), arrays), encoder, tax)
         for name, fields in (notes | {ANSWERING: description}).items()
         if name in MODELS
     }
-    calibration = Calibration(**description["calibration"], **_under("calibration/", arrays))
+    calibration = Calibration(**description["calibration"], **under("calibration/", arrays))
     majority = description["majority"]
     if not all(column in range(size) for column, size in zip(majority, tax.sizes, strict=True)):
         raise ValueError("its majority class is not in its tree")
     spelling = Spelling(**description["spelling"])
-    seen = Seen(**description["seen"], **_under("seen/", arrays))
+    seen = Seen(**description["seen"], **under("seen/", arrays))
     layout = {name: notes[name] for name in Origin._fields if name in notes}
     origin = Origin(**layout) if layout else None
     figures = description["held_out"]
@@ -76,18 +69,9 @@ def restored(description: Description, arrays: Arrays) -> Fitted:
 
 
 def save(path: File, settings: dict[str, Any], fitted: Fitted) -> None:
-    """Write the record, and the estimator's settings as far as they mean anything elsewhere."""
-    settings = {name: _plain(value) for name, value in settings.items() if name != "baseline"}
-    seed, kinds = settings["random_state"], settings["column_kinds"]
-    # These names are absolute, where the user's may depend on the working folder.
-    encoders = list(fitted.encoder.pretrained.values()) if settings["encoder"] is not None else []
-    settings |= {
-        "taxonomy": settings["taxonomy"] is not None,
-        "column_kinds": kinds and [(_plain(name), kind) for name, kind in kinds.items()],
-        "encoder": encoders[0] if len(encoders) == 1 else encoders or None,
-        "random_state": seed if isinstance(seed, numbers.Integral) else None,
-        "verbose": False,
-    }
+    """Write the record and the estimator's settings."""
+    settings = portable(settings, fitted.encoder) | {"taxonomy": settings["taxonomy"] is not None}
+    del settings["baseline"]
     description, arrays = stored(fitted)
     MODEL_FILE.write(path, description | {"settings": settings}, arrays)
 
@@ -95,15 +79,62 @@ def save(path: File, settings: dict[str, Any], fitted: Fitted) -> None:
 def load(path: File) -> tuple[dict[str, Any], Fitted]:
     """The settings and the record that `save` wrote."""
     description, arrays = MODEL_FILE.read(path)
+    if "graph" in description:
+        raise ValueError(
+            f"{path} is a model of several labels a row. Load it with "
+            "lexjax.multilabel.MultiLabelClassifier.load."
+        )
+    with reading(path):
+        fitted, settings = restored(description, arrays), settings_of(description)
+        return settings | {"taxonomy": fitted.tax if settings["taxonomy"] else None}, fitted
+
+
+@contextlib.contextmanager
+def reading(path: File) -> Iterator[None]:
+    """Turns whatever a part of the file is refused for into one message."""
     try:
-        fitted, settings = restored(description, arrays), description["settings"]
-        return settings | {
-            "taxonomy": fitted.tax if settings["taxonomy"] else None,
-            "column_kinds": settings["column_kinds"] and dict(settings["column_kinds"]),
-        }, fitted
+        yield
     except (LookupError, TypeError, ValueError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(f"{path} is damaged: {reason}. Fit the model again.") from None
+
+
+def portable(settings: dict[str, Any], encoder: FeatureEncoder) -> dict[str, Any]:
+    """An estimator's settings as JSON, as far as they mean anything elsewhere."""
+    settings = {name: _plain(value) for name, value in settings.items()}
+    seed, kinds = settings["random_state"], settings["column_kinds"]
+    # These names are absolute, where the user's may depend on the working folder.
+    encoders = list(encoder.pretrained.values()) if settings["encoder"] is not None else []
+    return settings | {
+        "column_kinds": kinds and [(_plain(name), kind) for name, kind in kinds.items()],
+        "encoder": encoders[0] if len(encoders) == 1 else encoders or None,
+        "random_state": seed if isinstance(seed, numbers.Integral) else None,
+        "verbose": False,
+    }
+
+
+def settings_of(description: Description) -> dict[str, Any]:
+    """The settings that were made `portable`."""
+    settings = description["settings"]
+    return settings | {"column_kinds": settings["column_kinds"] and dict(settings["column_kinds"])}
+
+
+def stored_encoder(encoder: FeatureEncoder, arrays: Arrays) -> Description:
+    """The encoder's part of a description. Its arrays go to `arrays`."""
+    features = [
+        {"type": _ENCODER_NAMES[type(part)], **fields_of(part, f"features/{place}/", arrays)}
+        for place, part in enumerate(encoder.parts)
+    ]
+    return {"kinds": list(encoder.kinds.items()), "columns": encoder.columns, "features": features}
+
+
+def restored_encoder(description: Description, arrays: Arrays) -> FeatureEncoder:
+    """The encoder that `stored_encoder` described."""
+    parts = [
+        ENCODERS[fields.pop("type")](**fields, **under(f"features/{place}/", arrays))
+        for place, fields in enumerate(map(dict, description["features"]))
+    ]
+    return FeatureEncoder(dict(description["kinds"]), description["columns"], parts)
 
 
 def fields_of(record: Any, prefix: str, arrays: Arrays) -> dict[str, Any]:
@@ -122,5 +153,6 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _under(prefix: str, arrays: Arrays) -> dict[str, Any]:
+def under(prefix: str, arrays: Arrays) -> dict[str, Any]:
+    """The arrays whose names start so, under the rest of their names."""
     return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

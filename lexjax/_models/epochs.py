@@ -34,8 +34,8 @@ class Best(NamedTuple):
 
 def train(task: Task, epochs: int) -> tuple[Best, History]:
     """Train for at most so many epochs. Returns the best, and every epoch's record."""
-    data, rows, held_out, _, tax, settings = task
-    recipe = make_recipe(task)
+    data, rows, held_out, encoder, tax, settings = task
+    recipe = make_recipe(encoder, data.features, settings.protect)
     size, trainer = recipe.batch_size, make_trainer(recipe.step, tax)
     if held_out is not None:
         # A class with no training row only gets less likely, which says nothing about stopping.

@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from lexjax._core import Logits, Protect, lex_heads
-from lexjax._features import Features
+from lexjax._base import Arrays
+from lexjax._core import Levels, Logits, Protect, lex_heads
+from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._taxonomy import Taxonomy
 
 Params = dict[str, Any]
@@ -20,7 +21,7 @@ _CELLS = 2**22  # Of the largest array of a batch, in prediction.
 
 
 def make_params(
-    make: Callable[[str, tuple[int, ...]], Any], dense: int, sparse: int, width: int, tax: Taxonomy
+    make: Callable[[str, tuple[int, ...]], Any], dense: int, sparse: int, width: int, tax: Levels
 ) -> Params:
     """The weights for so many dense and sparse features, each from `make(name, shape)`."""
 
@@ -37,7 +38,7 @@ def make_params(
     }
 
 
-def init_params(rng: np.random.Generator, features: Features, width: int, tax: Taxonomy) -> Params:
+def init_params(rng: np.random.Generator, features: Features, width: int, tax: Levels) -> Params:
     """First weights, on the host, where making them needs no compilation."""
 
     def draw(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -61,9 +62,38 @@ def logits_of(
     dropout: Callable[[int, Array], Array] = lambda layer, units: units,
 ) -> Logits:
     """Every level's logits. `looked_up` is the sparse features' product with the table."""
-    hidden = dropout(0, jax.nn.gelu(_linear(params["hidden"], dense)))
-    k = dropout(1, _linear(params["shared"], hidden) + looked_up)
+    k = shared_features(params, dense, looked_up, dropout)
     return lex_heads(params["heads"], k, tax, activation=jax.nn.gelu, protect=protect)
+
+
+def shared_features(
+    params: Params,
+    dense: Float[Array, "rows features"],
+    looked_up: Float[Array, "rows width"],
+    dropout: Callable[[int, Array], Array] = lambda layer, units: units,
+) -> Float[Array, "rows width"]:
+    """k, which the heads read."""
+    hidden = dropout(0, jax.nn.gelu(_linear(params["hidden"], dense)))
+    return dropout(1, _linear(params["shared"], hidden) + looked_up)
+
+
+def stored_params(params: Params) -> Arrays:
+    """By name. The table is nearly all of a text model, so it is kept at half the precision."""
+    params = {**params, "table": params["table"].astype(np.float16)}
+    return {
+        jax.tree_util.keystr(place, simple=True, separator="/"): array
+        for place, array in jax.tree.leaves_with_path(params)
+    }
+
+
+def restored_params(arrays: Arrays, encoder: FeatureEncoder, tax: Levels) -> Params:
+    """The weights that `stored_params` named."""
+
+    def find(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        return checked(name, np.asarray(arrays[name], np.float32), shape)
+
+    sizes = encoder.size(is_sparse=False), encoder.size(is_sparse=True)
+    return make_params(find, *sizes, arrays["table"].shape[-1], tax)
 
 
 def leaf_logits(params: Params, features: Features, tax: Taxonomy) -> NDArray[np.float32]:
@@ -78,7 +108,7 @@ def leaf_logits(params: Params, features: Features, tax: Taxonomy) -> NDArray[np
     return logits
 
 
-def rows_at_once(tax: Taxonomy) -> int:
+def rows_at_once(tax: Levels) -> int:
     """The most rows to predict together: a power of two, and fewer for a large tree."""
     return 2 ** int(np.log2(np.clip(_CELLS / sum(tax.sizes), 16, 4096)))
 

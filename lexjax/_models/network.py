@@ -3,17 +3,16 @@
 import dataclasses
 from typing import Any, Self
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._base import Arrays
 from lexjax._core import Protect
-from lexjax._features import FeatureEncoder, Features, checked
+from lexjax._features import FeatureEncoder, Features
 from lexjax._models import recipe
 from lexjax._models.epochs import train
 from lexjax._models.interface import Task
-from lexjax._models.layers import Params, leaf_logits, make_params
+from lexjax._models.layers import Params, leaf_logits, restored_params, stored_params
 from lexjax._taxonomy import Taxonomy
 
 
@@ -48,26 +47,16 @@ class Network:
         return leaf_logits(self.params, features, self.tax) / np.float32(self.temperature)
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
-        """The table is nearly all of a text model, so it is kept at half the precision."""
-        params = {**self.params, "table": self.params["table"].astype(np.float16)}
-        arrays = {
-            jax.tree_util.keystr(place, simple=True, separator="/"): array
-            for place, array in jax.tree.leaves_with_path(params)
-        }
+        """The weights, and how they came about."""
         fields = {"temperature": self.temperature, "protect": self.protect, "history": self.history}
-        return fields, arrays
+        return fields, stored_params(self.params)
 
     @classmethod
     def restored(
         cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy
     ) -> Self:
         """The network that `stored` described."""
-
-        def find(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
-            return checked(name, np.asarray(arrays[name], np.float32), shape)
-
         if not 0 < fields["temperature"] < np.inf:
             raise ValueError(f"its temperature is {fields['temperature']}")
-        sizes = encoder.size(is_sparse=False), encoder.size(is_sparse=True)
-        params = make_params(find, *sizes, arrays["table"].shape[-1], tax)
+        params = restored_params(arrays, encoder, tax)
         return cls(params, tax, fields["temperature"], fields["protect"], fields["history"])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._core import Protect
-from lexjax._features import Categories, Embeddings, FeatureEncoder, Numbers, Part
+from lexjax._features import Categories, Embeddings, FeatureEncoder, Features, Numbers, Part
 from lexjax._models.interface import Task
 from lexjax._taxonomy import Taxonomy
 
@@ -61,9 +61,8 @@ def most_epochs(task: Task) -> int:
     return int(np.clip(visits / rows, 8, 15 if task.held_out is None else 60))
 
 
-def make_recipe(task: Task) -> Recipe:
+def make_recipe(encoder: FeatureEncoder, features: Features, protect: Protect) -> Recipe:
     """The recipe for these rows."""
-    encoder, features = task.encoder, task.data.features
     rows = len(features.dense)
     noise = np.zeros(features.dense.shape[1], np.float32)
     for part, place in _blocks(encoder, is_sparse=False):
@@ -83,7 +82,7 @@ def make_recipe(task: Task) -> Recipe:
 
     # Smoothing helps on texts, and harms on measurements and images.
     has_text = "text" in encoder.kinds.values() or hiding.max(initial=0) > 0.3
-    step = StepSettings(task.settings.protect, smoothing=0.1 if has_text else 0.0)
+    step = StepSettings(protect, smoothing=0.1 if has_text else 0.0)
     batch_size = 128 if rows < 50_000 else 256 if rows < 200_000 else 512
     return Recipe(batch_size, step, noise, hiding)
 

@@ -16,7 +16,7 @@ from lexjax._features import Features
 from lexjax._models.layers import Params, logits_of
 from lexjax._models.recipe import StepSettings
 from lexjax._taxonomy import Taxonomy
-from lexjax.training import Batch, Model, TrainState, make_step
+from lexjax.training import Batch, LossesFn, Model, TrainState, make_step
 
 
 class Inputs(NamedTuple):
@@ -77,21 +77,21 @@ class Trainer(NamedTuple):
 
 @functools.lru_cache(maxsize=16)  # A search over folds or seeds compiles once.
 def make_trainer(settings: StepSettings, tax: Taxonomy) -> Trainer:
-    """A step whose cost follows the batch's non-zeros, and not the length of the table."""
+    """The trainer of the network that answers with one path."""
 
     def apply(params: Params, noise: Array, x: Inputs, *, train: bool, key: Array) -> Any:
-        def dropout(layer: int, units: Array) -> Array:
-            keep = 1 - settings.dropout
-            kept = _uniform(jax.random.fold_in(key, layer), units.shape) < keep
-            return jnp.where(kept, units / keep, 0)
-
-        jitter = 12**0.5 * (_uniform(jax.random.fold_in(key, 2), x.dense.shape) - 0.5)
-        dense, looked_up = x.dense + noise[None] * jitter, x.values @ params["table"]
+        dropout = functools.partial(drop, key, settings.dropout)
+        dense, looked_up = jittered(key, noise, x.dense), x.values @ params["table"]
         return logits_of(
             params, dense, looked_up, tax, protect=settings.protect, dropout=dropout
         ), noise
 
     losses = functools.partial(smoothed_losses, tax=tax, smoothing=settings.smoothing)
+    return narrowed(apply, losses, settings)
+
+
+def narrowed(apply: Callable[..., Any], losses: LossesFn, settings: StepSettings) -> Trainer:
+    """A step whose cost follows the batch's non-zeros, and not the length of the table."""
     optimizer = optax.partition(
         {
             "table": row_adagrad(settings.table_rate),
@@ -130,6 +130,19 @@ def row_adagrad(learning_rate: float) -> optax.GradientTransformation:
         return jax.tree.map(lambda rate, grad: rate[:, None] * grad, rates, grads), sums
 
     return optax.GradientTransformation(init, update)  # type: ignore[arg-type]
+
+
+def drop(key: Array, share: float, layer: int, units: Array) -> Array:
+    """Dropout, for layer 0 or 1."""
+    kept = _uniform(jax.random.fold_in(key, layer), units.shape) < 1 - share
+    return jnp.where(kept, units / (1 - share), 0)
+
+
+def jittered(key: Array, noise: Array, dense: Array) -> Array:
+    """The features, each with uniform noise of its own deviation."""
+    return dense + noise[None] * (
+        12**0.5 * (_uniform(jax.random.fold_in(key, 2), dense.shape) - 0.5)
+    )
 
 
 def _is_per_feature(path: tuple[Any, ...]) -> bool:

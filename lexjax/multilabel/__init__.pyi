@@ -3,6 +3,7 @@ from . import nnx as nnx
 from ._answers import predict as predict
 from ._answers import probabilities as probabilities
 from ._checks import Graph as Graph
+from ._estimator import MultiLabelClassifier as MultiLabelClassifier
 from ._heads import init_heads as init_heads
 from ._heads import lex_heads as lex_heads
 from ._losses import level_losses as level_losses

@@ -51,8 +51,12 @@ def predict(
     if threshold is None:
         threshold = 0.0 if top else 0.5
     check_number("threshold", threshold, lambda least: least >= 0, "at least 0")
-    p = downward(p.astype(working_dtype(p)), graph, jnp.minimum)
-    return _claimed(p, threshold, top=top)
+    return _claimed(consistent(p, graph), threshold, top=top)
+
+
+def consistent(p: ArrayLike, graph: Graph) -> Float[Array, "... nodes"]:
+    """`p`, with each node lowered to the least of its ancestors."""
+    return downward(jnp.asarray(p, working_dtype(p)), graph, jnp.minimum)
 
 
 def downward(values: Array, graph: Graph, combine: Callable[[Array, Array], Array]) -> Array:

@@ -49,6 +49,7 @@ def lex_heads(
         protect: With "loss", a level's gradient at `k` leaves each higher level's loss unchanged,
             row by row, as in `lexjax.lex_split`. It changes gradients only, never the values.
 
+    >>> import jax
     >>> graph = Graph.from_edges([("bike", "seat"), ("car", "seat")])
     >>> heads = init_heads(jax.random.key(0), 16, graph)
     >>> lex_heads(heads, jnp.ones((5, 16)), graph, activation=jax.nn.relu).shape

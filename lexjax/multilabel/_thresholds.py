@@ -4,15 +4,14 @@ import dataclasses
 import math
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from lexjax._base import Option, OptionError, check_number, count
+from lexjax._base import Option, OptionError, check_count, check_number, count
 from lexjax._graph import Graph
-from lexjax.multilabel._answers import downward
+from lexjax.multilabel._answers import consistent
 from lexjax.multilabel._checks import UNKNOWN, scored_rows
 
 # From "claim every node" to "claim none". Model files hold curves over it, so it must not change.
@@ -41,7 +40,7 @@ def calibrate(
         max_missed: The share of a row's true nodes that may go unclaimed.
         max_wrong: The share of a row's claimed nodes that may be false.
     """
-    return Curves.of(p, targets, graph).threshold(max_missed, max_wrong)
+    return Curves.of(p, targets, graph).choose(None, max_missed, max_wrong)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,11 +79,17 @@ class Curves:
         """For a model that has held no rows out."""
         return cls(0, np.zeros(len(GRID)), np.zeros(len(GRID)), 0.5)
 
-    def threshold(self, max_missed: float | None = None, max_wrong: float | None = None) -> float:
-        """As `calibrate` describes."""
-        if max_missed is not None and max_wrong is not None:
-            bounds = Option("max_missed"), " and ", Option("max_wrong")
-            raise OptionError("One threshold cannot promise both ", *bounds, ". Pass one of them.")
+    def choose(self, top: int | None, max_missed: float | None, max_wrong: float | None) -> float:
+        """The threshold for `predict` that goes with one of these options, or else the best."""
+        options = {"top": top, "max_missed": max_missed, "max_wrong": max_wrong}
+        given = [Option(name) for name, value in options.items() if value is not None]
+        if len(given) > 1:
+            raise OptionError(
+                "One answer cannot keep to both ", given[0], " and ", given[1], ". Pass one."
+            )
+        if top is not None:
+            check_count("top", top)
+            return 0.0
         if max_missed is not None:
             return float(GRID[self._within("max_missed", max_missed, self.missed)][-1])
         if max_wrong is not None:
@@ -107,7 +112,7 @@ class Curves:
 
 def _sums(p: NDArray[Any], targets: NDArray[np.int8], graph: Graph) -> Any:
     """Four curves: the shares missed and wrong, and the numbers of true claims and of all."""
-    p = np.asarray(downward(jnp.asarray(p), graph, jnp.minimum))  # As `predict` reads it.
+    p = np.asarray(consistent(p, graph))  # As `predict` reads it.
     last = np.searchsorted(GRID, p, side="right") - 1
     cells = last + len(GRID) * np.arange(len(p))[:, None]
 

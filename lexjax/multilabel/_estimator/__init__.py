@@ -1,0 +1,4 @@
+"""`MultiLabelClassifier`, and the record that fitting leaves."""
+
+from lexjax.multilabel._estimator.classifier import MultiLabelClassifier, note_origin, record_of
+from lexjax.multilabel._estimator.fitted import Fitted, Origin

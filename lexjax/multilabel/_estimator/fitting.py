@@ -1,0 +1,124 @@
+"""From the estimator's settings and labelled rows to the fitted record."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax import _estimator as shared
+from lexjax._base import OptionError, check_choice
+from lexjax._features import Data, EncoderOptions, FeatureEncoder, row_numbers
+from lexjax._graph import Graph
+from lexjax._models import rows_at_once
+from lexjax._taxonomy import Taxonomy
+from lexjax.multilabel._checks import UNKNOWN, check_graph
+from lexjax.multilabel._estimator.fitted import Fitted, HeldOut, answerable
+from lexjax.multilabel._estimator.labels import targets_of
+from lexjax.multilabel._metrics import evaluate
+from lexjax.multilabel._models import Mixture, Rows, Task
+from lexjax.multilabel._thresholds import Curves
+
+if TYPE_CHECKING:
+    from lexjax.multilabel._estimator.classifier import MultiLabelClassifier
+
+_WIDTH = 256
+_NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
+_HELD_OUT_CELLS = 2**25
+
+
+def fit(
+    asked: MultiLabelClassifier, x: Any, y: Any, weights: Any, groups: Any, validation: Any
+) -> Fitted:
+    """`MultiLabelClassifier.fit`, with the settings that were `asked` for."""
+    shared.check_training(asked, groups, validation)
+    check_choice("unlabelled", asked.unlabelled, ("none", "unknown", None))
+    x, targets, graph = labelled_data(asked, x, y, _given_graph(asked.graph))
+    if not (targets > 0).any():
+        raise ValueError("No row has a label. Pass some that do.")
+    weights = shared.row_weights(weights, len(targets))
+    groups, seed = (
+        shared.holdout.group_codes(groups, len(targets)),
+        shared.seed_of(asked.random_state),
+    )
+
+    options = EncoderOptions(asked.encoder, asked.image_size, asked.verbose)
+    encoder = FeatureEncoder.fit(x, asked.column_kinds, options, _WIDTH)
+    data, rows = _usable_rows(encoder, x, targets, weights)
+    if validation is None:
+        held = _held_out(targets, rows, asked.validation_fraction, groups, seed)
+        training, held_out = np.setdiff1d(rows, held), data.take(held)
+    else:
+        training, (held_out, held) = rows, _validation_rows(asked, validation, encoder, graph)
+    seen = shared.fingerprints(data.features)
+    shared.warn_of_repeats(seen[training], shared.fingerprints(held_out.features))
+
+    epochs = None if isinstance(asked.epochs, str) else asked.epochs
+    watched = held_out if len(held) else None
+    task = Task(data.take(training), watched, encoder, graph, epochs, seed, asked.verbose)
+    model, curves, figures, kept = Mixture.fit(task), Curves.empty(), None, None
+    if len(held):
+        pieces = held_out.features.pieces(rows_at_once(graph))
+        p = np.concatenate([answerable(model.probabilities(piece), piece) for _, piece in pieces])
+        curves, kept = Curves.of(p, held_out.targets, graph), HeldOut(held, held_out.targets, p)
+        figures = evaluate(held_out.targets, p, graph, threshold=curves.best)
+    if len(held) > _NEGLIGIBLE_SHARE * len(rows) and validation is None:
+        training, model = rows, model.refit(task._replace(data=data.take(rows), held_out=None))
+
+    true, known = ((targets[rows] > least).sum(axis=0) for least in (0, UNKNOWN))
+    shares = (true / np.maximum(known, 1)).astype(np.float32)
+    # At the precision of the model file, so that saving changes no answer.
+    model = Mixture.restored(*model.stored(), encoder, graph)
+    return Fitted(
+        graph, encoder, model, curves, shares, shared.Seen.of(seen[training]), figures, None, kept
+    )
+
+
+def labelled_data(
+    asked: MultiLabelClassifier, x: Any, y: Any, graph: Graph | None
+) -> tuple[Data, NDArray[np.int8], Graph]:
+    """The rows, their targets, and the graph."""
+    x = shared.checked_data(x)
+    return x, *targets_of(y, graph, asked.sep, asked.unlabelled, row_numbers(x, x.shape[0]))
+
+
+def _given_graph(graph: Any) -> Graph | None:
+    graph = Graph.from_taxonomy(graph) if isinstance(graph, Taxonomy) else graph
+    if graph is not None:
+        check_graph(graph)
+    return graph
+
+
+def _held_out(
+    targets: NDArray[np.int8], rows: NDArray[np.intp], fraction: Any, groups: Any, seed: int
+) -> NDArray[np.intp]:
+    """A plain random sample, since sets of labels are seldom alike enough to stratify by."""
+    one_class = np.zeros((len(targets), 1), np.int32)
+    held = shared.holdout.hold_out(one_class, rows, fraction, groups, seed)
+    most = _HELD_OUT_CELLS // targets.shape[1]
+    if fraction == "auto" and len(held) > most:
+        return shared.holdout.hold_out(one_class, rows, most / len(rows), groups, seed)
+    return held
+
+
+def _usable_rows(
+    encoder: FeatureEncoder, x: Data, targets: NDArray[np.int8], weights: NDArray[np.float32]
+) -> tuple[Rows, NDArray[np.intp]]:
+    """All rows, and the positions of those with a known truth, a weight and readable images."""
+    features = encoder(x, "are left out")
+    usable = (targets.max(axis=1) > UNKNOWN) & (weights > 0) & ~features.unreadable
+    if not usable.any():
+        raise ValueError("No row has both a label and usable features. Pass some that do.")
+    return Rows(features, targets, weights), np.flatnonzero(usable)
+
+
+def _validation_rows(
+    asked: MultiLabelClassifier, pair: Any, encoder: FeatureEncoder, graph: Graph
+) -> tuple[Rows, NDArray[np.intp]]:
+    try:
+        x, targets, _ = labelled_data(asked, pair[0], pair[1], graph)
+        data, rows = _usable_rows(encoder, x, targets, shared.row_weights(None, len(targets)))
+    except ValueError as error:
+        raise OptionError("In the validation rows: ", error) from None
+    return data.take(rows), rows

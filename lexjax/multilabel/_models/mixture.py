@@ -1,0 +1,97 @@
+"""The mean of unlike models, with shares that held-out rows decide."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from lexjax._base import Arrays
+from lexjax._estimator import model_file
+from lexjax._features import FeatureEncoder, Features
+from lexjax._graph import Graph
+from lexjax._models import padded
+from lexjax.multilabel._answers import consistent
+from lexjax.multilabel._checks import UNKNOWN
+from lexjax.multilabel._models.epochs import Style
+from lexjax.multilabel._models.forest import Forest
+from lexjax.multilabel._models.interface import Member, Rows, Task
+from lexjax.multilabel._models.network import Network
+
+# Noisy measurements, such as those of genes, need the first. Clean ones need the second.
+_STYLES = Style(noise=1.25, dropout=0.5), Style(noise=0.6, dropout=0.15)
+_KINDS: dict[str, type[Member]] = {"network": Network, "forest": Forest}  # As the file names them.
+_LEAST_SHARE = 0.1
+_PULL = 0.5  # Towards even shares, in units of the members' disagreement.
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    """Members, and their shares."""
+
+    graph: Graph
+    members: list[Member]
+    shares: list[float]
+
+    @classmethod
+    def fit(cls, task: Task) -> Self:
+        """Fit each member, and keep those that the held-out rows find useful."""
+        # A table of sparse features is large, and is regularised by hiding them.
+        styles = _STYLES if task.data.features.dense.size else _STYLES[1:]
+        members: list[Member] = [Forest.fit(task)]
+        for number, style in enumerate(styles):
+            members.append(Network.fit(task._replace(seed=task.seed + number), style))
+        shares = np.ones(len(members)) if task.held_out is None else _shares(members, task.held_out)
+        kept = np.flatnonzero(shares >= _LEAST_SHARE)
+        shares = shares[kept] / shares[kept].sum()
+        return cls(task.graph, [members[i] for i in kept], shares.tolist())
+
+    def refit(self, task: Task) -> Self:
+        """Learn from more rows, with the same shares."""
+        members = [m.refit(task._replace(seed=task.seed + i)) for i, m in enumerate(self.members)]
+        return dataclasses.replace(self, members=members)
+
+    def probabilities(self, features: Features) -> NDArray[np.float32]:
+        """`[rows, nodes]`, none above its parents'."""
+        pairs = zip(self.shares, self.members, strict=True)
+        p = np.minimum(sum(share * member.probabilities(features) for share, member in pairs), 1)
+        return np.array(consistent(padded(p), self.graph))[: len(p)]
+
+    def stored(self) -> tuple[list[dict[str, Any]], Arrays]:
+        """Each member's fields for JSON, and all their arrays."""
+        described, arrays = [], Arrays()
+        for place, (share, member) in enumerate(zip(self.shares, self.members, strict=True)):
+            fields, own = member.stored()
+            kind = next(name for name, kind in _KINDS.items() if isinstance(member, kind))
+            described.append({"kind": kind, "share": share, **fields})
+            arrays |= {f"members/{place}/{name}": array for name, array in own.items()}
+        return described, arrays
+
+    @classmethod
+    def restored(
+        cls, described: list[dict[str, Any]], arrays: Arrays, encoder: FeatureEncoder, graph: Graph
+    ) -> Self:
+        """The mixture that `stored` described."""
+        members = [
+            _KINDS[fields["kind"]].restored(
+                fields, model_file.under(f"members/{place}/", arrays), encoder, graph
+            )
+            for place, fields in enumerate(described)
+        ]
+        return cls(graph, members, [fields["share"] for fields in described])
+
+
+def _shares(members: list[Member], rows: Rows) -> NDArray[np.float64]:
+    """Those with the least squared error, drawn towards even ones, since the rows may be few."""
+    scale = (rows.targets != UNKNOWN) * np.sqrt(rows.weights)[:, None]
+    errors = [scale * (member.probabilities(rows.features) - rows.targets) for member in members]
+    products = np.array([[np.sum(a * b, dtype=float) for a in errors] for b in errors])
+    disagreement = np.diag(products).mean() - products.mean()
+    products = (products - products.mean()) / max(disagreement, 1e-9) + _PULL * np.eye(len(errors))
+    return minimize(
+        lambda shares: shares @ products @ shares,
+        np.full(len(errors), 1 / len(errors)),
+        bounds=[(0, 1)] * len(errors),
+        constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},
+    ).x

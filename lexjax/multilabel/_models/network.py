@@ -1,0 +1,123 @@
+"""A small network under the graph's heads."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from lexjax import _models as shared
+from lexjax._base import Arrays
+from lexjax._features import FeatureEncoder, Features, checked
+from lexjax._graph import Graph
+from lexjax.multilabel._answers import probabilities
+from lexjax.multilabel._heads import lex_heads
+from lexjax.multilabel._losses import counted
+from lexjax.multilabel._models.epochs import Style, train
+from lexjax.multilabel._models.interface import Rows, Task
+
+_WIDTH = 256
+_HEADS, _ENOUGH_ROWS = 1000, 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Trained weights for the commoner nodes. Each other node has a fixed share of its parents.
+
+    Attributes:
+        columns: The nodes that have weights, which include their ancestors.
+        logits: Every node's logit before any feature is seen.
+    """
+
+    graph: Graph
+    columns: NDArray[np.intp]
+    logits: NDArray[np.float32]
+    params: shared.Params
+    style: Style
+    epochs: int
+
+    @classmethod
+    def fit(cls, task: Task, style: Style) -> Self:
+        """Train until the held-out rows stop improving."""
+        targets = task.data.targets
+        true, rows = (targets > 0).sum(axis=0), _counted_rows(targets, task.graph)
+        logits = logit((true + 0.1) / (rows + 1)).astype(np.float32)
+        # A node has no more rows than its parent and comes after it, so it is cut first.
+        commonest = np.argsort(-true, kind="stable")
+        columns = np.sort(commonest[: max(_HEADS, np.sum(true >= _ENOUGH_ROWS))])
+
+        def narrow(rows: Rows) -> Rows:
+            return rows._replace(targets=rows.targets[:, columns])
+
+        part, rng = _restricted(task.graph, columns), np.random.default_rng(task.seed)
+        params = shared.init_params(rng, task.data.features, _WIDTH, part)
+        biases = np.split(logits[columns], np.cumsum(part.sizes[:-1], dtype=int))
+        for head, bias in zip(params["heads"], biases, strict=True):
+            head.update(kernel=0 * head["kernel"], bias=bias)
+        held_out = task.held_out and narrow(task.held_out)
+        narrowed = task._replace(data=narrow(task.data), held_out=held_out, graph=part)
+        params, epochs = train(narrowed, style, params, functools.partial(_logits, graph=part))
+        return cls(task.graph, columns, logits, params, style, epochs)
+
+    def refit(self, task: Task) -> Self:
+        """Train again, for as long as was best."""
+        return self.fit(task._replace(epochs=self.epochs), self.style)
+
+    def probabilities(self, features: Features) -> NDArray[np.float32]:
+        """`[rows, nodes]`."""
+        learnt = _logits(self.params, features, graph=self._part)
+        logits = np.tile(self.logits, (len(learnt), 1))
+        logits[:, self.columns] = learnt
+        return np.asarray(probabilities(shared.padded(logits), self.graph))[: len(logits)]
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
+        """The weights, and how they were trained."""
+        arrays = {"columns": self.columns, "logits": self.logits}
+        fields = {"style": self.style._asdict(), "epochs": self.epochs}
+        return fields, arrays | shared.stored_params(self.params)
+
+    @classmethod
+    def restored(
+        cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, graph: Graph
+    ) -> Self:
+        """The network that `stored` described."""
+        columns, logits = (
+            arrays["columns"],
+            checked("logits", arrays["logits"], (len(graph.nodes),)),
+        )
+        params = shared.restored_params(arrays, encoder, _restricted(graph, columns))
+        return cls(graph, columns, logits, params, Style(**fields["style"]), fields["epochs"])
+
+    @functools.cached_property
+    def _part(self) -> Graph:
+        return _restricted(self.graph, self.columns)
+
+
+def _restricted(graph: Graph, columns: NDArray[np.intp]) -> Graph:
+    """The graph of some nodes that include their ancestors. They keep their order."""
+    nodes = {graph.nodes[column] for column in columns}
+    return Graph.from_edges([edge for edge in graph.edges if edge[1] in nodes], nodes=nodes)
+
+
+def _counted_rows(targets: NDArray[np.int8], graph: Graph) -> NDArray[np.intp]:
+    pieces = np.array_split(targets, 1 + targets.size // 2**24)
+    return np.sum([np.sum(counted(piece, graph._links), axis=0) for piece in pieces], axis=0)
+
+
+def _logits(params: shared.Params, features: Features, *, graph: Graph) -> NDArray[np.float32]:
+    layers = {name: part for name, part in params.items() if name != "table"}
+    dense, looked_up = features.dense, features.sparse @ params["table"]
+    logits = _compiled(layers, shared.padded(dense), shared.padded(looked_up), graph)
+    return np.asarray(logits)[: len(dense)]
+
+
+@jax.jit
+def _compiled(layers: shared.Params, dense: Array, looked_up: Array, graph: Graph) -> Array:
+    # An accelerator's default precision would let a row's answer depend on the batch's size.
+    with jax.default_matmul_precision("highest"):
+        k = shared.shared_features(layers, dense, looked_up)
+        return lex_heads(layers["heads"], k, graph, activation=jax.nn.gelu, protect=None)
