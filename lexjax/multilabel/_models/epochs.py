@@ -1,37 +1,31 @@
 """The network's training, with averaged weights, until held-out rows stop improving."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from lexjax import _models as shared
-from lexjax._features import Features
-from lexjax._graph import Graph
 from lexjax.multilabel._answers import probabilities
 from lexjax.multilabel._checks import UNKNOWN
-from lexjax.multilabel._heads import lex_heads
-from lexjax.multilabel._losses import level_losses
 from lexjax.multilabel._models.interface import Task
+from lexjax.multilabel._models.layers import Fixed, evidence, make_trainer
 from lexjax.training import Batch, Loop, Model, Progress, initial_state, is_watched
 
 _LEAST_STEPS = 100  # In an epoch, which repeats the rows if they are few.
 _MOST_STEPS, _UNWATCHED_STEPS, _LEAST_EPOCHS = 8000, 600, 6
 _PATIENCE, _PROGRESS = 4, 0.998
-_STEP = shared.StepSettings(None, 0.0, learning_rate=3e-3, weight_decay=0.2)
+_NOISE_SHARE = 0.7  # Of that which `LexClassifier` finds for each feature.
 
 
 class Style(NamedTuple):
     """How hard the network is kept from learning its rows by heart.
 
     Attributes:
-        noise: On the dense features, as a multiple of that of `LexClassifier`.
+        noise: The least deviation of the noise on a dense feature.
     """
 
     noise: float
@@ -39,21 +33,19 @@ class Style(NamedTuple):
 
 
 def train(
-    task: Task,
-    style: Style,
-    params: shared.Params,
-    logits: Callable[[shared.Params, Features], NDArray[np.float32]],
+    task: Task, style: Style, params: shared.Params, priors: NDArray[np.float32]
 ) -> tuple[shared.Params, int]:
-    """The best epoch's averaged weights, and its number."""
+    """The best epoch's averaged weights, and its number. The heads add to the logits `priors`."""
     data, held_out, graph = task.data, task.held_out, task.graph
-    recipe, trainer = shared.make_recipe(task.encoder, data.features, None), _trainer(graph)
+    recipe, trainer = shared.make_recipe(task.encoder, data.features, None), make_trainer(graph)
     size, count = recipe.batch_size, len(data.targets)
     rows = np.tile(np.arange(count), max(1, round(min(_LEAST_STEPS * size / count, size))))
     most_steps = _UNWATCHED_STEPS if held_out is None else _MOST_STEPS
     epochs = task.epochs or max(
         most_steps * size // max(len(rows), _LEAST_STEPS * size), _LEAST_EPOCHS
     )
-    model = Model(trainer.apply, params, (style.noise * recipe.noise, np.float32(style.dropout)))
+    noise = np.maximum(recipe.noise * _NOISE_SHARE, style.noise)
+    model = Model(trainer.apply, params, Fixed(priors, noise, np.float32(style.dropout)))
     average, best, errors = params, (params, 0), list[float]()
 
     def after_epoch(model: Model, record: dict[str, Any]) -> None:
@@ -62,7 +54,8 @@ def train(
         average = jax.device_get(_moved(model.params, average, share))
         bar.update()
         if held_out is not None:
-            p = np.asarray(probabilities(logits(average, held_out.features), graph))
+            logits = priors + evidence(average, held_out.features, graph)
+            p = np.asarray(probabilities(logits, graph))
             squares = np.where(held_out.targets == UNKNOWN, 0, p - held_out.targets) ** 2
             errors.append(float(squares.sum(axis=1) @ held_out.weights))
         if not errors or _PROGRESS * errors[-1] <= min(errors):
@@ -105,19 +98,3 @@ class _Repeated:
 
 
 _moved = jax.jit(optax.incremental_update)
-
-
-@functools.lru_cache(maxsize=16)
-def _trainer(graph: Graph) -> shared.Trainer:
-    def apply(
-        params: shared.Params, state: Any, x: shared.Inputs, *, train: bool, key: Array
-    ) -> Any:
-        dense = shared.jittered(key, state[0], x.dense)
-        dropout = functools.partial(shared.drop, key, state[1])
-        k = shared.shared_features(params, dense, x.values @ params["table"], dropout)
-        return lex_heads(params["heads"], k, graph, activation=jax.nn.gelu, protect=None), state
-
-    def losses(logits: Array, targets: Array, weights: Array) -> Array:
-        return level_losses(logits, targets, graph, weights=weights)
-
-    return shared.narrowed(apply, losses, _STEP)

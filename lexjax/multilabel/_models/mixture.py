@@ -20,7 +20,7 @@ from lexjax.multilabel._models.interface import Member, Rows, Task
 from lexjax.multilabel._models.network import Network
 
 # Noisy measurements, such as those of genes, need the first. Clean ones need the second.
-_STYLES = Style(noise=1.25, dropout=0.5), Style(noise=0.6, dropout=0.15)
+_STYLES = Style(noise=0.7, dropout=0.5), Style(noise=0.0, dropout=0.15)
 _KINDS: dict[str, type[Member]] = {"network": Network, "forest": Forest}  # As the file names them.
 _LEAST_SHARE = 0.1
 _PULL = 0.5  # Towards even shares, in units of the members' disagreement.

@@ -4,9 +4,7 @@ import dataclasses
 import functools
 from typing import Any, Self
 
-import jax
 import numpy as np
-from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy.special import logit
 
@@ -15,10 +13,10 @@ from lexjax._base import Arrays
 from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._graph import Graph
 from lexjax.multilabel._answers import probabilities
-from lexjax.multilabel._heads import lex_heads
 from lexjax.multilabel._losses import counted
 from lexjax.multilabel._models.epochs import Style, train
 from lexjax.multilabel._models.interface import Rows, Task
+from lexjax.multilabel._models.layers import evidence
 
 _WIDTH = 256
 _HEADS, _ENOUGH_ROWS = 1000, 10
@@ -30,7 +28,7 @@ class Network:
 
     Attributes:
         columns: The nodes that have weights, which include their ancestors.
-        logits: Every node's logit before any feature is seen.
+        logits: Every node's logit before any feature is seen. Weight decay draws towards it.
     """
 
     graph: Graph
@@ -55,12 +53,11 @@ class Network:
 
         part, rng = _restricted(task.graph, columns), np.random.default_rng(task.seed)
         params = shared.init_params(rng, task.data.features, _WIDTH, part)
-        biases = np.split(logits[columns], np.cumsum(part.sizes[:-1], dtype=int))
-        for head, bias in zip(params["heads"], biases, strict=True):
-            head.update(kernel=0 * head["kernel"], bias=bias)
+        for head in params["heads"]:
+            head["kernel"] *= 0
         held_out = task.held_out and narrow(task.held_out)
         narrowed = task._replace(data=narrow(task.data), held_out=held_out, graph=part)
-        params, epochs = train(narrowed, style, params, functools.partial(_logits, graph=part))
+        params, epochs = train(narrowed, style, params, logits[columns])
         return cls(task.graph, columns, logits, params, style, epochs)
 
     def refit(self, task: Task) -> Self:
@@ -69,9 +66,9 @@ class Network:
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """`[rows, nodes]`."""
-        learnt = _logits(self.params, features, graph=self._part)
+        learnt = evidence(self.params, features, self._part)
         logits = np.tile(self.logits, (len(learnt), 1))
-        logits[:, self.columns] = learnt
+        logits[:, self.columns] += learnt
         return np.asarray(probabilities(shared.padded(logits), self.graph))[: len(logits)]
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
@@ -106,18 +103,3 @@ def _restricted(graph: Graph, columns: NDArray[np.intp]) -> Graph:
 def _counted_rows(targets: NDArray[np.int8], graph: Graph) -> NDArray[np.intp]:
     pieces = np.array_split(targets, 1 + targets.size // 2**24)
     return np.sum([np.sum(counted(piece, graph._links), axis=0) for piece in pieces], axis=0)
-
-
-def _logits(params: shared.Params, features: Features, *, graph: Graph) -> NDArray[np.float32]:
-    layers = {name: part for name, part in params.items() if name != "table"}
-    dense, looked_up = features.dense, features.sparse @ params["table"]
-    logits = _compiled(layers, shared.padded(dense), shared.padded(looked_up), graph)
-    return np.asarray(logits)[: len(dense)]
-
-
-@jax.jit
-def _compiled(layers: shared.Params, dense: Array, looked_up: Array, graph: Graph) -> Array:
-    # An accelerator's default precision would let a row's answer depend on the batch's size.
-    with jax.default_matmul_precision("highest"):
-        k = shared.shared_features(layers, dense, looked_up)
-        return lex_heads(layers["heads"], k, graph, activation=jax.nn.gelu, protect=None)
