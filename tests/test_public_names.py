@@ -16,6 +16,11 @@ NAMES = {
         AbstainingKernelRidge Dataset decode h_loss ha_loss node_paths node_scores node_vectors
         node_weights read_arff reject_loss""",
     lexjax.linen: "LexHeads",
+    lexjax.multilabel: """
+        Graph MultiLabelClassifier calibrate evaluate init_heads level_losses lex_heads linen nnx
+        predict probabilities""",
+    lexjax.multilabel.linen: "LexHeads",
+    lexjax.multilabel.nnx: "LexHeads",
     lexjax.nnx: "LexHeads",
     lexjax.optim: "adaptive_eta protect protect_from",
     lexjax.pretrained: "load_backbone read_folder",

@@ -35,7 +35,7 @@ class AnswerColumns:
         ]
 
     def names(self, levels: list[str], table: Table) -> list[str]:
-        """All get a suffix if the table has any of them, as an earlier answer does."""
+        """The headings."""
         names = [f"predicted_{aspect}" for aspect in self.aspects]
         for number, level in enumerate(levels, 1):
             name = "name" if level == "path" else level
@@ -44,12 +44,7 @@ class AnswerColumns:
             names += [f"{level}_title"] * ("title" in self.aspects) + [f"{level}_probability"]
         for rank in range(1, self.top + 1):
             names += [f"top_{rank}_{aspect}" for aspect in [*self.aspects, "probability"]]
-        suffix, copy = "", 1
-        while any(table.has(name + suffix) for name in names):
-            suffix = f"_{(copy := copy + 1)}"
-        if suffix:
-            say(f"{table.name} has columns of answers already, so the new ones end in {suffix}.")
-        return [name + suffix for name in names]
+        return new_names(names, table)
 
     def cells(self, answers: Answers, guess: NDArray[np.int32]) -> list[pa.Array]:
         """The columns, in the order of their names. A cell is empty where `guess` has stopped."""
@@ -70,6 +65,16 @@ class AnswerColumns:
             columns += [_texts(aspect, nodes).take(answered) for aspect in self.aspects.values()]
             columns.append(_shares(chances, answers.withheld))
         return columns
+
+
+def new_names(names: list[str], table: Table) -> list[str]:
+    """All get a suffix if the table has any of them, as an earlier answer does."""
+    suffix, copy = "", 1
+    while any(table.has(name + suffix) for name in names):
+        suffix = f"_{(copy := copy + 1)}"
+    if suffix:
+        say(f"{table.name} has columns of answers already, so the new ones end in {suffix}.")
+    return [name + suffix for name in names]
 
 
 def _texts(aspect: Aspect, nodes: list[Path]) -> pa.Array:

@@ -19,6 +19,7 @@ _FILE = (
 _MARK_FLAGS, _KEPT = ("--sep", "--label-sep", "--delimiter"), "\0"
 _REPORT = "also write the figures as an HTML page"
 _MAX_ERROR = "stop early where unsure, so that this share of rows, such as 0.05, is wrong"
+_UNLABELLED = "with several labels a row, a row without any has none (default), or is left out"
 _SHORT_LABELS = (
     "below a label that ends at an inner node, the rest is unknown (default), or nothing"
 )
@@ -70,6 +71,7 @@ def parser() -> argparse.ArgumentParser:
         "train a model on labelled rows",
         "train.csv --labels domain,intent -o model.safetensors",
         "products.xlsx --labels category --sep '>' -o model.safetensors",
+        "articles.csv --multi-label --labels tags --label-sep ',' -o model.safetensors",
         "photos/ -o model.safetensors --report report.html",
     )
     calibrate = command(
@@ -118,7 +120,9 @@ def _fit(command: _Parser) -> None:
     add("-o --output MODEL", "the model file to write", required=True)
     add("--report FILE", _REPORT)
     _labels(add := command.flags("labels"))
-    add("--taxonomy FILE", "the tree (default: the one that the labels make)")
+    add("--multi-label", "a row may have several labels, on a tree or a graph", action="store_true")
+    add("--unlabelled", _UNLABELLED, choices=["none", "unknown"])
+    add("--taxonomy FILE", "the tree or the graph (default: the one that the labels make)")
     add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
     add = command.flags("features")
     add("--features COLUMN,...", "the columns to learn from (default: all others)", **_NAMES)
@@ -141,19 +145,30 @@ def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> No
     calibrate.flags()("-o --output MODEL", "the model to write; may be the same", required=True)
     add = predict.flags()
     add("-o --output FILE", "in the format of its extension (default: CSV on standard output)")
-    add("--top N", "also give the N likeliest complete paths", type=_whole(1))
+    add(
+        "--top N",
+        "also give the N likeliest complete paths; with several labels, claim N nodes",
+        type=_whole(1),
+    )
     add("--max-error SHARE", _MAX_ERROR, type=_share)
     predict.set_defaults(labels=None)
     add = evaluate.flags()
     add("--json", "print every figure as JSON", action="store_true")
     add("--report FILE", _REPORT)
     add("--max-error SHARE", _MAX_ERROR, type=_share)
+    for command in (predict, evaluate):
+        add = command.flags("for a model of several labels a row, one of")
+        add("--max-missed SHARE", "miss at most this share of a row's true nodes", type=_share)
+        add("--max-wrong SHARE", "at most this share of a row's claims is wrong", type=_share)
+        abstain = "on a tree, skip doubtful nodes, each at this share of the cost of a mistake"
+        add("--abstain-cost SHARE", abstain, type=_share)
     for command in (calibrate, predict, evaluate):
         command.add_argument("model", metavar="MODEL", help="a file that `lexjax fit` wrote")
         command.add_argument("file", metavar="FILE", help=_FILE)
         add = command.flags("if it differs from training")
         if command is not predict:
             _labels(add)
+            add("--unlabelled", _UNLABELLED, choices=["none", "unknown"])
         add("--features COLUMN,...", "the columns to use for the model's, in its order", **_NAMES)
         add("--encoder FOLDER", "a copy of the model's encoder", action="append")
         _reading(command)

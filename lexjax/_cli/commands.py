@@ -1,4 +1,4 @@
-"""The commands that need a model."""
+"""The commands for a model of one path a row."""
 
 import json
 import sys
@@ -6,7 +6,6 @@ import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from tqdm import tqdm
 
 from lexjax._base import count, say
 from lexjax._cli.answer_columns import AnswerColumns
-from lexjax._cli.inputs import Layout, read_labelled
+from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
 from lexjax._cli.outputs import check_names, check_outputs, check_standard_output, write_table
 from lexjax._cli.training_set import read_training_set
 from lexjax._estimator import Answers, Fitted, LexClassifier, note_origin, record_of
@@ -24,7 +23,6 @@ from lexjax._io import open_table, writers
 from lexjax._report import Scores, write_report
 from lexjax.training import enable_compilation_cache
 
-_SHOWN = 20
 _NO_FIGURES = """With too few rows to hold any out, there are no {}.
 The probabilities are not calibrated, and will be too sure.
 For --max-error, first run `lexjax calibrate` on other labelled rows."""
@@ -62,9 +60,7 @@ def fit(options: Namespace) -> None:
         say(_NO_FIGURES.format("figures or report" if options.report else "figures"))
         return
     (rows, answers), (x, paths) = fitted.held_out, data.validation or data.rows
-    source = (
-        _rows_of(options.validation) if data.validation else f"held-out {_rows_of(options.file)}"
-    )
+    source = rows_of(options.validation) if data.validation else f"held-out {rows_of(options.file)}"
     scores = Scores(fitted, x.iloc[rows], paths.iloc[rows], answers, source)
     _report(scores, options.report, options.output)
     print(scores, flush=True)
@@ -94,8 +90,8 @@ def evaluate(options: Namespace) -> None:
     fitted.calibration.threshold(options.max_error)  # With too few rows, fail before the work.
     x, paths = read_labelled(options.file, Layout.of(model), fitted.tax, options)
     answers, doubt = fitted.examine(x, baseline=bool(options.report or not options.json))
-    scores = Scores(fitted, x, paths, answers, _rows_of(options.file), options.max_error, doubt)
-    _say_unseen(fitted.encoder.count_unseen(answers.unseen))
+    scores = Scores(fitted, x, paths, answers, rows_of(options.file), options.max_error, doubt)
+    say_unseen(fitted.encoder.count_unseen(answers.unseen))
     _report(scores, options.report, options.model)
     print(json.dumps(scores.figures) if options.json else scores)
 
@@ -138,7 +134,7 @@ def predict(options: Namespace) -> None:
         say(f"To keep within --max-error, {count(outcome.stopped, 'answer')} stopped early.")
     for reason, rows in (+outcome.unanswered).items():
         say(f"Left {count(rows, 'row')} with {reason} unanswered.")
-    _say_unseen(outcome.unseen)
+    say_unseen(outcome.unseen)
 
 
 class _Outcome:
@@ -157,21 +153,10 @@ class _Outcome:
         self.unseen += fitted.encoder.count_unseen(answers.unseen)
 
 
-def _say_unseen(unseen: Counter[Column]) -> None:
-    for column, rows in unseen.most_common(_SHOWN):
-        say(f"Column {column!r} has a value never seen in training in {count(rows, 'row')}.")
-    if len(unseen) > _SHOWN:
-        say(f"Such values are also in {count(len(unseen) - _SHOWN, 'other column')}.")
-
-
 def _load(options: Namespace) -> LexClassifier:
     enable_compilation_cache()
     model = LexClassifier.load(options.model)
     return model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
-
-
-def _rows_of(file: str) -> str:
-    return f"rows of {'standard input' if file == '-' else Path(file).name}"
 
 
 def _report(scores: Scores, file: str | None, model_file: str) -> None:

@@ -1,17 +1,21 @@
 """A file's rows as a model takes them."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import pandas as pd
 
-from lexjax._base import Tally, count, listing, warn
+from lexjax._base import Tally, count, listing, say, warn
 from lexjax._cli.labels import hints_of, label_columns, read_labels
 from lexjax._estimator import LexClassifier, Origin, record_of
 from lexjax._features import Column, FileReader, Kind, is_named
 from lexjax._io import Chunk, Hints, Table, ValueReader, folded, open_table
 from lexjax._taxonomy import Taxonomy
+
+_SHOWN = 20
 
 
 class Labelled(NamedTuple):
@@ -75,6 +79,19 @@ def read_labelled(file: str, layout: Layout, known: Taxonomy, options: Namespace
         warn(f"{table.name} has {left_out} with no label, which were left out.")
     x = read(Chunk(chunk.cells.filter(labelled), chunk.rows[labelled]))
     return Labelled(x, paths[labelled])
+
+
+def rows_of(file: str) -> str:
+    """Such as "rows of test.csv"."""
+    return f"rows of {'standard input' if file == '-' else Path(file).name}"
+
+
+def say_unseen(unseen: Counter[Column]) -> None:
+    """Say, by column, how many values training never had."""
+    for column, rows in unseen.most_common(_SHOWN):
+        say(f"Column {column!r} has a value never seen in training in {count(rows, 'row')}.")
+    if len(unseen) > _SHOWN:
+        say(f"Such values are also in {count(len(unseen) - _SHOWN, 'other column')}.")
 
 
 def _sources(table: Table, layout: Layout, labels: Sequence[str], options: Namespace) -> list[str]:

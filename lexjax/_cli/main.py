@@ -10,9 +10,10 @@ import signal
 import sys
 import threading
 import warnings
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from lexjax._base import Option, say, worded
+from lexjax._base import Option, OptionError, is_multi_label, say, worded
 from lexjax._cli.arguments import parser, with_marks_kept
 from lexjax._cli.terminal import PrintableOutput
 
@@ -24,6 +25,10 @@ _FLAGS = {
     "sample_weight": "weights",
     "y": "labels",
 }
+_ONE_PATH_FLAGS = ("max_error",)
+_MULTI_LABEL_FLAGS = "max_missed", "max_wrong", "abstain_cost", "unlabelled"
+_NOT_FOR_MULTI = " is for a model of one path a row. For this one, use --max-wrong or --max-missed."
+_ONLY_FOR_MULTI = " is for a model of several labels a row, which `lexjax fit --multi-label` makes."
 _NOT_THE_USERS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 
 
@@ -55,9 +60,19 @@ def _run(argv: Sequence[str] | None) -> int:
     if options.command is None:
         commands.print_help(sys.stderr)
         return 2
-    module = "tree" if options.command == "tree" else "commands"  # Only the second loads JAX.
-    getattr(importlib.import_module(f"lexjax._cli.{module}"), options.command)(options)
+    getattr(importlib.import_module(f"lexjax._cli.{_module(options)}"), options.command)(options)
     return 0
+
+
+def _module(options: Namespace) -> str:
+    """Where the command is, for this kind of model. `tree` need not load JAX."""
+    if options.command == "tree":
+        return "tree"
+    is_multi = options.multi_label if options.command == "fit" else is_multi_label(options.model)
+    for name in _ONE_PATH_FLAGS if is_multi else _MULTI_LABEL_FLAGS:
+        if getattr(options, name, None) is not None:
+            raise OptionError(Option(name), _NOT_FOR_MULTI if is_multi else _ONLY_FOR_MULTI)
+    return "multilabel" if is_multi else "commands"
 
 
 def _explain(error: Exception) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import lexjax
-from lexjax import _io
+from lexjax import _base, _io
 from lexjax._taxonomy import Taxonomy, show_path, show_titled_path
 
 
@@ -36,7 +36,7 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
         with Path(file).open("rb") as stream:
             start = stream.read(10)
         if start[6:] == b'\0\0{"':  # The length of a safetensors header, and its JSON.
-            return lexjax.LexClassifier.load(file).taxonomy_
+            return _of_model(file)
         if _io.binary_format(start) == "parquet":  # It is read as the same table in CSV would be.
             source, delimiter = _io.as_csv(file), ","
     columns = options.columns and [
@@ -53,6 +53,15 @@ def read_taxonomy(file: str, options: Namespace) -> Taxonomy:
         sheet=options.sheet,
         code_lengths=options.code_lengths,
     )
+
+
+def _of_model(file: str) -> Taxonomy:
+    if not _base.is_multi_label(file):
+        return lexjax.LexClassifier.load(file).taxonomy_
+    graph = lexjax.multilabel.MultiLabelClassifier.load(file).graph_
+    if graph.taxonomy is None:
+        raise ValueError(f"{file} holds a {graph!r}, which is not a tree. In Python, see `graph_`.")
+    return graph.taxonomy
 
 
 def _of_labels(options: Namespace) -> Taxonomy:

@@ -60,6 +60,12 @@ def encode(
     return with_ancestors(marks, graph)
 
 
+def is_node(label: Node, graph: Graph, sep: str | None = None) -> bool:
+    """Whether a label stands for any node."""
+    names = tuple(map(str.strip, label.split(sep))) if sep and isinstance(label, str) else label
+    return bool(graph._lookup.columns(names))
+
+
 def with_ancestors(marks: Any, graph: Graph) -> NDArray[np.bool_]:
     """`[rows, nodes]`, also true above each true node."""
     closed = frontier = sparse.csr_array(marks, dtype=bool)

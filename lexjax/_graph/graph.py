@@ -217,7 +217,6 @@ class Graph:
 
     @cached_property
     def _links_by_level(self) -> tuple[Links, ...]:
-        """The edges into each level but the first, with a child counted from its level's start."""
         starts = np.cumsum(self._sizes[:-1], dtype=np.int32)
         bounds = np.searchsorted(self._links.children, starts)
         parents, children = (np.split(side, bounds)[1:] for side in self._links)
@@ -246,6 +245,16 @@ class Graph:
 
 wrapt.register_post_import_hook(lambda jax: jax.tree_util.register_static(Graph), "jax")
 __test__ = {"Graph": Graph}  # Or doctest would take the class for an import.
+
+
+def links_of(graph: Graph) -> Links:
+    """All edges."""
+    return graph._links
+
+
+def links_by_level(graph: Graph) -> tuple[Links, ...]:
+    """The edges into each level but the first, with a child counted from its level's start."""
+    return graph._links_by_level
 
 
 def _parents_of(edges: Any, nodes: Iterable[Any]) -> dict[Node, set[Node]]:

@@ -15,6 +15,7 @@ from .label_cells import NEVER as NEVER
 from .label_cells import PATH_MARKS as PATH_MARKS
 from .label_cells import LabelCells as LabelCells
 from .label_cells import sole_labels as sole_labels
+from .label_cells import unwrapped_lists as unwrapped_lists
 from .layout import find_delimiter as find_delimiter
 from .layout import find_header as find_header
 from .layout import folded as folded

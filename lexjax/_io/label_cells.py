@@ -51,7 +51,7 @@ class LabelCells:
     def read(self, cells: Sequence[Cell], rows: Sequence[int]) -> list[Cell]:
         """Each cell's label, as a string or a tuple of names. Several labels are an error."""
         known = _with_ancestors(map(self._node, self.known))
-        content = _unwrapped(list(dict.fromkeys(cells)))
+        content = unwrapped_lists(list(dict.fromkeys(cells)))
         # A model may have learnt a cell as it stands.
         content |= {cell: cell for cell in content if self._node(cell) in known}
         texts = [cell for cell in content.values() if isinstance(cell, str)]
@@ -82,8 +82,8 @@ class LabelCells:
             one, other = (" > ".join(self._node(label)) for label in ends[cell][:2])
             raise OptionError(
                 f"There are several labels in {tally}, such as {one!r:.80} and {other!r:.80}. A "
-                "label here is one path: keep one for each row, or use lexjax.abstention in "
-                "Python.",
+                "label here is one path: keep one for each row, or use `lexjax fit --multi-label` "
+                "or lexjax.multilabel.",
                 *(() if self.mark else (" If such a cell is one label, ", *self.otherwise, ".")),
             )
         tally, cell = marked(lambda cell: listed[cell][1:])
@@ -210,7 +210,7 @@ def _with_ancestors(nodes: Iterable[_Node]) -> set[_Node]:
     return {node[:end] for node in nodes for end in range(1, len(node) + 1)}
 
 
-def _unwrapped(cells: Collection[Cell]) -> dict[Cell, Cell]:
+def unwrapped_lists(cells: Collection[Cell]) -> dict[Cell, Cell]:
     """Where most cells are lists written as text, as pandas and crawlers write them, the lists."""
     lists = {cell: items for cell in cells if (items := _items(cell)) is not None}
     is_wrapped = 2 * len(lists) > sum(map(bool, cells))

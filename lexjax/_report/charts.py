@@ -1,4 +1,4 @@
-"""The error against coverage, and the calibration, as SVG that the page's style sheet colours."""
+"""The charts, as SVG that the page's style sheet colours."""
 
 import io
 from typing import Any
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lexjax._answers import contradictions
 from lexjax._estimator import Answers
 from lexjax._report.scores import Scores
+from lexjax._report.set_scores import SetScores
 from lexjax._taxonomy import UNKNOWN
 
 _POINTS, _BINS, _FEWEST_IN_BIN = 150, 10, 20
@@ -33,14 +34,38 @@ def coverage(scores: Scores) -> Markup:
 @matplotlib.style.context(["default", _STYLE])
 def calibration(scores: Scores) -> Markup:
     """For each level, how often answers are right against how sure they are."""
-    lines, hints = calibration_bins(scores.answers, scores.y), {}
-    axes = _axes(lines, "probability given to the answer", "answers that are right", 1)
+    lines = calibration_bins(scores.answers, scores.y)
+    return _reliability(lines, "probability given to the answer", "answers that are right", "rows")
+
+
+@matplotlib.style.context(["default", _STYLE])
+def set_calibration(scores: SetScores) -> Markup:
+    """How often nodes are true against their probability."""
+    known = scores.targets >= 0
+    line = _binned(scores.p[known], scores.targets[known] > 0)
+    return _reliability([line], "probability given to a node", "nodes that are true", "nodes")
+
+
+@matplotlib.style.context(["default", _STYLE])
+def precision(scores: SetScores) -> Markup:
+    """Precision against recall, for the model and for the nodes' shares."""
+    lines = []
+    for p in scores.p, np.broadcast_to(scores.fitted.shares, scores.p.shape):
+        true, known = np.sort(p[scores.targets > 0]), np.sort(p[scores.targets >= 0])
+        thresholds = np.unique(true[:: 1 + len(true) // _POINTS])
+        hits, claims = (len(each) - np.searchsorted(each, thresholds) for each in (true, known))
+        lines.append(np.column_stack([hits / len(true), hits / claims]))
+    return _svg(_axes(lines, "true nodes that are claimed", "claimed nodes that are true", 1), {})
+
+
+def _reliability(lines: list[NDArray[np.float64]], x_title: str, y_title: str, unit: str) -> Markup:
+    axes, hints = _axes(lines, x_title, y_title, 1), {}
     axes.plot([0, 1], [0, 1], "--", linewidth=1, zorder=1, gid="ideal")
     for level, line in enumerate(lines):
         for number, (sure, right, rows) in enumerate(line):
             point = f"point c{level % _COLOURS} at-{level}-{number}"
             axes.plot(sure, right, "o", markersize=7, markeredgewidth=0, clip_on=False, gid=point)
-            hints[point] = f"{rows:,.0f} rows: {sure:.1%} sure, {right:.1%} right"
+            hints[point] = f"{rows:,.0f} {unit}: {sure:.1%} sure, {right:.1%} right"
     return _svg(axes, hints)
 
 
@@ -62,19 +87,20 @@ def calibration_bins(answers: Answers, y: NDArray[np.int32]) -> list[NDArray[np.
     levels = []
     for said, confidence, truth in zip(answers.path.T, answers.confidence.T, y.T, strict=True):
         judged = (truth != UNKNOWN) & ~answers.withheld
-        bins = np.minimum(confidence[judged] * _BINS, _BINS - 1).astype(int)
-        # A few rows say little, so a small bin joins the next one up, though not the crowded last.
-        sizes = np.bincount(bins, minlength=_BINS)
-        for low in range(_BINS - 2):
-            if sizes[low] < _FEWEST_IN_BIN:
-                bins[bins == low] += 1
-                sizes[low + 1] += sizes[low]
-        sums = [np.bincount(bins, values[judged]) for values in (confidence, said == truth)]
-        rows = np.bincount(bins)
-        levels.append(
-            np.column_stack([*(sum_[rows > 0] / rows[rows > 0] for sum_ in sums), rows[rows > 0]])
-        )
+        levels.append(_binned(confidence[judged], (said == truth)[judged]))
     return levels
+
+
+def _binned(confidence: NDArray[Any], right: NDArray[np.bool_]) -> NDArray[np.float64]:
+    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+    # A few rows say little, so a small bin joins the next one up, though not the crowded last.
+    sizes = np.bincount(bins, minlength=_BINS)
+    for low in range(_BINS - 2):
+        if sizes[low] < _FEWEST_IN_BIN:
+            bins[bins == low] += 1
+            sizes[low + 1] += sizes[low]
+    sums, rows = [np.bincount(bins, values) for values in (confidence, right)], np.bincount(bins)
+    return np.column_stack([*(sum_[rows > 0] / rows[rows > 0] for sum_ in sums), rows[rows > 0]])
 
 
 def _axes(lines: list[NDArray[np.float64]], x_title: str, y_title: str, top: float) -> Axes:

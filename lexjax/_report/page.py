@@ -11,6 +11,7 @@ from lexjax import __version__
 from lexjax._base import atomic_path, count
 from lexjax._report.mistakes import mistakes
 from lexjax._report.scores import Scores, percent
+from lexjax._report.set_scores import SetScores
 from lexjax._taxonomy import OFF_TREE, show_node, show_path
 
 _MOST_NODES = 20_000
@@ -33,10 +34,11 @@ def write_report(scores: Scores, file: str, model_file: str) -> None:
     from lexjax._report import charts  # Matplotlib is slow to load, and only a page needs it.
 
     nodes = scores.figures["per_node"]
-    page = _TEMPLATES.get_template("report.html").render(
+    _write(
+        "report.html",
+        file,
+        model_file,
         scores=scores,
-        name=Path(model_file).name,
-        version=__version__,
         unseen=(scores.y == OFF_TREE).any(axis=1).sum(),
         named=lambda node: show_node(scores.tax, tuple(node)),
         coverage=charts.coverage(scores),
@@ -44,9 +46,21 @@ def write_report(scores: Scores, file: str, model_file: str) -> None:
         promises=_promises(scores),
         mistakes=mistakes(scores),
         branches=_branches(nodes),
-        most_nodes=_MOST_NODES,
         weakest=_weakest(nodes),
     )
+
+
+def write_set_report(scores: SetScores, file: str, model_file: str) -> None:
+    """`write_report`, for a model of several labels a row."""
+    from lexjax._report import charts
+
+    drawn = {"precision": charts.precision(scores), "calibration": charts.set_calibration(scores)}
+    _write("sets.html", file, model_file, scores=scores, **drawn)
+
+
+def _write(template: str, file: str, model_file: str, **content: Any) -> None:
+    content |= {"name": Path(model_file).name, "version": __version__, "most_nodes": _MOST_NODES}
+    page = _TEMPLATES.get_template(template).render(content)
     with atomic_path(file) as partial:
         partial.write_text(page, "utf-8", "replace")
 

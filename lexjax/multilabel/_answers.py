@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from lexjax._base import check_count, check_number
 from lexjax._core import rowwise, working_dtype
-from lexjax._graph import Graph, Links
+from lexjax._graph import Graph, Links, links_by_level
 from lexjax.multilabel._checks import by_node
 
 
@@ -62,7 +62,7 @@ def consistent(p: ArrayLike, graph: Graph) -> Float[Array, "... nodes"]:
 def downward(values: Array, graph: Graph, combine: Callable[[Array, Array], Array]) -> Array:
     """Level by level, `combine` each node's value with the least of its parents' results."""
     # The edges go in as arrays, not as constants, so that their number never reaches the compiler.
-    return _downward(values, graph._links_by_level, sizes=graph.sizes, combine=combine)
+    return _downward(values, links_by_level(graph), sizes=graph.sizes, combine=combine)
 
 
 @rowwise

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from lexjax._core import rowwise, sum_over_rows, working_dtype
-from lexjax._graph import Graph, Links
+from lexjax._graph import Graph, Links, links_of
 from lexjax.multilabel._checks import UNKNOWN, by_node, checked_targets
 
 
@@ -31,12 +31,12 @@ def level_losses(
     """
     logits = jnp.asarray(by_node("logits", logits, graph))
     targets = checked_targets(targets, graph, logits.shape)
-    losses = _row_losses(logits, targets, graph._links, sizes=graph.sizes)
+    losses = _row_losses(logits, targets, links_of(graph), sizes=graph.sizes)
     losses, total = sum_over_rows(losses, weights)
     return losses / total
 
 
-def counted(targets: Int[Array, "... nodes"], links: Links) -> Bool[Array, "... nodes"]:
+def counted(targets: ArrayLike, links: Links) -> Bool[Array, "... nodes"]:
     """Where a node's truth is known, and all its parents hold."""
     columns = jnp.moveaxis(targets, -1, 0)
     # A node with no parents gets the largest integer.

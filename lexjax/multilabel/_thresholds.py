@@ -1,6 +1,7 @@
 """Thresholds from labelled rows: the best one, or one with a promise."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from lexjax._base import Option, OptionError, check_count, check_number, count
+from lexjax._base import Option, OptionError, check_number, count
 from lexjax._graph import Graph
 from lexjax.multilabel._answers import consistent
 from lexjax.multilabel._checks import UNKNOWN, scored_rows
@@ -40,7 +41,7 @@ def calibrate(
         max_missed: The share of a row's true nodes that may go unclaimed.
         max_wrong: The share of a row's claimed nodes that may be false.
     """
-    return Curves.of(p, targets, graph).choose(None, max_missed, max_wrong)
+    return Curves.of(p, targets, graph).threshold(max_missed, max_wrong)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Curves:
         p, targets = scored_rows(p, targets, graph)
         size = max(1, _CELLS // max(len(GRID), len(graph.nodes)))
         pieces = (slice(start, start + size) for start in range(0, len(p), size))
-        missed, wrong, hits, claims = sum(_sums(p[rows], targets[rows], graph) for rows in pieces)
+        sums = (_sums(p[rows], targets[rows], graph) for rows in pieces)
+        missed, wrong, hits, claims = functools.reduce(np.add, sums)
         f1 = (2 * hits / np.maximum(claims + hits[0], 1))[:-1]
         tied = np.flatnonzero(f1 == f1.max())
         return cls(len(p), missed, wrong, float(GRID[tied[len(tied) // 2]]) if f1.any() else 0.5)
@@ -79,17 +81,10 @@ class Curves:
         """For a model that has held no rows out."""
         return cls(0, np.zeros(len(GRID)), np.zeros(len(GRID)), 0.5)
 
-    def choose(self, top: int | None, max_missed: float | None, max_wrong: float | None) -> float:
-        """The threshold for `predict` that goes with one of these options, or else the best."""
-        options = {"top": top, "max_missed": max_missed, "max_wrong": max_wrong}
-        given = [Option(name) for name, value in options.items() if value is not None]
-        if len(given) > 1:
-            raise OptionError(
-                "One answer cannot keep to both ", given[0], " and ", given[1], ". Pass one."
-            )
-        if top is not None:
-            check_count("top", top)
-            return 0.0
+    def threshold(self, max_missed: float | None = None, max_wrong: float | None = None) -> float:
+        """As `calibrate` describes."""
+        if max_missed is not None and max_wrong is not None:
+            raise ValueError("One threshold cannot keep `max_missed` and `max_wrong`. Pass one.")
         if max_missed is not None:
             return float(GRID[self._within("max_missed", max_missed, self.missed)][-1])
         if max_wrong is not None:

@@ -15,11 +15,10 @@ from lexjax._base import MODEL_FILE, count, warn
 from lexjax._estimator import model_file, row_weights
 from lexjax._features import Column, EncoderOptions, Kind, Source, is_named
 from lexjax._graph import Graph
-from lexjax._models import padded
 from lexjax._taxonomy import Taxonomy
-from lexjax.multilabel._answers import predict
 from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._estimator import fitting
+from lexjax.multilabel._estimator.choice import Choice
 from lexjax.multilabel._estimator.fitted import Fitted, Origin
 from lexjax.multilabel._estimator.labels import Unlabelled
 from lexjax.multilabel._thresholds import Curves
@@ -119,11 +118,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
                 It holds for rows like the held-out ones, or those of this model's `calibrate`.
         """
         fitted = record_of(self)
-        threshold = fitted.curves.choose(top, max_missed, max_wrong)
+        choice = Choice.of(fitted, top=top, max_missed=max_missed, max_wrong=max_wrong)
         claims, blank = [], []
         for _, features, p in fitted.chunks(X):
-            claimed = predict(padded(p), fitted.graph, threshold=threshold, top=top)
-            claims.append(np.asarray(claimed)[: len(p)] & ~features.blank[:, None])
+            claims.append(choice.answer(p)[0] & ~features.blank[:, None])
             blank += features.blank.tolist()
         if any(blank):
             warn(
@@ -138,7 +136,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The micro F1 of `predict`."""
-        x, targets, _ = fitting.labelled_data(self, X, y, self.graph_)
+        x, targets, _ = fitting.labelled_data(self, X, y, self.graph_, strict=False)
         true, claimed = targets > 0, self.predict(x) & (targets != UNKNOWN)
         weights = row_weights(sample_weight, len(targets)).astype(float)
         hits, truths, claims = (
@@ -149,7 +147,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def calibrate(self, X: Any, y: Any) -> Self:
         """Base every threshold on these rows, which are like those to come and not trained on."""
         fitted = record_of(self)
-        x, targets, graph = fitting.labelled_data(self, X, y, fitted.graph)
+        x, targets, graph = fitting.labelled_data(self, X, y, fitted.graph, strict=False)
         curves = Curves.of(fitted.examine(x)[0], targets, graph)
         self._fitted = dataclasses.replace(fitted, curves=curves)
         return self
@@ -171,11 +169,10 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
                 f"{path} is a model of one path a row. Load it with lexjax.LexClassifier.load."
             )
         with model_file.reading(path):
-            fitted, settings = (
-                Fitted.restored(description, arrays),
-                model_file.settings_of(description),
-            )
-            model = cls(**settings | {"graph": fitted.graph if settings["graph"] else None})
+            fitted = Fitted.restored(description, arrays)
+            settings = model_file.settings_of(description)
+            settings["graph"] = fitted.graph if settings["graph"] else None
+            model = cls(**settings)
         model._fitted = fitted
         return model
 

@@ -34,7 +34,7 @@ def fit(
     """`MultiLabelClassifier.fit`, with the settings that were `asked` for."""
     shared.check_training(asked, groups, validation)
     check_choice("unlabelled", asked.unlabelled, ("none", "unknown", None))
-    x, targets, graph = labelled_data(asked, x, y, _given_graph(asked.graph))
+    x, targets, graph = labelled_data(asked, x, y, _given_graph(asked.graph), strict=True)
     if not (targets > 0).any():
         raise ValueError("No row has a label. Pass some that do.")
     weights = shared.row_weights(weights, len(targets))
@@ -76,11 +76,11 @@ def fit(
 
 
 def labelled_data(
-    asked: MultiLabelClassifier, x: Any, y: Any, graph: Graph | None
+    asked: MultiLabelClassifier, x: Any, y: Any, graph: Graph | None, *, strict: bool
 ) -> tuple[Data, NDArray[np.int8], Graph]:
-    """The rows, their targets, and the graph."""
+    """The rows, their targets, and the graph. A label that it lacks is an error if `strict`."""
     x = shared.checked_data(x)
-    return x, *targets_of(y, graph, asked.sep, asked.unlabelled, row_numbers(x, x.shape[0]))
+    return x, *targets_of(y, graph, asked.sep, asked.unlabelled, row_numbers(x, x.shape[0]), strict)
 
 
 def _given_graph(graph: Any) -> Graph | None:
@@ -117,7 +117,7 @@ def _validation_rows(
     asked: MultiLabelClassifier, pair: Any, encoder: FeatureEncoder, graph: Graph
 ) -> tuple[Rows, NDArray[np.intp]]:
     try:
-        x, targets, _ = labelled_data(asked, pair[0], pair[1], graph)
+        x, targets, _ = labelled_data(asked, pair[0], pair[1], graph, strict=False)
         data, rows = _usable_rows(encoder, x, targets, shared.row_weights(None, len(targets)))
     except ValueError as error:
         raise OptionError("In the validation rows: ", error) from None

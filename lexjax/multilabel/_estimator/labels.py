@@ -7,8 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._base import Option, Tally, check_limit, warn
-from lexjax._graph import Graph, Node, encode, label_lists, with_ancestors
+from lexjax._base import Option, Tally, check_limit, listing, warn
+from lexjax._graph import (
+    Graph,
+    Node,
+    encode,
+    is_node,
+    label_lists,
+    names_of,
+    show_node,
+    with_ancestors,
+)
 from lexjax._taxonomy import Taxonomy
 from lexjax.multilabel._checks import UNKNOWN, by_node, checked_targets
 
@@ -18,7 +27,12 @@ MAX_CELLS = 2**31
 
 
 def targets_of(
-    y: Any, graph: Graph | None, sep: str | None, unlabelled: Unlabelled | None, rows: Sequence[int]
+    y: Any,
+    graph: Graph | None,
+    sep: str | None,
+    unlabelled: Unlabelled | None,
+    rows: Sequence[int],
+    strict: bool,
 ) -> tuple[NDArray[np.int8], Graph]:
     """1, 0 or `UNKNOWN` for each row and node; and the graph, which by default the labels make."""
     if y is None:
@@ -27,13 +41,15 @@ def targets_of(
         graph = graph or Graph.from_edges([], nodes=range(marks.shape[1]))
         _check_rows(marks.shape[0], rows, graph)
         targets = _closed(marks, graph)
+        empty = np.flatnonzero(~targets.any(axis=1))
     else:
         lists = label_lists(y, sep)
         graph = graph or _graph_of(lists)
         _check_rows(len(lists), rows, graph)
+        empty = np.flatnonzero([not nodes for nodes in lists])
+        lists = lists if strict else _within(lists, graph, rows)
         targets = encode(lists, graph, rows).view(np.int8)
 
-    empty = np.flatnonzero(~targets.any(axis=1))
     if unlabelled == "unknown":
         targets[empty] = UNKNOWN
     elif unlabelled is None and len(empty):
@@ -69,6 +85,27 @@ def _closed(marks: Any, graph: Graph) -> NDArray[np.int8]:
     marks = np.nan_to_num(marks, nan=UNKNOWN)
     targets = np.asarray(checked_targets(marks, graph, marks.shape))
     return np.where(with_ancestors(targets > 0, graph), np.int8(1), targets)
+
+
+def _within(lists: list[list[Node]], graph: Graph, rows: Sequence[int]) -> list[list[Node]]:
+    """The labels that the graph has, and of other paths as much as it has."""
+    lacked: dict[Node, Sequence[Node]] = {}
+    for label in dict.fromkeys(label for nodes in lists for label in nodes):
+        if not is_node(label, graph):
+            starts = (names_of(label)[:end] for end in range(len(names_of(label)) - 1, 0, -1))
+            lacked[label] = [start for start in starts if is_node(start, graph)][:1]
+    found = [row for row, nodes in zip(rows, lists, strict=True) if lacked.keys() & nodes]
+    if len(found) == len(lists) and not any(
+        label not in lacked or lacked[label] for nodes in lists for label in nodes
+    ):
+        return lists  # None fits, so they are misread, which `encode` explains.
+    if found:
+        warn(
+            f"In {Tally(len(found), found[0])} there are labels that the model lacks: "
+            f"{listing(list(map(show_node, lacked)), 3)}. They are left out, so they do not count "
+            "as missed."
+        )
+    return [[node for label in nodes for node in lacked.get(label, [label])] for nodes in lists]
 
 
 def _graph_of(lists: list[list[Node]]) -> Graph:

@@ -57,4 +57,4 @@ def _evidence(layers: shared.Params, dense: Array, looked_up: Array, graph: Grap
 
 
 def _heads(params: shared.Params, k: Array, graph: Graph) -> Array:
-    return lex_heads(params["heads"], k, graph, activation=jax.nn.gelu, protect=_STEP.protect)
+    return lex_heads(params["heads"], k, graph, activation=jax.nn.gelu, protect=None)

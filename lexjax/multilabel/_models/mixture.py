@@ -22,7 +22,7 @@ from lexjax.multilabel._models.network import Network
 # Noisy measurements, such as those of genes, need the first. Clean ones need the second.
 _STYLES = Style(noise=0.7, dropout=0.5), Style(noise=0.0, dropout=0.15)
 _KINDS: dict[str, type[Member]] = {"network": Network, "forest": Forest}  # As the file names them.
-_LEAST_SHARE = 0.1
+_LEAST_SHARE = 0.2
 _PULL = 0.5  # Towards even shares, in units of the members' disagreement.
 
 

@@ -11,7 +11,7 @@ from scipy.special import logit
 from lexjax import _models as shared
 from lexjax._base import Arrays
 from lexjax._features import FeatureEncoder, Features, checked
-from lexjax._graph import Graph
+from lexjax._graph import Graph, links_of
 from lexjax.multilabel._answers import probabilities
 from lexjax.multilabel._losses import counted
 from lexjax.multilabel._models.epochs import Style, train
@@ -73,7 +73,7 @@ class Network:
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """The weights, and how they were trained."""
-        arrays = {"columns": self.columns, "logits": self.logits}
+        arrays: Arrays = {"columns": self.columns, "logits": self.logits}
         fields = {"style": self.style._asdict(), "epochs": self.epochs}
         return fields, arrays | shared.stored_params(self.params)
 
@@ -102,4 +102,4 @@ def _restricted(graph: Graph, columns: NDArray[np.intp]) -> Graph:
 
 def _counted_rows(targets: NDArray[np.int8], graph: Graph) -> NDArray[np.intp]:
     pieces = np.array_split(targets, 1 + targets.size // 2**24)
-    return np.sum([np.sum(counted(piece, graph._links), axis=0) for piece in pieces], axis=0)
+    return np.array([counted(piece, links_of(graph)).sum(axis=0) for piece in pieces]).sum(axis=0)
