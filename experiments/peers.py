@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from experiments._bench import peers_data
 from experiments._bench.peers_models import NAMES, make_model
+from experiments._bench.timing import peak_bytes
 from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
 from lexjax._core import format_table
 
@@ -41,7 +41,7 @@ def measure(name: str, data: str, folder: Path, seed: int, every: int) -> Record
         "seed": seed,
         "fit_seconds": fitted - began,
         "predict_seconds": time.perf_counter() - fitted,
-        "peak_mebibytes": _peak_bytes() / 2**20,
+        "peak_mebibytes": peak_bytes() / 2**20,
         "accuracy": (answers == task.test_y).cumprod(axis=1).mean(axis=0).tolist(),
     }
     return record | (_errors(model, task) if name == "lexjax" and every == 1 else {})
@@ -66,17 +66,6 @@ def _errors(model: Any, task: peers_data.Task) -> Record:
         model.calibrate(task.test_x[first], task.test_y[first])
         errors.append(error(second))
     return {"error_as_fitted": as_fitted, "error_calibrated": float(np.mean(errors))}
-
-
-def _peak_bytes() -> int:
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    if sys.platform == "linux":  # There ru_maxrss starts from the peak of the parent process.
-        status = Path("/proc/self/status").read_text()
-        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def table(records: list[Record]) -> str:

@@ -1,10 +1,13 @@
 """Timings that take turns, so that a busy spell of the machine hits every method alike."""
 
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 _TURN_SECONDS = 0.02  # A quick call is repeated for about this long.
 
@@ -61,6 +64,18 @@ def race(works: Mapping[str, Work], rows: int, rounds: int) -> dict[str, dict[st
         }
         for name, work in works.items()
     }
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    if sys.platform == "linux":  # There ru_maxrss starts from the peak of the parent process.
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def ratio(figures: Mapping[str, Any], method: str, baseline: str) -> list[float]:

@@ -96,13 +96,13 @@ WEIGHTS_FILE = Container("lexjax-weights", 1, "weights file", "lexjax.training.M
 _FORMATS = {MODEL_FILE.format, WEIGHTS_FILE.format}
 
 
-def is_multi_label(path: File) -> bool:
-    """Whether a model file's header says so. If it has none, `MODEL_FILE.read` will say why."""
+def is_multi_label(path: File) -> bool | None:
+    """Whether a model file's header says so. None if it has none; `read` will say why."""
     try:
         with safetensors.safe_open(Path(path).expanduser(), "numpy") as file:
             return "curves/missed" in file.keys()  # noqa: SIM118
     except (OSError, safetensors.SafetensorError):
-        return False
+        return None
 
 
 def checksum(arrays: Arrays) -> str:

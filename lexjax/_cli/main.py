@@ -70,7 +70,7 @@ def _module(options: Namespace) -> str:
         return "tree"
     is_multi = options.multi_label if options.command == "fit" else is_multi_label(options.model)
     for name in _ONE_PATH_FLAGS if is_multi else _MULTI_LABEL_FLAGS:
-        if getattr(options, name, None) is not None:
+        if is_multi is not None and getattr(options, name, None) is not None:
             raise OptionError(Option(name), _NOT_FOR_MULTI if is_multi else _ONLY_FOR_MULTI)
     return "multilabel" if is_multi else "commands"
 

@@ -26,14 +26,16 @@ def fingerprints(features: Features) -> Fingerprints:
     return np.array([zlib.crc32(dense.tobytes() + sum_.tobytes()) for dense, sum_ in rows], "u4")
 
 
-def warn_of_repeats(training: Fingerprints, held_out: Fingerprints) -> None:
+def warn_of_repeats(
+    training: Fingerprints, held_out: Fingerprints, promise: str = "max_error"
+) -> None:
     """Warn if many held-out rows have the very features of a training row."""
     repeats = np.isin(held_out, training).sum()
     if repeats > max(_TOLERATED_REPEATS * len(held_out), 1):
         warn(
             f"{repeats:,} of the {len(held_out):,} held-out rows repeat a training row. Unless new "
             "rows will repeat as often, the held-out figures and ",
-            Option("max_error"),
+            Option(promise),
             " are too optimistic. Drop the repeats, or keep each item's rows together with ",
             Option("groups"),
             ".",

@@ -85,12 +85,12 @@ class Fitted:
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """The content of the model file. Any change needs a new format version."""
-        members, arrays = self.model.stored()
+        mixture, arrays = self.model.stored()
         description = {
             "lexjax": lexjax.__version__,
             "graph": self.graph.to_json(),
             **model_file.stored_encoder(self.encoder, arrays),
-            "members": members,
+            "mixture": mixture,
             "curves": model_file.fields_of(self.curves, "curves/", arrays),
             "seen": model_file.fields_of(self.seen, "seen/", arrays),
             "held_out": self.figures,
@@ -106,7 +106,7 @@ class Fitted:
         return cls(
             graph,
             encoder,
-            Mixture.restored(description["members"], arrays, encoder, graph),
+            Mixture.restored(description["mixture"], arrays, encoder, graph),
             Curves(**description["curves"], **model_file.under("curves/", arrays)),
             checked("shares", arrays["shares"], (len(graph.nodes),)),
             Seen(**description["seen"], **model_file.under("seen/", arrays)),

@@ -52,7 +52,7 @@ def fit(
     else:
         training, (held_out, held) = rows, _validation_rows(asked, validation, encoder, graph)
     seen = shared.fingerprints(data.features)
-    shared.warn_of_repeats(seen[training], shared.fingerprints(held_out.features))
+    shared.warn_of_repeats(seen[training], shared.fingerprints(held_out.features), "max_missed")
 
     epochs = None if isinstance(asked.epochs, str) else asked.epochs
     watched = held_out if len(held) else None

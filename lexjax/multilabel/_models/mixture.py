@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from lexjax._base import Arrays
 from lexjax._estimator import model_file
@@ -17,22 +18,27 @@ from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._models.epochs import Style
 from lexjax.multilabel._models.forest import Forest
 from lexjax.multilabel._models.interface import Member, Rows, Task
+from lexjax.multilabel._models.linear import Linear
 from lexjax.multilabel._models.network import Network
+from lexjax.multilabel._models.scaling import Scaling
 
 # Noisy measurements, such as those of genes, need the first. Clean ones need the second.
 _STYLES = Style(noise=0.7, dropout=0.5), Style(noise=0.0, dropout=0.15)
-_KINDS: dict[str, type[Member]] = {"network": Network, "forest": Forest}  # As the file names them.
+# By their names in the model file.
+_KINDS: dict[str, type[Member]] = {"network": Network, "forest": Forest, "linear": Linear}
+_UNSCALED, _SUREST = Scaling(1.0, 0.0), 1e-6
 _LEAST_SHARE = 0.2
 _PULL = 0.5  # Towards even shares, in units of the members' disagreement.
 
 
 @dataclasses.dataclass(frozen=True)
 class Mixture:
-    """Members, and their shares."""
+    """Members, their shares, and the scaling of the logit of their mean."""
 
     graph: Graph
     members: list[Member]
     shares: list[float]
+    scaling: Scaling = _UNSCALED
 
     @classmethod
     def fit(cls, task: Task) -> Self:
@@ -40,12 +46,21 @@ class Mixture:
         # A table of sparse features is large, and is regularised by hiding them.
         styles = _STYLES if task.data.features.dense.size else _STYLES[1:]
         members: list[Member] = [Forest.fit(task)]
+        if task.data.features.sparse.nnz:
+            members.append(Linear.fit(task))
         for number, style in enumerate(styles):
             members.append(Network.fit(task._replace(seed=task.seed + number), style))
         shares = np.ones(len(members)) if task.held_out is None else _shares(members, task.held_out)
         kept = np.flatnonzero(shares >= _LEAST_SHARE)
         shares = shares[kept] / shares[kept].sum()
-        return cls(task.graph, [members[i] for i in kept], shares.tolist())
+        mixture = cls(task.graph, [members[i] for i in kept], shares.tolist())
+        if task.held_out is None:
+            return mixture
+        known = task.held_out.targets != UNKNOWN
+        logits = mixture._logits(task.held_out.features)[known]
+        return dataclasses.replace(
+            mixture, scaling=_UNSCALED.fitted(logits, task.held_out.targets[known])
+        )
 
     def refit(self, task: Task) -> Self:
         """Learn from more rows, with the same shares."""
@@ -54,11 +69,15 @@ class Mixture:
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """`[rows, nodes]`, none above its parents'."""
-        pairs = zip(self.shares, self.members, strict=True)
-        p = np.minimum(sum(share * member.probabilities(features) for share, member in pairs), 1)
+        p = expit(self.scaling(self._logits(features)))
         return np.array(consistent(padded(p), self.graph))[: len(p)]
 
-    def stored(self) -> tuple[list[dict[str, Any]], Arrays]:
+    def _logits(self, features: Features) -> NDArray[np.float32]:
+        pairs = zip(self.shares, self.members, strict=True)
+        p = sum(share * member.probabilities(features) for share, member in pairs)
+        return logit(np.clip(p, _SUREST, 1 - _SUREST))
+
+    def stored(self) -> tuple[dict[str, Any], Arrays]:
         """Each member's fields for JSON, and all their arrays."""
         described, arrays = [], Arrays()
         for place, (share, member) in enumerate(zip(self.shares, self.members, strict=True)):
@@ -66,20 +85,21 @@ class Mixture:
             kind = next(name for name, kind in _KINDS.items() if isinstance(member, kind))
             described.append({"kind": kind, "share": share, **fields})
             arrays |= {f"members/{place}/{name}": array for name, array in own.items()}
-        return described, arrays
+        return {"members": described, "scaling": self.scaling}, arrays
 
     @classmethod
     def restored(
-        cls, described: list[dict[str, Any]], arrays: Arrays, encoder: FeatureEncoder, graph: Graph
+        cls, described: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, graph: Graph
     ) -> Self:
         """The mixture that `stored` described."""
         members = [
             _KINDS[fields["kind"]].restored(
                 fields, model_file.under(f"members/{place}/", arrays), encoder, graph
             )
-            for place, fields in enumerate(described)
+            for place, fields in enumerate(described["members"])
         ]
-        return cls(graph, members, [fields["share"] for fields in described])
+        shares = [fields["share"] for fields in described["members"]]
+        return cls(graph, members, shares, Scaling(*described["scaling"]))
 
 
 def _shares(members: list[Member], rows: Rows) -> NDArray[np.float64]:

@@ -6,17 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from lexjax import _models as shared
 from lexjax._base import Arrays
 from lexjax._features import FeatureEncoder, Features, checked
-from lexjax._graph import Graph, links_of
+from lexjax._graph import Graph
 from lexjax.multilabel._answers import probabilities
-from lexjax.multilabel._losses import counted
 from lexjax.multilabel._models.epochs import Style, train
 from lexjax.multilabel._models.interface import Rows, Task
 from lexjax.multilabel._models.layers import evidence
+from lexjax.multilabel._models.priors import commonest_first, counted_rows, prior_logits
 
 _WIDTH = 256
 _HEADS, _ENOUGH_ROWS = 1000, 10
@@ -42,11 +41,9 @@ class Network:
     def fit(cls, task: Task, style: Style) -> Self:
         """Train until the held-out rows stop improving."""
         targets = task.data.targets
-        true, rows = (targets > 0).sum(axis=0), _counted_rows(targets, task.graph)
-        logits = logit((true + 0.1) / (rows + 1)).astype(np.float32)
-        # A node has no more rows than its parent and comes after it, so it is cut first.
-        commonest = np.argsort(-true, kind="stable")
-        columns = np.sort(commonest[: max(_HEADS, np.sum(true >= _ENOUGH_ROWS))])
+        logits = prior_logits(targets, counted_rows(targets, task.graph))
+        common = np.sum((targets > 0).sum(axis=0) >= _ENOUGH_ROWS)
+        columns = np.sort(commonest_first(targets)[: max(_HEADS, common)])
 
         def narrow(rows: Rows) -> Rows:
             return rows._replace(targets=rows.targets[:, columns])
@@ -98,8 +95,3 @@ def _restricted(graph: Graph, columns: NDArray[np.intp]) -> Graph:
     """The graph of some nodes that include their ancestors. They keep their order."""
     nodes = {graph.nodes[column] for column in columns}
     return Graph.from_edges([edge for edge in graph.edges if edge[1] in nodes], nodes=nodes)
-
-
-def _counted_rows(targets: NDArray[np.int8], graph: Graph) -> NDArray[np.intp]:
-    pieces = np.array_split(targets, 1 + targets.size // 2**24)
-    return np.array([counted(piece, links_of(graph)).sum(axis=0) for piece in pieces]).sum(axis=0)
