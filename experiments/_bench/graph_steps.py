@@ -18,7 +18,7 @@ def measure(sizes: list[int], rounds: int) -> dict[str, dict[str, Any]]:
 
 def random_graph(nodes: int) -> multilabel.Graph:
     """Like the Gene Ontology: widest in the middle, with nearly two parents a node."""
-    rng, widths = np.random.default_rng(0), np.hanning(_LEVELS + 2)[1:-1] ** 2
+    rng, widths = np.random.default_rng(0), np.hanning(_LEVELS + 2)[1:-1]
     ends = np.ceil(np.cumsum(widths) / widths.sum() * nodes).astype(int).clip(max=nodes)
     edges: list[tuple[int, int]] = []
     for start, middle, end in zip([0, *ends], ends, ends[1:], strict=False):

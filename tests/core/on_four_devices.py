@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import lexjax
-from lexjax import abstention
+from lexjax import abstention, multilabel
 from tests.problems import random_problem
 from tests.trees import tree_of_sizes
 
@@ -129,9 +129,24 @@ def transfer(heads, k, y):
     return {"rows": lexjax.lex_heads(whole(carried), k, GROWN, activation=None)}
 
 
+def several_labels(heads, k, y):
+    graph = multilabel.Graph.from_taxonomy(TAX)
+
+    def total(heads, k):
+        logits = multilabel.lex_heads(whole(heads), k, graph, activation=jax.nn.relu)
+        claimed = multilabel.predict(
+            multilabel.probabilities(logits + 1, graph), graph, threshold=0.3
+        )
+        return multilabel.level_losses(logits, claimed, graph).sum() * len(k)
+
+    value, (at_heads, at_k) = jax.value_and_grad(total, (0, 1))(heads, k)
+    return {"rows": at_k, "heads": at_heads, "sum": value}
+
+
 CASES = {
     **{f"protect={protect}": with_protection(protect) for protect in ("logits", "loss", None)},
     "modules": modules,
+    "several labels": several_labels,
     "baselines": baselines,
     **{f.__name__: f for f in (priority, projection, answers, abstaining, alpha, transfer)},
 }

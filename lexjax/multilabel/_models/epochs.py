@@ -15,9 +15,10 @@ from lexjax.multilabel._models.interface import Task
 from lexjax.multilabel._models.layers import Fixed, evidence, make_trainer
 from lexjax.training import Batch, Loop, Model, Progress, initial_state, is_watched
 
-_LEAST_STEPS = 100  # In an epoch, which repeats the rows if they are few.
-_MOST_STEPS, _UNWATCHED_STEPS, _LEAST_EPOCHS = 8000, 600, 6
+EPOCH_ROWS = 12_800  # Fewer are repeated up to about this many.
+_MOST_EPOCHS, _UNWATCHED_EPOCHS, _LEAST_EPOCHS = 80, 6, 6  # The first two, of that length.
 _PATIENCE, _PROGRESS = 4, 0.998
+_TIE = 1.004  # Of epochs that the held-out rows can hardly tell apart, the last is the safest.
 _NOISE_SHARE = 0.7  # Of that which `LexClassifier` finds for each feature.
 
 
@@ -39,11 +40,9 @@ def train(
     data, held_out, graph = task.data, task.held_out, task.graph
     recipe, trainer = shared.make_recipe(task.encoder, data.features, None), make_trainer(graph)
     size, count = recipe.batch_size, len(data.targets)
-    rows = np.tile(np.arange(count), max(1, round(min(_LEAST_STEPS * size / count, size))))
-    most_steps = _UNWATCHED_STEPS if held_out is None else _MOST_STEPS
-    epochs = task.epochs or max(
-        most_steps * size // max(len(rows), _LEAST_STEPS * size), _LEAST_EPOCHS
-    )
+    rows = np.tile(np.arange(count), np.clip(round(EPOCH_ROWS / count), 1, size))
+    most = _UNWATCHED_EPOCHS if held_out is None else _MOST_EPOCHS
+    epochs = task.epochs or max(most * EPOCH_ROWS // max(count, EPOCH_ROWS), _LEAST_EPOCHS)
     noise = np.maximum(recipe.noise * _NOISE_SHARE, style.noise)
     model = Model(trainer.apply, params, Fixed(priors, noise, np.float32(style.dropout)))
     average, best, errors = params, (params, 0), list[float]()
@@ -58,7 +57,7 @@ def train(
             p = np.asarray(probabilities(logits, graph))
             squares = np.where(held_out.targets == UNKNOWN, 0, p - held_out.targets) ** 2
             errors.append(float(squares.sum(axis=1) @ held_out.weights))
-        if not errors or _PROGRESS * errors[-1] <= min(errors):
+        if not errors or errors[-1] <= _TIE * min(errors):
             best = average, record["epoch"]
 
     def has_stalled(_: object) -> bool:

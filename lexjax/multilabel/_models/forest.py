@@ -82,9 +82,9 @@ class Forest:
             data.weights,
         )
 
-    def refit(self, task: Task) -> Self:
+    def refit(self, task: Task) -> list[Self]:
         """Grow the trees again."""
-        return self.fit(task)
+        return [self.fit(task)]
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """Each node's share among the training rows, which count as far as they share a leaf."""

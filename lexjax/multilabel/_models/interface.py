@@ -37,8 +37,8 @@ class Task(NamedTuple):
 class Member(Protocol):
     """A function from features to probabilities, which can be learnt and stored."""
 
-    def refit(self, task: Task) -> Self:
-        """Learn from more rows, and keep what the held-out rows have settled."""
+    def refit(self, task: Task) -> list[Self]:
+        """One or more models of more rows, which keep what the held-out rows have settled."""
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """`[rows, nodes]`."""

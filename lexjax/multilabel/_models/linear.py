@@ -78,9 +78,9 @@ class Linear:
             model, scaling=_USUAL.fitted(margins, targets[:, columns][judged])
         )
 
-    def refit(self, task: Task) -> Self:
+    def refit(self, task: Task) -> list[Self]:
         """Fit again, with the same scaling."""
-        return dataclasses.replace(self.fit(task), scaling=self.scaling)
+        return [dataclasses.replace(self.fit(task), scaling=self.scaling)]
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """`[rows, nodes]`."""
@@ -91,7 +91,10 @@ class Linear:
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """The weights in compressed rows."""
         arrays = {name: getattr(self.weights, name) for name in ("data", "indices", "indptr")}
-        return {"scaling": self.scaling}, arrays | {"priors": self.priors, "columns": self.columns}
+        return {"scaling": list(self.scaling)}, arrays | {
+            "priors": self.priors,
+            "columns": self.columns,
+        }
 
     @classmethod
     def restored(

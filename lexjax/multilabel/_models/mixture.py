@@ -1,6 +1,7 @@
 """The mean of unlike models, with shares that held-out rows decide."""
 
 import dataclasses
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -64,8 +65,10 @@ class Mixture:
 
     def refit(self, task: Task) -> Self:
         """Learn from more rows, with the same shares."""
-        members = [m.refit(task._replace(seed=task.seed + i)) for i, m in enumerate(self.members)]
-        return dataclasses.replace(self, members=members)
+        groups = [member.refit(task) for member in self.members]
+        pairs = zip(self.shares, groups, strict=True)
+        shares = [share / len(group) for share, group in pairs for _ in group]
+        return dataclasses.replace(self, members=list(chain(*groups)), shares=shares)
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """`[rows, nodes]`, none above its parents'."""
@@ -85,7 +88,7 @@ class Mixture:
             kind = next(name for name, kind in _KINDS.items() if isinstance(member, kind))
             described.append({"kind": kind, "share": share, **fields})
             arrays |= {f"members/{place}/{name}": array for name, array in own.items()}
-        return {"members": described, "scaling": self.scaling}, arrays
+        return {"members": described, "scaling": list(self.scaling)}, arrays
 
     @classmethod
     def restored(

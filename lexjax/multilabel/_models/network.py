@@ -12,12 +12,13 @@ from lexjax._base import Arrays
 from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._graph import Graph
 from lexjax.multilabel._answers import probabilities
-from lexjax.multilabel._models.epochs import Style, train
+from lexjax.multilabel._models.epochs import EPOCH_ROWS, Style, train
 from lexjax.multilabel._models.interface import Rows, Task
 from lexjax.multilabel._models.layers import evidence
 from lexjax.multilabel._models.priors import commonest_first, counted_rows, prior_logits
 
 _WIDTH = 256
+_MOST_SEEDS, _SPARE_WORK = 3, 4 * 10**8
 _HEADS, _ENOUGH_ROWS = 1000, 10
 
 
@@ -57,9 +58,14 @@ class Network:
         params, epochs = train(narrowed, style, params, logits[columns])
         return cls(task.graph, columns, logits, params, style, epochs)
 
-    def refit(self, task: Task) -> Self:
-        """Train again, for as long as was best."""
-        return self.fit(task._replace(epochs=self.epochs), self.style)
+    def refit(self, task: Task) -> list[Self]:
+        """Train for as long as was best: several times if that is cheap, since seeds differ much."""
+        size = (
+            len(self.columns) + len(self.params["table"]) + self.params["hidden"]["kernel"].shape[0]
+        )
+        work = self.epochs * max(len(task.data.targets), EPOCH_ROWS) * (size + 2 * _WIDTH)
+        seeds = task.seed + np.arange(np.clip(_SPARE_WORK // work, 1, _MOST_SEEDS))
+        return [self.fit(task._replace(epochs=self.epochs, seed=int(s)), self.style) for s in seeds]
 
     def probabilities(self, features: Features) -> NDArray[np.float32]:
         """`[rows, nodes]`."""

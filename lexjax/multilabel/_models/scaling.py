@@ -1,4 +1,4 @@
-"""Platt's scaling: a rising line from scores to logits, so that probabilities mean what they say."""
+"""Platt's scaling: a rising line from scores to logits that mean what they say."""
 
 from typing import Any, NamedTuple
 

@@ -1,0 +1,189 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import f1_score
+
+import lexjax
+from lexjax._base import MODEL_FILE
+from lexjax._features import EncoderOptions, FeatureEncoder, as_data
+from lexjax.multilabel import MultiLabelClassifier
+from lexjax.multilabel._estimator.labels import targets_of
+from lexjax.multilabel._models import Rows, Task, forest, mixture, network
+from lexjax.multilabel._models.epochs import Style
+from tests.multilabel.notes import GRAPH, notes
+
+STORED = Path(__file__).parent / "format-2"
+X, LABELS = notes(150)
+NEW, NEW_LABELS = notes(40, seed=1)
+TRUTH = GRAPH.encode(NEW_LABELS)
+
+
+@pytest.fixture(scope="module")
+def model():
+    kinds = {"text": "text"}
+    return MultiLabelClassifier(GRAPH, column_kinds=kinds, epochs=1, random_state=0).fit(X, LABELS)
+
+
+def task_of(targets):
+    encoder = FeatureEncoder.fit(x := as_data(X), {"text": "text"}, EncoderOptions(), 256)
+    rows = Rows(encoder(x), targets.astype(np.int8), np.ones(len(X), np.float32))
+    return Task(rows, None, encoder, GRAPH, 1, 0, False), encoder(as_data(NEW))
+
+
+def test_it_learns_from_every_column(model):
+    np.testing.assert_array_equal(model.predict(NEW), TRUTH)
+    assert (model.held_out_["rows"], model.classes_.tolist()) == (30, list(GRAPH.nodes))
+    p = dict(zip(GRAPH.nodes, model.predict_proba(NEW).T, strict=True))
+    assert all((p[child] <= p[parent]).all() for parent, child in GRAPH.edges)
+    assert (model.predict(NEW, top=2).sum(axis=1) == 2).all()
+    wrong = NEW_LABELS[::-1]
+    expected = f1_score(GRAPH.encode(wrong), TRUTH, average="micro")
+    assert model.score(NEW, wrong) == pytest.approx(expected)
+    assert model.predict_proba(NEW[:0]).shape == (0, 5)
+
+
+@pytest.mark.parametrize("kind", ["forest", "linear", "network"])
+def test_each_member_learns_past_unknown_truths_and_is_stored_whole(kind):
+    targets = GRAPH.encode(LABELS).astype(int)
+    targets[::3, 2:] = targets[1::3, 2:] = -1  # Taken as false, these would outvote the rest.
+    (task, new), member = task_of(targets), mixture._KINDS[kind]
+    fitted = member.fit(task, *[Style(0, 0.15)] * (kind == "network"))
+    assert np.mean((fitted.probabilities(new) > 0.5) == TRUTH) > 0.97
+    fields, arrays = fitted.stored()
+    restored = member.restored(json.loads(json.dumps(fields)), arrays, task.encoder, GRAPH)
+    np.testing.assert_allclose(restored.probabilities(new), fitted.probabilities(new), atol=1e-3)
+
+
+def test_the_forest_answers_as_the_trees_of_scikit_learn_do(monkeypatch):
+    grown = []
+    monkeypatch.setattr(forest, "_directions", lambda data, seed: data.targets)
+    monkeypatch.setattr(
+        forest,
+        "ExtraTreesRegressor",
+        lambda *_, **options: grown.append(ExtraTreesRegressor(9, **options)) or grown[0],
+    )
+    task, new = task_of(np.random.default_rng(0).random((len(X), 5)) < 0.3)
+    task.data.weights[::2] = 0.25
+    fitted = forest.Forest.fit(task)
+    expected = grown[0].predict(forest._inputs(new, fitted.columns))
+    np.testing.assert_allclose(fitted.probabilities(new), expected, atol=1e-5)
+
+
+def test_a_rare_node_of_a_large_graph_keeps_its_share_of_its_parents(monkeypatch):
+    monkeypatch.setattr(network, "_HEADS", 2)
+    monkeypatch.setattr(network, "_ENOUGH_ROWS", 1000)
+    task, new = task_of(targets := GRAPH.encode(LABELS))
+    p = network.Network.fit(task, Style(0, 0)).probabilities(new)
+    car, door = map(GRAPH.nodes.index, ["car", "door"])
+    share = targets[:, door].sum() / targets[:, car].sum()
+    np.testing.assert_allclose(p[:, door] / p[:, car], share, atol=0.01)
+
+
+def test_calibrating_moves_the_thresholds_alone(model):
+    with pytest.raises(ValueError, match=r"max_missed=0.02 needs 49 labelled rows .* has 30"):
+        model.predict(NEW, max_missed=0.02)
+    x, labels = notes(99, seed=2)
+    other = pickle.loads(pickle.dumps(model)).calibrate(x, labels[::-1])
+    np.testing.assert_array_equal(other.predict_proba(NEW), model.predict_proba(NEW))
+    assert other.predict(NEW, max_missed=0.02).mean() > 0.9
+    assert not other.predict(NEW, max_wrong=0.02).any()
+    with pytest.warns(UserWarning, match="were in the training data"):
+        other.calibrate(X, LABELS)
+
+
+def test_a_row_with_nothing_known_gets_no_answer(model):
+    with pytest.warns(UserWarning, match="No answer for 1 row .* position 1"):
+        claimed = model.predict(NEW[:2].assign(text=["a note", ""], price=[90, np.nan]))
+    assert GRAPH.decode(claimed) == [["bell"], []]
+
+
+def test_a_file_and_a_pickle_keep_the_model(model, tmp_path):
+    model.save(file := tmp_path / "model.safetensors")
+    for other in MultiLabelClassifier.load(file), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(other.predict_proba(NEW), model.predict_proba(NEW))
+        assert (other.get_params(), other.threshold_) == (model.get_params(), model.threshold_)
+    assert b"lexjax.multilabel._" not in pickle.dumps(model)
+    with pytest.raises(ValueError, match=r"MultiLabelClassifier\.load"):
+        lexjax.LexClassifier.load(file)
+    with pytest.raises(NotFittedError):
+        clone(model).predict(NEW)
+    description, arrays = MODEL_FILE.read(file)
+    MODEL_FILE.write(file, description, arrays | {"shares": arrays["shares"][1:]})
+    with pytest.raises(ValueError, match="is damaged: its array 'shares'"):
+        MultiLabelClassifier.load(file)
+
+
+def test_the_stored_file_with_every_kind_of_member_answers_as_it_did():
+    model = MultiLabelClassifier.load(STORED / "notes.safetensors")
+    assert {type(each) for each in model._fitted.model.members} == {*mixture._KINDS.values()}
+    expected = json.loads((STORED / "notes.json").read_text())
+    np.testing.assert_allclose(model.predict_proba(NEW[:4]), expected["p"], atol=1e-5)
+    assert model._fitted.curves.threshold(max_missed=0.2) == expected["threshold"]
+
+
+def targets(y, graph=GRAPH, unlabelled="none", sep=None, strict=True):
+    found, graph = targets_of(
+        y, graph, sep, unlabelled, range(np.shape(y)[0] if hasattr(y, "shape") else len(y)), strict
+    )
+    return found.tolist(), graph.nodes
+
+
+def test_the_forms_of_labels():
+    assert GRAPH.nodes == ("bike", "car", "bell", "seat", "door")
+    marks, closed = np.array([[0, 0, 0, 1, 0], [0] * 5]), [[1, 1, 0, 1, 0], [0] * 5]
+    for y in (
+        marks,
+        marks.tolist(),
+        marks > 0,
+        sparse.csr_matrix(marks),
+        [{"seat"}, None],
+        ["seat", []],
+    ):
+        assert targets(y)[0] == closed
+    assert targets(np.array([[np.nan, 0, 1, -1, 0]]))[0] == [[1, 0, 1, -1, 0]]
+    assert targets([["seat"], []], unlabelled="unknown")[0][1] == [-1] * 5
+    with pytest.warns(UserWarning, match=r"no label in 1 row \(row 1\).*unlabelled='unknown'"):
+        targets([["seat"], []], unlabelled=None)
+
+
+def test_without_a_graph_the_labels_make_one():
+    assert targets([["b", "a"], ["a"]], None) == ([[1, 1], [1, 0]], ("a", "b"))
+    assert targets([[7, 1], [1, 0]], None) == ([[0, 1, 1], [1, 1, 0]], (0, 1, 7))
+    assert targets(np.eye(2), None) == ([[1, 0], [0, 1]], (0, 1))
+    assert targets([["a>b", "c"]], None, sep=">") == ([[1, 1, 1]], (("a",), ("c",), ("a", "b")))
+
+
+def test_a_new_label_stops_training_but_not_scoring():
+    y = [["door"], ["bike>horn", "wheel"]]
+    with pytest.raises(ValueError, match=r"Row 1 has the label 'sead'.*nearest is 'seat'"):
+        MultiLabelClassifier(GRAPH).fit(X[:2], [["door"], ["sead"]])
+    with pytest.warns(UserWarning, match=r"1 row \(row 1\).*'bike > horn', 'wheel'"):
+        assert targets(y, sep=">", strict=False)[0][1] == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (LABELS[1:], {}, "150 rows, but `y` has 149"),
+        ([[]] * 150, {"unlabelled": "none"}, "No row has a label"),
+        (np.ones((150, 4)), {}, r"\[..., 5\]"),
+        (LABELS, {"unlabelled": "drop"}, "must be 'none', 'unknown' or None"),
+        (LABELS, {"epochs": 0}, "`epochs` must be"),
+    ],
+)
+def test_bad_input(y, options, message):
+    with pytest.raises(ValueError, match=message):
+        MultiLabelClassifier(GRAPH, **options).fit(X, y)
+
+
+def test_too_many_cells_are_refused_before_they_are_made(monkeypatch):
+    monkeypatch.setattr("lexjax.multilabel._estimator.labels.MAX_CELLS", 700)
+    with pytest.raises(ValueError, match="more than 700 rows × nodes"):
+        MultiLabelClassifier(GRAPH).fit(X, LABELS)

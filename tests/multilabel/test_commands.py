@@ -1,0 +1,124 @@
+from argparse import Namespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lexjax import abstention
+from lexjax._cli.multilabel.label_sets import label_names, read_label_sets
+from lexjax._io import Hints, open_table
+from lexjax.multilabel import Graph, MultiLabelClassifier
+from tests.cli.shop import lexjax, save
+from tests.multilabel.notes import notes
+
+PATHS = {"seat": "bike>seat", "door": "car>=door, <rear", "bell": "bike>bell"}
+
+
+def table(rows, seed):
+    x, labels = notes(rows, seed)
+    return x.assign(tags=["; ".join(PATHS[name] for name in row) for row in labels])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("notes")
+    save(table(30, 1), folder / "new.csv")
+    flags = "--multi-label", "--labels", "tags", "--label-sep", ";", "--epochs", 1
+    train = save(table(150, 0), folder / "train.csv")
+    result = lexjax("fit", train, *flags, "--sep", ">", "-o", folder / "model.st")
+    assert "On 30 held-out rows of train.csv" in result.out, result.err
+    return folder
+
+
+def run(folder, command, *flags):
+    return lexjax(command, folder / "model.st", folder / "new.csv", *flags)
+
+
+def test_answers_are_written_as_the_labels_were(folder):
+    for row in run(folder, "predict").rows:
+        assert sorted(row["predicted_labels"].split(";")) == sorted(row["tags"].split("; "))
+        chances = [float(each) for each in row["predicted_probabilities"].split(";")]
+        assert chances == sorted(chances, reverse=True)
+    run(folder, "predict", "--top", 3, "-o", folder / "answers.parquet")
+    assert set(pd.read_parquet(folder / "answers.parquet")["predicted_labels"].map(len)) == {3}
+    assert "=door, <rear" in lexjax("tree", folder / "model.st").out
+
+
+def test_evaluate_and_its_report(folder):
+    figures = run(folder, "evaluate", "--json", "--report", folder / "report.html").json
+    assert (figures["rows"], figures["micro_f1"], figures["exact_match"]) == (30, 1, 1)
+    page = (folder / "report.html").read_text("utf-8")
+    assert ("=door, &lt;rear" in page, "<rear" in page, page.count("<svg")) == (True, False, 2)
+    assert "for --max-missed 0.2" in run(folder, "evaluate", "--max-missed", "20%").out
+
+
+def test_a_promise_needs_rows_which_calibrate_adds(folder):
+    assert "--max-wrong 0.02 needs 49" in run(folder, "predict", "--max-wrong", 0.02).error
+    more, output = save(table(60, 2), folder / "more.xlsx"), folder / "calibrated.st"
+    assert "on 60 rows" in lexjax("calibrate", folder / "model.st", more, "-o", output).err
+    assert len(lexjax("predict", output, more, "--max-wrong", 0.02).rows) == 60
+
+
+def test_abstention_is_that_of_decode(folder):
+    x = pd.DataFrame({"text": "a note", "price": np.arange(38.0, 62)})
+    file, model = save(x, folder / "unsure.csv"), MultiLabelClassifier.load(folder / "model.st")
+    _, r = abstention.decode(model.predict_proba(x), model.graph_.taxonomy, 1.0, abstain_cost=0.05)
+    rows = lexjax("predict", folder / "model.st", file, "--abstain-cost", 0.05).rows
+    names = np.array([">".join(node) for node in model.graph_.nodes])
+    assert not r.all()
+    for row, kept in zip(rows, np.asarray(r), strict=True):
+        assert set(row["abstained_labels"].split(";")) - {""} == set(names[kept == 0])
+    assert "abstentions" in run(folder, "evaluate", "--abstain-cost", 0.05, "--json").json
+
+
+def test_flags_of_the_other_kind_of_model_are_refused(folder):
+    assert "--max-wrong or --max-missed" in run(folder, "predict", "--max-error", 0.1).error
+    assert "Pass one" in run(folder, "predict", "--top", 2, "--max-wrong", 0.1).error
+    flags = "--labels", "tags", "--unlabelled", "none", "-o", folder / "other.st"
+    assert "fit --multi-label" in lexjax("fit", folder / "train.csv", *flags).error
+
+
+def test_an_arff_file_brings_its_graph(tmp_path):
+    rows = [f"{i % 2 + i / 100},{'seat' if i % 2 else 'door@bike'}" for i in range(20)] + ["1,?"]
+    (file := tmp_path / "parts.arff").write_text(
+        "@relation parts\n@attribute size numeric\n@attribute class hierarchical "
+        "root/bike,root/car,bike/seat,car/seat,car/door\n@data\n" + "\n".join(rows)
+    )
+    result = lexjax("fit", file, "--multi-label", "--epochs", 1, "-o", tmp_path / "m.st")
+    assert "left out 1 row (row 25) whose label is ?" in result.err
+    first, second, *_ = lexjax("predict", tmp_path / "m.st", file).rows
+    assert set(first["predicted_labels"].split("|")) == {"door", "bike"}
+    assert second["predicted_labels"] == "seat"
+    error = lexjax("predict", tmp_path / "m.st", file, "--abstain-cost", 0.1).error
+    assert "needs a tree" in error
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "expected"),
+    [
+        ("a.csv", 'x,t\n1,"a, b"\n2,\n', {}, [["a", "b"], []]),
+        ("a.csv", 'x,t\n1,"a, b|c"\n2,d\n', {}, [["a, b", "c"], ["d"]]),
+        ("a.csv", 'x,t\n1,"a, b"\n2,c\n', {"label_sep": "none"}, [["a, b"], ["c"]]),
+        ("a.csv", 'x,t\n1,"a\\, b,c"\n2,c\n', {"label_sep": ","}, [["a, b", "c"], ["c"]]),
+        ("a.csv", "x,t\n1,\"['a', 'b']\"\n2,[]\n", {}, [["a", "b"], []]),
+        ("a.csv", "x,t,t\n1,a,b\n2,,c\n", {}, [["a", "b"], ["c"]]),
+        ("a.csv", "x,t,u\n1,1,TRUE\n2,0,\n", {"labels": ["t", "u"]}, [["t", "u"], []]),
+        ("a.csv", "x,t\n1,a/b;c\n2,a\n", {"sep": "/"}, [[("a", "b"), "c"], ["a"]]),
+        ("a.jsonl", '{"t": [1, 2]}\n{"t": null}\n{"t": []}', {}, [[1, 2], [], []]),
+        ("a.jsonl", '{"t": [["a", "b"], ["c", "d"]]}', {}, [[("a", "b"), ("c", "d")]]),
+        ("a.txt", "__label__a __label__b hi\n__label__c ho", {"labels": None}, [["a", "b"], ["c"]]),
+        (
+            "a.csv",
+            'x,t\n1,"Food, Tea, Toys"\n',
+            {"graph": ["Food, Tea", "Toys"]},
+            [["Food, Tea", "Toys"]],
+        ),
+    ],
+)
+def test_the_ways_to_write_several_labels(tmp_path, name, content, flags, expected):
+    (file := tmp_path / name).write_text(content)
+    unset = dict.fromkeys(["sep", "label_sep", "code_lengths", "unlabelled", "graph"])
+    options = Namespace(**unset | {"labels": ["t"]} | flags)
+    graph = options.graph and Graph.from_edges([], nodes=options.graph)
+    with open_table(str(file), Hints(wanted=["t"])) as read:
+        assert read_label_sets(read, label_names(read, options), graph, options).labels == expected
