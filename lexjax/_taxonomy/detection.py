@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 
 from lexjax._taxonomy.forms import children, ids
-from lexjax._taxonomy.forms.children import _lines as children_lines
+from lexjax._taxonomy.forms.children import children_lines
 from lexjax._taxonomy.forms.columns import is_coded, level_ranks, parent_column, title_column
 from lexjax._taxonomy.forms.evidence import Evidence, Fit
 from lexjax._taxonomy.forms.foreign import refuse_foreign
@@ -12,11 +12,9 @@ from lexjax._taxonomy.forms.headings import DESCRIPTION, ID, NAME, PARENT, says,
 from lexjax._taxonomy.forms.links import parent_ids
 from lexjax._taxonomy.forms.nested import as_table as json_table
 from lexjax._taxonomy.forms.options import Format, Options
-from lexjax._taxonomy.forms.reading import _FORMS as FORMS
-from lexjax._taxonomy.forms.reading import _JSON as JSON
-from lexjax._taxonomy.forms.reading import _NOT_CONTENT as NOT_CONTENT
+from lexjax._taxonomy.forms.reading import FORMS, JSON, NOT_CONTENT
 from lexjax._taxonomy.forms.splitting import split
 from lexjax._taxonomy.forms.table import Table
 from lexjax._taxonomy.json_form import is_saved_tree
 from lexjax._taxonomy.json_form import parse as parse_json
-from lexjax._taxonomy.tree import _collector_paused as collector_paused
+from lexjax._taxonomy.tree import collector_paused

@@ -116,7 +116,7 @@ class Taxonomy:
         format, name = format or ("codes" if code_lengths else None), name_of(file)
         options = Options(format, sep, cells_at or delimiter, header, columns, code_lengths)
         try:
-            with _collector_paused():
+            with collector_paused():
                 found = reading.read(text, options)
                 tax = cls._of(found)
         except (TypeError, ValueError) as error:
@@ -274,7 +274,7 @@ def described(tax: Taxonomy, titles: Mapping[Path, str], ids: Mapping[str, Path]
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A long file makes many lists and no cycles, and looking for some is slow."""
     was_on = gc.isenabled()
     gc.disable()

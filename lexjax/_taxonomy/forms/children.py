@@ -23,7 +23,7 @@ def fits(table: Table) -> Iterator[Fit]:
     headed = is_headed(table)
     if table.chosen or (table.header and not (asked or headed)):
         return
-    lines = _lines(table)
+    lines = children_lines(table)
     if table.header and not headed and table.options.header is None:
         lines.insert(0, table.header)  # Classes may be called as columns are.
     evidence = _evidence(table, lines) if any(len(line) > 2 for line in lines) else None
@@ -36,7 +36,7 @@ def is_headed(table: Table) -> bool:
     return table.header is not None and list(map(words, table.header[1:])) == [["children"]]
 
 
-def _lines(table: Table) -> list[list[str]]:
+def children_lines(table: Table) -> list[list[str]]:
     """Each line's names, which cells give, or "a: b, c", or else spaces."""
     typed = [table.lines[line - 1].strip() for line, _ in table.rows] if table.text else []
     if typed and all(map(_AFTER_COLON.fullmatch, typed)):

@@ -29,12 +29,12 @@ from lexjax._taxonomy.forms.table import Table, spread
 from lexjax._taxonomy.paths import Path, show_path
 
 # Those whose evidence can be strongest come first. Among equal readings, so does the one taken.
-_FORMS = ids, edges, code_pairs, outline, codes, levels, children, paths
-_JSON = re.compile(
+FORMS = ids, edges, code_pairs, outline, codes, levels, children, paths
+JSON = re.compile(
     r"""(\s*+(#|/\*).*+)*+\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))"""
 )
 # The fences and rules of text pasted from Markdown, and comments as JavaScript writes them.
-_NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*---[-|: ]*|// .*)$", re.MULTILINE)
+NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*---[-|: ]*|// .*)$", re.MULTILINE)
 
 _Candidate = tuple[str, Fit]
 
@@ -43,12 +43,12 @@ def read(text: str, options: Options) -> Reading:
     """The tree in `text`."""
     format = options.format
     if any(mark in text for mark in ("```", "---", "// ")):
-        text = _NOT_CONTENT.sub("", text)
+        text = NOT_CONTENT.sub("", text)
     if format is None and not ARFF.match(text):
         refuse_foreign(text)
     if format == "arff" or (format is None and ARFF.match(text)):
         reading = Reading(Arff(text.split("\n")).hierarchy)
-    elif format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text)):
+    elif format == "json" or (format != "paths" and not options.delimiter and JSON.match(text)):
         reading = _read_json(json_form.parse(text, without_repeats), options)
     else:
         reading = _read_table(split(text, options))
@@ -69,7 +69,7 @@ def _read_table(table: Table) -> Reading:
     if not table.rows:
         return Reading([])
     asked = table.options.format
-    forms = [form for form in _FORMS if asked in (None, form.FORMAT)]
+    forms = [form for form in FORMS if asked in (None, form.FORMAT)]
     best: list[_Candidate] = []
     for form in forms:
         if not best or best[0][1].evidence <= form.STRONGEST:
@@ -107,7 +107,7 @@ def _choices(table: Table, least: Evidence = Evidence.NONE) -> Iterator[object]:
     """The parts of a message that shows each tree that can be read, and how to ask for it."""
     seen = []
     found = [
-        (form.FORMAT, fit) for form in _FORMS for fit in form.fits(table) if fit.evidence >= least
+        (form.FORMAT, fit) for form in FORMS for fit in form.fits(table) if fit.evidence >= least
     ]
     for name, fit in sorted(found, key=lambda candidate: -candidate[1].evidence):
         options = [Option("format", name), *fit.options]

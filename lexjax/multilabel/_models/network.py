@@ -59,9 +59,11 @@ class Network:
         return cls(task.graph, columns, logits, params, style, epochs)
 
     def refit(self, task: Task) -> list[Self]:
-        """Train for as long as was best: several times if that is cheap, since seeds differ much."""
+        """Train for as long as was best. Seeds differ much, so take several if that is cheap."""
         size = (
-            len(self.columns) + len(self.params["table"]) + self.params["hidden"]["kernel"].shape[0]
+            len(self.columns)
+            + task.encoder.size(is_sparse=True)
+            + task.data.features.dense.shape[1]
         )
         work = self.epochs * max(len(task.data.targets), EPOCH_ROWS) * (size + 2 * _WIDTH)
         seeds = task.seed + np.arange(np.clip(_SPARE_WORK // work, 1, _MOST_SEEDS))
