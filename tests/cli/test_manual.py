@@ -36,7 +36,11 @@ def test_every_example_runs(tmp_path, monkeypatch):
         paint(Path("photos", label, "1.png"), colour)
         paint(Path("unsorted", label, "2.png"), colour)
 
-    blocks = blocks_of(DOCS["commands"], "sh")
+    save(
+        rows[["text"]].assign(tags=rows["domain"] + "," + rows["intent"]), tmp_path / "articles.csv"
+    )
+
+    blocks = blocks_of(DOCS["commands"], "sh") + blocks_of(DOCS["multilabel"], "sh")[:1]
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     lines += re.findall(r"^lexjax (?:fit|evaluate|predict) .*", README, re.M)
     assert len(lines) > 10
@@ -79,5 +83,5 @@ def test_every_flag_is_on_the_page():
     helps = "".join(lexjax(name, "--help").out for name in commands)
     flags = set(re.findall(r"--[a-z-]+", helps)) - {"--help"}
     assert len(flags) > 30
-    pages = DOCS["commands"] + DOCS["files"]
+    pages = DOCS["commands"] + DOCS["files"] + DOCS["multilabel"].partition("## Against")[0]
     assert flags == set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", pages)) - {"--help"}
