@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 def rows_of(table: Any) -> Iterable[Any]:
     """The rows of a list, an array or a data frame, over which iterating would give columns."""
+    if hasattr(table, "to_pylist"):
+        return table.to_pylist()
     return np.asarray(table, object).tolist() if hasattr(table, "shape") else table
 
 

@@ -3,6 +3,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -151,6 +152,15 @@ def test_the_forms_of_labels():
     assert targets([["seat"], []], unlabelled="unknown")[0][1] == [-1] * 5
     with pytest.warns(UserWarning, match=r"no label in 1 row \(row 1\).*unlabelled='unknown'"):
         targets([["seat"], []], unlabelled=None)
+
+
+def test_the_columns_of_a_frame_are_matched_by_name():
+    y = pd.DataFrame({"door": [True, False], "bell": pd.array([0, None])})
+    assert targets(y)[0] == [[0, 1, 0, 0, 1], [0, 0, -1, 0, 0]]
+    assert targets(y, None) == ([[0, 1], [-1, 0]], ("bell", "door"))
+    assert targets(pd.DataFrame({"a": ["door"], "b": ["bell"]}))[0] == [[1, 1, 1, 0, 1]]
+    with pytest.raises(ValueError, match=r"`y` has a column 'dor'.*nearest is 'door'"):
+        targets(y.rename(columns={"door": "dor"}))
 
 
 def test_without_a_graph_the_labels_make_one():

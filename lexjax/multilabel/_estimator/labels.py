@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._base import Option, Tally, check_limit, listing, warn
+from lexjax._features import is_named
 from lexjax._graph import (
     Graph,
     Node,
+    deepest,
     encode,
     is_node,
     label_lists,
@@ -37,6 +40,8 @@ def targets_of(
     """1, 0 or `UNKNOWN` for each row and node; and the graph, which by default the labels make."""
     if y is None:
         raise ValueError("MultiLabelClassifier requires y to be passed, but the target y is None.")
+    if _has_named_marks(y):
+        y, graph = _by_name(y, graph, sep)
     if (marks := _as_marks(y, graph)) is not None:
         graph = graph or Graph.from_edges([], nodes=range(marks.shape[1]))
         _check_rows(marks.shape[0], rows, graph)
@@ -60,6 +65,26 @@ def targets_of(
             ".",
         )
     return targets, graph
+
+
+def _has_named_marks(y: Any) -> bool:
+    if not hasattr(y, "columns") or not is_named(y.columns):
+        return False
+    return all(value in (1, 0, UNKNOWN) for value in pd.Series(np.ravel(y)).dropna().unique())
+
+
+def _by_name(y: Any, graph: Graph | None, sep: str | None) -> tuple[NDArray[np.float32], Graph]:
+    """The columns in the graph's order. A node without one holds only above a true node."""
+    names = label_lists([[name] for name in y.columns], sep)
+    graph = graph or _graph_of(names)
+    try:
+        columns = deepest(encode(names, graph), graph).argmax(axis=1)
+    except ValueError as error:
+        reason = str(error).partition(" has the label ")[2]
+        raise ValueError(f"`y` has a column {reason}") from None
+    marks = np.zeros((len(y), len(graph.nodes)), np.float32)
+    marks[:, columns] = pd.DataFrame(np.asarray(y)).to_numpy(np.float32, na_value=np.nan)
+    return marks, graph
 
 
 def _as_marks(y: Any, graph: Graph | None) -> Any:

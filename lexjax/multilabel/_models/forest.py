@@ -16,7 +16,7 @@ from lexjax._graph import Graph
 from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._models.interface import Rows, Task
 
-_MOST_ROWS, _MOST_SPARSE, _DIRECTIONS, _LEAF_ROWS = 20_000, 2000, 32, 3
+_MOST_ROWS, _MOST_SPARSE, _DIRECTIONS, _LEAF_ROWS = 20_000, 1000, 32, 3
 _TREES, _ROWS_IN_ALL = (30, 200), 500_000
 
 
@@ -95,11 +95,11 @@ class Forest:
             forks, before = self.children[forks, sides.astype(int)], forks
             if np.array_equal(forks, before):
                 break
-        neighbours = self._marked(forks) @ self._members / len(self.roots)
-        true, unknown = self._targets
-        p = (neighbours @ true).toarray()
-        if unknown.nnz:
-            p /= np.maximum(1 - (neighbours @ unknown).toarray(), 1e-3)
+        reached = self._marked(forks) / len(self.roots)
+        p = (reached @ self._leaf_shares).toarray()
+        if len(self.unknown):
+            unknown = np.unpackbits(self.unknown, axis=1, count=self.nodes)
+            p /= np.maximum(1 - (reached @ self._members) @ unknown, 1e-3)
         return p.clip(0, 1).astype(np.float32)
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
@@ -130,10 +130,9 @@ class Forest:
         return sparse.csr_array(members / np.maximum(members.sum(axis=1), 1e-30)[:, None])
 
     @functools.cached_property
-    def _targets(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        shape = len(self.weights), self.nodes
-        true = sparse.csr_array((np.ones(self.true.shape[1], np.float32), tuple(self.true)), shape)
-        return true, sparse.csr_array(np.unpackbits(self.unknown, axis=1, count=self.nodes))
+    def _leaf_shares(self) -> sparse.csr_array:
+        entries = np.ones(self.true.shape[1], np.float32), tuple(self.true)
+        return self._members @ sparse.csr_array(entries, (len(self.weights), self.nodes))
 
 
 def _inputs(features: Features, columns: NDArray[np.intp]) -> NDArray[np.float32]:
