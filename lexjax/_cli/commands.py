@@ -15,7 +15,7 @@ from tqdm import tqdm
 from lexjax._base import count, say
 from lexjax._cli.answer_columns import AnswerColumns
 from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
-from lexjax._cli.outputs import check_names, check_outputs, check_standard_output, write_table
+from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
 from lexjax._cli.training_set import read_training_set
 from lexjax._estimator import Answers, Fitted, LexClassifier, note_origin, record_of
 from lexjax._features import Column
@@ -98,10 +98,7 @@ def evaluate(options: Namespace) -> None:
 
 def predict(options: Namespace) -> None:
     """Write the input's rows, each with its answer, a chunk at a time."""
-    output = None if options.output == "-" else options.output
-    check_outputs([output], [options.model, options.file])
-    check_standard_output(options.file)
-    format = "csv" if output is None else writers.format_of(output)
+    output, format = answers_output(options)
     layout = Layout.of(model := _load(options))
     # Only pictures are slow enough for their encoder to show a bar of its own.
     model.verbose &= "image" in layout.kinds.values()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,15 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
             taken.append(output)
 
 
-def check_standard_output(file: str) -> None:
+def answers_output(options: Namespace) -> tuple[str | None, str]:
+    """Where `predict` writes, with None for standard output, and in which format."""
+    output = None if options.output == "-" else options.output
+    check_outputs([output], [options.model, options.file])
+    _check_standard_output(options.file)
+    return output, "csv" if output is None else writers.format_of(output)
+
+
+def _check_standard_output(file: str) -> None:
     """Refuse to append answers to the file that is being read, which would never end."""
     with contextlib.suppress(OSError):
         written = os.fstat(sys.stdout.fileno())

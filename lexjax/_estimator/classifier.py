@@ -7,8 +7,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from lexjax._answers import weighted_f1
@@ -16,14 +14,15 @@ from lexjax._base import Option, count, warn
 from lexjax._core import Protect
 from lexjax._estimator import fitting, model_file, pickles
 from lexjax._estimator.answers import Calibration
-from lexjax._estimator.fitted import Fitted, Origin
+from lexjax._estimator.base import Estimator, record_of
+from lexjax._estimator.fitted import Fitted
 from lexjax._estimator.labels import as_table, labelled_data
 from lexjax._estimator.spelling import Spelling
-from lexjax._features import Column, EncoderOptions, Kind, Source, is_named
+from lexjax._features import Column, Kind, Source
 from lexjax._taxonomy import UNKNOWN, Path, ShortLabels, Taxonomy
 
 
-class LexClassifier(ClassifierMixin, BaseEstimator):
+class LexClassifier(Estimator[Fitted]):
     """A small network under lex heads, for tables, texts and images, with no settings to tune.
 
     `X` is an array, a sparse matrix, a list of texts or of images, or a data frame that mixes
@@ -65,7 +64,6 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __module__ = "lexjax"  # What a pickle calls it, wherever this file goes.
-    _fitted: Fitted
 
     def __init__(
         self,
@@ -223,24 +221,6 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         return record_of(self).network.history
 
     @property
-    def held_out_(self) -> dict[str, Any] | None:
-        return record_of(self).figures
-
-    @property
-    def column_kinds_(self) -> dict[Column, Kind]:
-        return dict(record_of(self).encoder.kinds)
-
-    @property
-    def n_features_in_(self) -> int:
-        return record_of(self).encoder.columns
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        if not is_named(self.column_kinds_):
-            raise AttributeError("The model was fitted on columns with no names.")
-        return np.array(list(self.column_kinds_), object)
-
-    @property
     def _spelling(self) -> Spelling:
         learnt = record_of(self).spelling
         return learnt if learnt.sep == self.sep else Spelling.plain(self.sep)
@@ -249,13 +229,8 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
         spell = self._spelling.flat if self.flat_labels else self._spelling.strings
         return spell(nodes, self.taxonomy_)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        inputs = tags.input_tags
-        inputs.sparse = inputs.string = inputs.categorical = inputs.allow_nan = True
         tags.target_tags.multi_output = not self.flat_labels
         return tags
 
@@ -267,17 +242,3 @@ class LexClassifier(ClassifierMixin, BaseEstimator):
 
 
 __test__ = {"LexClassifier": LexClassifier.__doc__}  # Or doctest would take it for an import.
-
-
-def record_of(model: LexClassifier) -> Fitted:
-    """What `fit` left, with the pretrained encoders where the model's settings now put them."""
-    if not model.__sklearn_is_fitted__():
-        raise NotFittedError("This LexClassifier is not fitted yet. Call `fit`, or `load` one.")
-    options = EncoderOptions(model.encoder, model.image_size, model.verbose)
-    encoder = dataclasses.replace(model._fitted.encoder, options=options)
-    return dataclasses.replace(model._fitted, encoder=encoder)
-
-
-def note_origin(model: LexClassifier, origin: Origin) -> None:
-    """Have a fitted model remember how its training file was laid out."""
-    model._fitted = dataclasses.replace(model._fitted, origin=origin)

@@ -8,8 +8,6 @@ from ._estimator import Fitted as Fitted
 from ._estimator import MultiLabelClassifier as MultiLabelClassifier
 from ._estimator import Origin as Origin
 from ._estimator import labelled_data as labelled_data
-from ._estimator import note_origin as note_origin
-from ._estimator import record_of as record_of
 from ._heads import init_heads as init_heads
 from ._heads import lex_heads as lex_heads
 from ._losses import level_losses as level_losses

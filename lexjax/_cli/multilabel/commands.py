@@ -16,9 +16,10 @@ from lexjax._cli.answer_columns import new_names
 from lexjax._cli.inputs import Layout, rows_of, say_unseen
 from lexjax._cli.multilabel.answer_columns import AnswerColumns
 from lexjax._cli.multilabel.label_sets import label_names, read_label_sets
-from lexjax._cli.outputs import check_names, check_outputs, check_standard_output, write_table
+from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
 from lexjax._cli.roles import Roles, hints_for_training
 from lexjax._estimator import Origin as TreeOrigin
+from lexjax._estimator import note_origin, record_of
 from lexjax._features import Column
 from lexjax._graph import Graph, Node, declared_graph
 from lexjax._io import open_table, writers
@@ -28,8 +29,6 @@ from lexjax.multilabel import (
     MultiLabelClassifier,
     Origin,
     labelled_data,
-    note_origin,
-    record_of,
 )
 from lexjax.training import enable_compilation_cache
 
@@ -110,10 +109,7 @@ def evaluate(options: Namespace) -> None:
 
 def predict(options: Namespace) -> None:
     """Write the input's rows, each with its answer, a chunk at a time."""
-    output = None if options.output == "-" else options.output
-    check_outputs([output], [options.model, options.file])
-    check_standard_output(options.file)
-    format = "csv" if output is None else writers.format_of(output)
+    output, format = answers_output(options)
     fitted, choice = record_of(model := _load(options)), _choice(model, options)
     kinds, origin = _training_file(model)
     layout, columns = _layout(kinds, origin), AnswerColumns(fitted.graph, origin, choice, format)

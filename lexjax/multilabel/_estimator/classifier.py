@@ -7,24 +7,22 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from lexjax._base import MODEL_FILE, count, warn
-from lexjax._estimator import model_file, row_weights
-from lexjax._features import Column, EncoderOptions, Kind, Source, is_named
+from lexjax._estimator import Estimator, model_file, record_of, row_weights
+from lexjax._features import Column, Kind, Source
 from lexjax._graph import Graph
 from lexjax._taxonomy import Taxonomy
 from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._estimator import fitting
 from lexjax.multilabel._estimator.choice import Choice
-from lexjax.multilabel._estimator.fitted import Fitted, Origin
+from lexjax.multilabel._estimator.fitted import Fitted
 from lexjax.multilabel._estimator.labels import Unlabelled
 from lexjax.multilabel._thresholds import Curves
 
 
-class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
+class MultiLabelClassifier(Estimator[Fitted]):
     """The mean of small networks and a forest, for several labels a row, with nothing to tune.
 
     `X` is whatever `lexjax.LexClassifier` takes. `y` is a list of nodes for each row; or targets
@@ -55,7 +53,6 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __module__ = "lexjax.multilabel"  # What a pickle calls it, wherever this file goes.
-    _fitted: Fitted
 
     def __init__(
         self,
@@ -188,32 +185,9 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
     def threshold_(self) -> float:
         return record_of(self).curves.best
 
-    @property
-    def held_out_(self) -> dict[str, Any] | None:
-        return record_of(self).figures
-
-    @property
-    def column_kinds_(self) -> dict[Column, Kind]:
-        return dict(record_of(self).encoder.kinds)
-
-    @property
-    def n_features_in_(self) -> int:
-        return record_of(self).encoder.columns
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        if not is_named(self.column_kinds_):
-            raise AttributeError("The model was fitted on columns with no names.")
-        return np.array(list(self.column_kinds_), object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        inputs, targets = tags.input_tags, tags.target_tags
-        inputs.sparse = inputs.string = inputs.categorical = inputs.allow_nan = True
-        targets.multi_output, targets.single_output = True, False
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
         tags.classifier_tags.multi_label = True
         return tags
 
@@ -234,17 +208,3 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):
 
 
 __test__ = {"MultiLabelClassifier": MultiLabelClassifier.__doc__}  # Or doctest would skip it.
-
-
-def record_of(model: MultiLabelClassifier) -> Fitted:
-    """What `fit` left, with the pretrained encoders where the model's settings now put them."""
-    if not model.__sklearn_is_fitted__():
-        raise NotFittedError("This MultiLabelClassifier is not fitted. Call `fit`, or `load` one.")
-    options = EncoderOptions(model.encoder, model.image_size, model.verbose)
-    encoder = dataclasses.replace(model._fitted.encoder, options=options)
-    return dataclasses.replace(model._fitted, encoder=encoder)
-
-
-def note_origin(model: MultiLabelClassifier, origin: Origin) -> None:
-    """Have a fitted model remember how its training file was laid out."""
-    model._fitted = dataclasses.replace(model._fitted, origin=origin)
