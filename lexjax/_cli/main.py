@@ -13,7 +13,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from lexjax._base import Option, OptionError, is_multi_label, say, worded
+from lexjax._base import Option, OptionError, say, worded
 from lexjax._cli.arguments import parser, with_marks_kept
 from lexjax._cli.terminal import PrintableOutput
 
@@ -68,6 +68,8 @@ def _module(options: Namespace) -> str:
     """Where the command is, for this kind of model. `tree` need not load JAX."""
     if options.command == "tree":
         return "tree"
+    from lexjax._base import is_multi_label  # It loads NumPy, which --help can do without.
+
     is_multi = options.multi_label if options.command == "fit" else is_multi_label(options.model)
     for name in _ONE_PATH_FLAGS if is_multi else _MULTI_LABEL_FLAGS:
         if is_multi is not None and getattr(options, name, None) is not None:

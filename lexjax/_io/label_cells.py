@@ -82,8 +82,8 @@ class LabelCells:
             one, other = (" > ".join(self._node(label)) for label in ends[cell][:2])
             raise OptionError(
                 f"There are several labels in {tally}, such as {one!r:.80} and {other!r:.80}. A "
-                "label here is one path: keep one for each row, or use `lexjax fit --multi-label` "
-                "or lexjax.multilabel.",
+                "label here is one path: keep one for each row, or use `lexjax fit --multi-label`. "
+                "In Python, see lexjax.multilabel and lexjax.abstention.",
                 *(() if self.mark else (" If such a cell is one label, ", *self.otherwise, ".")),
             )
         tally, cell = marked(lambda cell: listed[cell][1:])

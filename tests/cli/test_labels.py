@@ -95,8 +95,8 @@ def test_one_column_may_hold_whole_paths(text, flags, write):
         ('{"x": 1, "path": ["a>b", "c"]}', ["--labels", "path", "--sep", ">"]),
     ],
 )
-def test_a_row_on_two_paths_points_to_abstention(text, flags, write, fit):
-    assert "lexjax.abstention" in fit(write(text), *flags).error
+def test_a_row_on_two_paths_points_to_several_labels(text, flags, write, fit):
+    assert "--multi-label" in fit(write(text), *flags).error
 
 
 def test_a_gap_names_its_row(write, fit):

@@ -83,7 +83,7 @@ def _by_name(y: Any, graph: Graph | None, sep: str | None) -> tuple[NDArray[np.f
         reason = str(error).partition(" has the label ")[2]
         raise ValueError(f"`y` has a column {reason}") from None
     marks = np.zeros((len(y), len(graph.nodes)), np.float32)
-    marks[:, columns] = pd.DataFrame(np.asarray(y)).to_numpy(np.float32, na_value=np.nan)
+    marks[:, columns] = np.where(pd.isna(cells := np.asarray(y)), np.nan, cells)
     return marks, graph
 
 
