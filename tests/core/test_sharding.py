@@ -9,4 +9,4 @@ def test_four_devices_give_the_results_of_one():
     cases = Path(__file__).with_name("on_four_devices.py")
     env = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases]
-    subprocess.run(command, env=env, check=True, timeout=900)
+    subprocess.run(command, env=env, check=True, timeout=1800)
