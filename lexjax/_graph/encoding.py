@@ -25,7 +25,9 @@ def rows_of(table: Any) -> Iterable[Any]:
     return np.asarray(table, object).tolist() if hasattr(table, "shape") else table
 
 
-def label_lists(labels: Any, sep: str | None = None) -> list[list[Node]]:
+def label_lists(
+    labels: Any, sep: str | None = None, numbers: Sequence[int] | None = None
+) -> list[list[Node]]:
     """Each row's nodes. A bare name is a list of one, and a missing one is left out."""
     check_sep(sep)
     if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
@@ -34,7 +36,8 @@ def label_lists(labels: Any, sep: str | None = None) -> list[list[Node]]:
             f"are {labels!r:.60}."
         )
     lists = []
-    for row, nodes in enumerate(rows_of(labels)):
+    for place, nodes in enumerate(rows_of(labels)):
+        row = place if numbers is None else numbers[place]
         if isinstance(nodes, Mapping):
             raise TypeError(f"Row {row} is a mapping. Give its nodes as a list.")
         is_bare = isinstance(nodes, str | bytes) or not isinstance(nodes, Iterable)

@@ -37,7 +37,9 @@ class Lookup:
         if found := next((table[key] for table in self._tables if key in table), None):
             return sorted(found)
         if len(key) == 1:
-            return []
+            # As messages and `lexjax predict` write a path.
+            is_shown = isinstance(label, str) and " > " in label
+            return self.columns(tuple(str(label).split(" > "))) if is_shown else []
         # In a graph of names, a path is any chain of edges.
         steps = [self.columns(name) for name in names_of(label)]
         is_chain = all(len(step) == 1 for step in steps) and all(

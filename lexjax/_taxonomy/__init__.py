@@ -25,5 +25,11 @@ from lexjax._taxonomy.paths import (
     show_path,
     sort_paths,
 )
-from lexjax._taxonomy.spelling import one_spelling, respelt, warn_of_joined, warn_of_unsplit
+from lexjax._taxonomy.spelling import (
+    one_spelling,
+    respelt,
+    warn_of_joined,
+    warn_of_lookalikes,
+    warn_of_unsplit,
+)
 from lexjax._taxonomy.tree import ShortLabels, Taxonomy, described

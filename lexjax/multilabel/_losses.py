@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from lexjax._core import rowwise, sum_over_rows, working_dtype
 from lexjax._graph import Graph, Links, links_of
-from lexjax.multilabel._checks import UNKNOWN, by_node, checked_targets
+from lexjax.multilabel._checks import UNKNOWN, by_node, check_closed, checked_targets
 
 
 def level_losses(
@@ -21,7 +21,7 @@ def level_losses(
 
     Args:
         logits: `[..., nodes]`, from `lex_heads`.
-        targets: `[..., nodes]`, from `graph.encode`; or 1, 0, and -1 where the truth is unknown.
+        targets: `[..., nodes]`, from `graph.encode`; or 1, 0, and -1 or NaN for an unknown truth.
         graph: The graph.
         weights: `[...]`, to take a weighted mean of the rows.
 
@@ -31,6 +31,8 @@ def level_losses(
     """
     logits = jnp.asarray(by_node("logits", logits, graph))
     targets = checked_targets(targets, graph, logits.shape)
+    if isinstance(targets, np.ndarray):  # On a device, the check would make each step wait.
+        check_closed(targets, graph)
     losses = _row_losses(logits, targets, links_of(graph), sizes=graph.sizes)
     losses, total = sum_over_rows(losses, weights)
     return losses / total

@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 import lexjax
 from lexjax._base import MODEL_FILE
 from lexjax._features import EncoderOptions, FeatureEncoder, as_data
-from lexjax.multilabel import MultiLabelClassifier
+from lexjax.multilabel import Graph, MultiLabelClassifier
 from lexjax.multilabel._estimator.labels import targets_of
 from lexjax.multilabel._models import Rows, Task, forest, mixture, network
 from lexjax.multilabel._models.epochs import Style
@@ -156,11 +156,46 @@ def test_the_forms_of_labels():
 
 def test_the_columns_of_a_frame_are_matched_by_name():
     y = pd.DataFrame({"door": [True, False], "bell": pd.array([0, None])})
-    assert targets(y)[0] == [[0, 1, 0, 0, 1], [0, 0, -1, 0, 0]]
+    assert targets(y)[0] == [[0, 1, 0, 0, 1], [-1, 0, -1, 0, 0]]
     assert targets(y, None) == ([[0, 1], [-1, 0]], ("bell", "door"))
     assert targets(pd.DataFrame({"a": ["door"], "b": ["bell"]}))[0] == [[1, 1, 1, 0, 1]]
-    with pytest.raises(ValueError, match=r"`y` has a column 'dor'.*nearest is 'door'"):
+    with pytest.raises(ValueError, match=r"have a column 'dor'.*nearest is 'door'"):
         targets(y.rename(columns={"door": "dor"}))
+
+
+def test_a_frame_may_hold_lists_but_not_one_node_twice():
+    assert targets(pd.DataFrame({"tags": [["door"], []]}))[0] == [[0, 1, 0, 0, 1], [0] * 5]
+    with pytest.raises(ValueError, match=r"'seat'.*'Seat' mean the same node"):
+        targets(pd.DataFrame({"seat": [1, 0], "Seat": [0, 1]}))
+
+
+def test_ones_and_zeros_are_told_from_nodes_that_are_numbers():
+    marks = [[0, 1, 0], [1, 1, 0]]
+    for y in (marks, pd.Series(marks), [list(map(bool, row)) for row in marks]):
+        assert targets(y, None) == (marks, (0, 1, 2))
+    assert targets([[1, None, 0]], None)[0] == [[1, -1, 0]]
+    numbered = Graph.from_edges([], nodes=range(3))
+    assert targets([[2, 1, 0]], numbered)[0] == [[1, 1, 1]]
+    assert targets([[1, 0]], numbered)[0] == [[1, 1, 0]]
+    for y in (np.array([[0, 2, 0], [1, 0, 0]]), pd.DataFrame({"a": ["no"], "b": ["no"]})):
+        with pytest.raises(ValueError, match="seem to have a column for each node"):
+            targets(y, None)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a b", "b c", "a", "c a"], "many labels hold ' '"),
+        (["a,b", "b", "a"], "many labels hold ','"),
+        ([["a>b"], ["a>c"]], "pass sep='>'"),
+        ([["Cat", "dog"], ["cat"]], "'Cat' and 'cat'"),
+        ([["a", "b"], ["NA"]], "Among the labels is 'NA'"),
+        (np.array([[1, -1], [-1, 1]]), "has no 0"),
+    ],
+)
+def test_labels_that_seem_misread_get_a_warning(y, message):
+    with pytest.warns(UserWarning, match=message):
+        targets(y, None)
 
 
 def test_without_a_graph_the_labels_make_one():

@@ -102,7 +102,14 @@ def test_an_arff_file_brings_its_graph(tmp_path):
         ("a.csv", 'x,t\n1,"a\\, b,c"\n2,c\n', {"label_sep": ","}, [["a, b", "c"], ["c"]]),
         ("a.csv", "x,t\n1,\"['a', 'b']\"\n2,[]\n", {}, [["a", "b"], []]),
         ("a.csv", "x,t,t\n1,a,b\n2,,c\n", {}, [["a", "b"], ["c"]]),
-        ("a.csv", "x,t,u\n1,1,TRUE\n2,0,\n", {"labels": ["t", "u"]}, [["t", "u"], []]),
+        ("a.csv", 'x,t\n1,"[1, 2]"\n2,[3 4]\n3,[]', {}, [["1", "2"], ["3", "4"], []]),
+        ("a.csv", 'x,t\n1,"{a,""b, c""}"\n2,{}\n', {}, [["a", "b, c"], []]),
+        ("a.csv", "x,t\n1,\"('a',)\"\n2,{'b'}\n3,set()\n4,c", {}, [["a"], ["b"], [], ["c"]]),
+        ("a.csv", "x,t\n1,\"[['a', 'b']]\"\n", {}, [[("a", "b")]]),
+        ("a.csv", "x,t,t\n1,1,0\n2,1,2\n", {}, [["1", "0"], ["1", "2"]]),
+        ("a.csv", "x,t\n1,[old]\n2,new\n", {}, [["[old]"], ["new"]]),
+        ("a.csv", 'x,t\n1,"a,@b"\n2,"@b,a"\n', {}, [["a", "@b"], ["@b", "a"]]),
+        ("a.jsonl", '{"t": ["a", " b"]}', {}, [["a", "b"]]),
         ("a.csv", "x,t\n1,a/b;c\n2,a\n", {"sep": "/"}, [[("a", "b"), "c"], ["a"]]),
         ("a.jsonl", '{"t": [1, 2]}\n{"t": null}\n{"t": []}', {}, [[1, 2], [], []]),
         ("a.jsonl", '{"t": [["a", "b"], ["c", "d"]]}', {}, [[("a", "b"), ("c", "d")]]),
@@ -116,9 +123,54 @@ def test_an_arff_file_brings_its_graph(tmp_path):
     ],
 )
 def test_the_ways_to_write_several_labels(tmp_path, name, content, flags, expected):
-    (file := tmp_path / name).write_text(content)
+    assert labels_in(tmp_path / name, content, **flags) == expected
+
+
+def labels_in(file, content, usual_mark=None, **flags):
+    file.write_text(content)
     unset = dict.fromkeys(["sep", "label_sep", "code_lengths", "unlabelled", "graph"])
     options = Namespace(**unset | {"labels": ["t"]} | flags)
     graph = options.graph and Graph.from_edges([], nodes=options.graph)
     with open_table(str(file), Hints(wanted=["t"])) as read:
-        assert read_label_sets(read, label_names(read, options), graph, options).labels == expected
+        return read_label_sets(read, label_names(read, options), graph, options, usual_mark).labels
+
+
+def test_the_mark_of_training_gives_way_in_a_file_without_it(tmp_path):
+    assert labels_in(tmp_path / "a.csv", "x,t\n1,a|b\n", ",") == [["a", "b"]]
+    assert labels_in(tmp_path / "a.csv", "x,t\n1,a|b c\n", " ") == [["a|b", "c"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("1,1,TRUE\n2,0,", [[1, 1], [0, 0]]),
+        ("1,x,Y\n2,,N", [[1, 1], [0, 0]]),
+        ("1,1,-1\n2,-1,1", [[1, 0], [0, 1]]),
+        ("1,0,0\n2,?,NA\n3,,-1\n4,1,1", [[0, 0], [-1, -1], [-1, -1], [1, 1]]),
+    ],
+)
+def test_a_column_for_each_node(tmp_path, rows, expected):
+    found = labels_in(tmp_path / "a.csv", f"x,t,u\n{rows}\n", labels=["t", "u"])
+    assert (list(found), found.to_numpy().tolist()) == (["t", "u"], expected)
+
+
+def test_columns_of_nodes_are_scored_as_their_lists_are(folder):
+    x, labels = notes(30, 1)
+    ticks = {path: [int(name in row) for row in labels] for name, path in PATHS.items()}
+    file = save(x.assign(**ticks), folder / "ticks.csv")
+    flags = "--labels", "bike>seat,bike>bell", "--json"
+    assert lexjax("evaluate", folder / "model.st", file, *flags).json["micro_recall"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "message"),
+    [
+        ("a.csv", "x,t,u\n1,1,1\n2,2,0\n", {"labels": ["t", "u"]}, "row 3 has '2' in 't'"),
+        ("a.csv", "x,t\n1,a\n2,a//b\n", {"sep": "/"}, "row 3 has a gap"),
+        ("a.jsonl", '{"t": [0, 1, 0]}', {}, r"Row 1 has \[0, 1, 0\] in 't'"),
+        ("a.jsonl", '{"t": [{"name": "a"}]}', {}, "Row 1 has .* List the names"),
+    ],
+)
+def test_what_is_no_label_is_refused_with_its_row(tmp_path, name, content, flags, message):
+    with pytest.raises(ValueError, match=message):
+        labels_in(tmp_path / name, content, **flags)

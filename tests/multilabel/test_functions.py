@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from flax import nnx
 from scipy.special import expit
@@ -220,3 +221,16 @@ HALVES, TRUE = np.full((3, 5), 0.5), np.ones((3, 5), bool)
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_targets_may_hold_nan_or_be_a_frame_but_must_be_closed():
+    graph = Graph.from_edges([("a", "b"), ("a", "c")])
+    logits, p = jnp.zeros((1, 3)), [[0.9, 0.8, 0.1]]
+    for losses in (multilabel.level_losses, jax.jit(multilabel.level_losses)):
+        np.testing.assert_allclose(losses(logits, np.array([[1, 1, np.nan]]), graph), np.log(2))
+    frame = pd.DataFrame({"c": [0], "b": [1], "a": [1]})
+    assert multilabel.evaluate(frame, p, graph)["exact_match"] == 1
+    with pytest.raises(ValueError, match="row 0 of `targets`, 'a' is false above a true node"):
+        multilabel.evaluate([[0, 1, 0]], p, graph)
+    with pytest.raises(ValueError, match="'a' is false above"):
+        multilabel.level_losses(logits, [[0, 1, 0]], graph)

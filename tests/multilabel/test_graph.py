@@ -218,3 +218,8 @@ def test_equal_graphs_are_traced_once():
     function = jax.jit(lambda graph: traced.append(graph) or len(graph.nodes))
     assert function(PARTS) == function(Graph.from_json(PARTS.to_json())) == 7
     assert len(traced) == 1
+
+
+def test_a_path_is_read_as_it_is_shown():
+    graph = Graph.from_taxonomy(Taxonomy.from_paths([("Bike", "seat"), ("Car", "seat")]))
+    assert graph.decode(graph.encode([["Car > seat"]])) == [[("Car", "seat")]]

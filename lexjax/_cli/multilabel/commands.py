@@ -6,6 +6,7 @@ import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +22,7 @@ from lexjax._cli.roles import Roles, hints_for_training
 from lexjax._estimator import Origin as TreeOrigin
 from lexjax._estimator import note_origin, record_of
 from lexjax._features import Column
-from lexjax._graph import Graph, Node, declared_graph
+from lexjax._graph import Graph, declared_graph
 from lexjax._io import open_table, writers
 from lexjax._report import SetScores, write_set_report
 from lexjax.multilabel import (
@@ -168,19 +169,19 @@ def _layout(kinds: dict, origin: Origin) -> Layout:
     return Layout(kinds, TreeOrigin(origin.labels, origin.sep, origin.units))
 
 
-def _rows_for(model: MultiLabelClassifier, options: Namespace) -> tuple[pd.DataFrame, list]:
+def _rows_for(model: MultiLabelClassifier, options: Namespace) -> tuple[pd.DataFrame, Any]:
     return _read_labelled(options.file, *_training_file(model), model.graph_, options)
 
 
 def _read_labelled(
     file: str, kinds: dict, origin: Origin, graph: Graph | None, options: Namespace
-) -> tuple[pd.DataFrame, list[list[Node]]]:
+) -> tuple[pd.DataFrame, Any]:
     layout, flags = _layout(kinds, origin), Namespace(**vars(options))
     with open_table(file, layout.hints(options, ["", *origin.labels])) as table:
         flags.labels = options.labels or ([] if table.label else origin.labels)
-        flags.sep, flags.label_sep = flags.sep or origin.sep, flags.label_sep or origin.label_sep
+        flags.sep = flags.sep or origin.sep
         read = layout.reader(table, names := label_names(table, flags), options)
-        chunk, labels, _ = read_label_sets(table, names, graph, flags)
+        chunk, labels, _ = read_label_sets(table, names, graph, flags, origin.label_sep)
     return read(chunk), labels
 
 

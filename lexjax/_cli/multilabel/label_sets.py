@@ -6,20 +6,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lexjax._base import Tally, listing, say
+from lexjax._cli.multilabel.lists import written_lists
+from lexjax._cli.multilabel.ticks import read_ticks
 from lexjax._graph import Graph, Node, declared_labels, is_node, label_lists
-from lexjax._io import JOINING_MARKS, NEVER, Chunk, Table, cells, unwrapped_lists
-from lexjax._taxonomy import warn_of_unsplit
-
-_TRUE, _FALSE = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", ""}
+from lexjax._io import JOINING_MARKS, NEVER, Chunk, Table, cells
 
 
 class LabelSets(NamedTuple):
     """The rows whose truth is known, their labels, and the mark that separated those."""
 
     chunk: Chunk
-    labels: list[list[Node]]
+    labels: list[list[Node]] | pd.DataFrame
     label_sep: str | None
 
 
@@ -38,10 +38,15 @@ def label_names(table: Table, options: Namespace) -> list[str]:
 
 
 def read_label_sets(
-    table: Table, names: list[str], graph: Graph | None, options: Namespace
+    table: Table,
+    names: list[str],
+    graph: Graph | None,
+    options: Namespace,
+    usual_mark: str | None = None,
 ) -> LabelSets:
-    """Read the whole table."""
+    """Read the whole table. `usual_mark` separated the labels in training."""
     chunk, mark = table.whole(), options.label_sep
+    labels: list[list[Node]] | pd.DataFrame
     if table.hierarchy and names == [table.label]:
         declared = declared_labels(table, chunk)
         known = np.array([nodes is not None for nodes in declared])
@@ -49,26 +54,28 @@ def read_label_sets(
             say(f"{table.name}: left out {_tally(chunk, ~known)} whose label is ?.")
         chunk = Chunk(chunk.cells.filter(known), chunk.rows[known])
         labels = [nodes for nodes in declared if nodes is not None]
-    elif (ticked := _ticked(table, chunk, names)) is not None:
-        labels = label_lists(ticked, options.sep)
+    elif (ticks := read_ticks(table, chunk, names)) is not None:
+        labels = ticks
     else:
         sep = (table.sep if names == [table.label] else None) or options.sep
-        columns = [_cells(chunk, name) for name in names]
-        texts = {cell for column in columns for cell in column if isinstance(cell, str)}
 
         def is_whole(text: str) -> bool:
             return graph is not None and is_node(text, graph, sep)
 
-        mark = mark or _likely_mark(table, [text for text in texts if not is_whole(text)], sep)
+        columns = [_cells(chunk, name, is_whole) for name in names]
+        texts = {cell for column in columns for cell in column if isinstance(cell, str)}
+        joined = [text for text in texts if not is_whole(text)]
+        if not mark and (usual_mark == NEVER or any(usual_mark in t for t in joined if usual_mark)):
+            mark = usual_mark
+        mark = mark or _likely_mark(table, joined, sep) or usual_mark
         parts = {text: _split(text, mark, is_whole) for text in texts}
         listed = (
             [item for cell in row for item in (parts[cell] if isinstance(cell, str) else cell)]
             for row in zip(*columns, strict=True)
         )
-        labels = label_lists(listed, sep)
-        if graph is None and (found := {node for row in labels for node in row}):
-            warn_of_unsplit([node if isinstance(node, tuple) else (node,) for node in found], sep)
-    if options.unlabelled and (empty := np.array([not row for row in labels])).any():
+        labels = label_lists(listed, sep, chunk.rows.tolist())
+    rows = labels.to_numpy().any(axis=1) if isinstance(labels, pd.DataFrame) else labels
+    if options.unlabelled and (empty := np.array([not row for row in rows])).any():
         meaning = "left out" if options.unlabelled == "unknown" else 'taken as "none of these"'
         say(f"{table.name}: no label in {_tally(chunk, empty)}, {meaning}.")
     return LabelSets(chunk, labels, mark)
@@ -78,37 +85,40 @@ def _tally(chunk: Chunk, marked: Any) -> Tally:
     return Tally(int(marked.sum()), chunk.rows[marked][0])
 
 
-def _ticked(table: Table, chunk: Chunk, names: list[str]) -> list[list[str]] | None:
-    """If the columns hold only such as 1 and 0, each is a node: each row's that are ticked."""
-    if len(names) < 2 or any(cells.is_nested(chunk.cells, name) for name in names):
-        return None
-    columns = [
-        [cell.strip().lower() for cell in cells.text(chunk.cells, n).to_pylist()] for n in names
-    ]
-    if not all(set(column) <= _TRUE | _FALSE for column in columns):
-        return None
-    say(f"{table.name}: each column of labels is a node, which holds where it is 1, true or yes.")
-    rows = zip(*columns, strict=True)
-    return [[name for name, cell in zip(names, row, strict=True) if cell in _TRUE] for row in rows]
-
-
-def _cells(chunk: Chunk, name: str) -> list[Any]:
+def _cells(chunk: Chunk, name: str, is_whole: Callable[[str], bool]) -> list[Any]:
     """Each cell as a string that is still to be split, or as its labels."""
     if cells.is_nested(chunk.cells, name):
         values = cells.values(chunk.cells, name)
-        return [cell if isinstance(cell, list | str) else [cell] for cell in values]
-    texts = [text.strip() for text in cells.text(chunk.cells, name).to_pylist()]
-    lists = unwrapped_lists(set(texts))
-    return [lists[text] for text in texts]
+    else:
+        texts = [text.strip() for text in cells.text(chunk.cells, name).to_pylist()]
+        lists = written_lists(set(texts))
+        values = [lists[text] if text in lists and not is_whole(text) else text for text in texts]
+    found = [cell if isinstance(cell, str) else _items(cell) for cell in values]
+    for row, items in zip(chunk.rows, found, strict=True):
+        if isinstance(items, str):
+            continue
+        are_ticks = len(items) > 2 and all(item in (0, 1, "0", "1") for item in items)
+        if are_ticks or any(isinstance(item, dict | bool) for item in items):
+            raise ValueError(
+                f"Row {row} has {items!r:.60} in {name!r}. List the names of a row's labels, or "
+                "give each node a column of 1 and 0."
+            )
+    return found
+
+
+def _items(cell: Any) -> list[Any]:
+    items = cell if isinstance(cell, list) else [cell]
+    return [item.strip() if isinstance(item, str) else item for item in items]
 
 
 def _likely_mark(table: Table, texts: list[str], sep: str | None) -> str | None:
-    """The first that occurs, since a comma is the likeliest to be part of a name."""
-    for mark in JOINING_MARKS:
-        if mark not in (sep or "") and any(mark in text for text in texts):
-            say(f"{table.name}: {mark!r} separates the labels in a cell. If not, pass --label-sep.")
-            return mark
-    return None
+    """The one that leaves the fewest labels. In a tie, a comma is the likeliest to be in a name."""
+    marks = [m for m in JOINING_MARKS if m not in (sep or "") and any(m in text for text in texts)]
+    if not marks:
+        return None
+    mark = min(marks, key=lambda m: len({part.strip() for t in texts for part in t.split(m)}))
+    say(f"{table.name}: {mark!r} separates the labels in a cell. If not, pass --label-sep.")
+    return mark
 
 
 def _split(text: str, mark: str | None, is_whole: Callable[[str], bool]) -> list[str]:

@@ -1,6 +1,7 @@
 """What users pass as `y`, as targets on a graph."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +24,7 @@ from lexjax._graph import (
 )
 from lexjax._taxonomy import Taxonomy
 from lexjax.multilabel._checks import UNKNOWN, by_node, checked_targets
+from lexjax.multilabel._estimator.doubts import check_names, warn_of_names
 
 Unlabelled = Literal["none", "unknown"]
 
@@ -40,16 +42,24 @@ def targets_of(
     """1, 0 or `UNKNOWN` for each row and node; and the graph, which by default the labels make."""
     if y is None:
         raise ValueError("MultiLabelClassifier requires y to be passed, but the target y is None.")
-    if _has_named_marks(y):
-        y, graph = _by_name(y, graph, sep)
+    if getattr(y, "shape", ())[1:] == (1,) and hasattr(y, "columns"):
+        column = np.asarray(y, object)[:, 0]
+        y = column if any(map(pd.api.types.is_list_like, column)) else y
+    if hasattr(y, "columns") and is_named(y.columns) and (ticks := _ticks(y)) is not None:
+        y, graph = _by_name(ticks, list(y.columns), graph, sep)
     if (marks := _as_marks(y, graph)) is not None:
         graph = graph or Graph.from_edges([], nodes=range(marks.shape[1]))
         _check_rows(marks.shape[0], rows, graph)
         targets = _closed(marks, graph)
         empty = np.flatnonzero(~targets.any(axis=1))
+        if strict and targets.all() and targets.min() == UNKNOWN:
+            warn("`y` has no 0, so no node is ever false. -1 and NaN mean that a truth is unknown.")
     else:
         lists = label_lists(y, sep)
-        graph = graph or _graph_of(lists)
+        if graph is None:
+            check_names(lists)
+            graph = _graph_of(lists)
+            warn_of_names(lists, graph, sep)
         _check_rows(len(lists), rows, graph)
         empty = np.flatnonzero([not nodes for nodes in lists])
         lists = lists if strict else _within(lists, graph, rows)
@@ -67,23 +77,43 @@ def targets_of(
     return targets, graph
 
 
-def _has_named_marks(y: Any) -> bool:
-    if not hasattr(y, "columns") or not is_named(y.columns):
-        return False
-    return all(value in (1, 0, UNKNOWN) for value in pd.Series(np.ravel(y)).dropna().unique())
+def _ticks(y: Any) -> NDArray[Any] | None:
+    """`y` as numbers, if it is a table of nothing but 1, 0 and unknown truths."""
+    try:
+        table = np.asarray(list(y) if isinstance(y, pd.Series) else y)
+    except ValueError:  # Ragged.
+        return None
+    if table.ndim != 2 or table.dtype.kind not in "biufO" or not table.size:
+        return None
+    if table.dtype == bool:
+        return table
+    if table.dtype == object:
+        table = np.where(pd.isna(table), np.nan, table)
+        if not all(isinstance(cell, Real | np.bool_) for cell in table.flat):
+            return None
+        table = table.astype(float)
+    return table if ((table == 0) | (abs(table) == 1) | np.isnan(table)).all() else None
 
 
-def _by_name(y: Any, graph: Graph | None, sep: str | None) -> tuple[NDArray[np.float32], Graph]:
-    """The columns in the graph's order. A node without one holds only above a true node."""
-    names = label_lists([[name] for name in y.columns], sep)
+def _by_name(
+    ticks: NDArray[Any], headings: list[Any], graph: Graph | None, sep: str | None
+) -> tuple[NDArray[np.int8], Graph]:
+    """The columns in the graph's order. A node without one follows from those below it."""
+    names = label_lists([[name] for name in headings], sep)
     graph = graph or _graph_of(names)
     try:
         columns = deepest(encode(names, graph), graph).argmax(axis=1)
     except ValueError as error:
         reason = str(error).partition(" has the label ")[2]
-        raise ValueError(f"`y` has a column {reason}") from None
-    marks = np.zeros((len(y), len(graph.nodes)), np.float32)
-    marks[:, columns] = np.where(pd.isna(cells := np.asarray(y)), np.nan, cells)
+        raise ValueError(f"The labels have a column {reason}") from None
+    if (uses := np.bincount(columns)).max() > 1:
+        same = [headings[place] for place in np.flatnonzero(columns == uses.argmax())]
+        raise ValueError(f"The columns {listing(same)} mean the same node. Keep one.")
+    _check_cells(len(ticks), graph)
+    marks = np.zeros((len(ticks), len(graph.nodes)), np.int8)
+    marks[:, columns] = given = np.nan_to_num(ticks, nan=UNKNOWN)
+    marks[with_ancestors(marks == UNKNOWN, graph)] = UNKNOWN
+    marks[:, columns] = given
     return marks, graph
 
 
@@ -91,23 +121,21 @@ def _as_marks(y: Any, graph: Graph | None) -> Any:
     """`y` if it has a column for each node, and None if it lists nodes."""
     if sparse.issparse(y):
         return y
-    try:
-        table = np.asarray(y)
-    except ValueError:  # Ragged.
+    is_array = len(getattr(y, "shape", ())) == 2
+    if (ticks := _ticks(y)) is not None:
+        width = ticks.shape[1]
+        if graph is None:
+            return ticks if is_array or width > 1 else None
+        if width > 2 or width == len(graph.nodes):  # A row cannot list more than 0 and 1.
+            return ticks
+        return None if all(is_node(n, graph) for n in (0, 1) if n in ticks) else ticks
+    if graph is None or not is_array or np.asarray(y).dtype.kind not in "iuf":
         return None
-    if table.ndim != 2 or table.dtype.kind not in "biuf" or not table.size:
-        return None
-    if graph is None:
-        is_binary = np.isin(np.nan_to_num(table), (UNKNOWN, 0, 1)).all()
-        return table if is_binary and hasattr(y, "shape") else None
-    names_numbers = any(isinstance(node, int) for node in graph.nodes) or graph.ids
-    is_table = table.shape[1] == len(graph.nodes) or table.dtype == bool
-    return table if is_table or (hasattr(y, "shape") and not names_numbers) else None
+    return None if any(is_node(n.item(), graph) for n in np.unique(np.asarray(y))) else y
 
 
 def _closed(marks: Any, graph: Graph) -> NDArray[np.int8]:
     marks = by_node("targets", marks.toarray() if sparse.issparse(marks) else marks, graph)
-    marks = np.nan_to_num(marks, nan=UNKNOWN)
     targets = np.asarray(checked_targets(marks, graph, marks.shape))
     return np.where(with_ancestors(targets > 0, graph), np.int8(1), targets)
 
@@ -145,5 +173,9 @@ def _graph_of(lists: list[list[Node]]) -> Graph:
 def _check_rows(labelled: int, rows: Sequence[int], graph: Graph) -> None:
     if labelled != len(rows):
         raise ValueError(f"`X` has {len(rows):,} rows, but `y` has {labelled:,}. Pass as many.")
+    _check_cells(labelled, graph)
+
+
+def _check_cells(rows: int, graph: Graph) -> None:
     fix = "Use fewer rows, or only the part of the graph that the labels use."
-    check_limit(labelled * len(graph.nodes), MAX_CELLS, "The labels have", "rows × nodes", fix)
+    check_limit(rows * len(graph.nodes), MAX_CELLS, "The labels have", "rows × nodes", fix)
