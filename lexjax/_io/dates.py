@@ -27,7 +27,12 @@ _JAVA_FIELDS = {
 def parse(strings: Iterable[str]) -> NDArray[np.datetime64]:
     """Dates such as 2024-12-31, or NaT. They are in UTC, as is a time that has no zone."""
     text = cells.strings(strings).to_pandas()
-    dates = _parsed(text.mask(text.isin(["now", "today"])), "ISO8601")  # pandas would take those.
+    text = text.mask(text.isin(["now", "today"]), "")  # pandas would take those.
+    text = text.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)  # pandas 2 would drop ",5".
+    # In one call, pandas 2 gives a time that has no zone the zone of the time before it.
+    zoned = text.str.contains(r"[T ].*[+-]", na=False).to_numpy(bool)
+    dates = np.empty(len(text), "datetime64[ms]")
+    dates[zoned], dates[~zoned] = _parsed(text[zoned], "ISO8601"), _parsed(text[~zoned], "ISO8601")
     if (missed := np.isnat(dates)).any():  # Such as "1:30 PM" or "UTC".
         dates[missed] = _parsed(text[missed].where(text[missed].str.fullmatch(ISO)), "mixed")
     return dates

@@ -164,9 +164,9 @@ def test_every_feature_has_a_name_that_says_when_it_is_on():
 def test_times_as_programs_write_them():
     start = pd.Timestamp("1970-01-01 13:00")
     encoder = encoder_of({"at": start + pd.to_timedelta([-1, 0, 1], "s")})
-    times = ["13:00:00 UTC", "1:00 PM", "13:00:00,5", "14:00+01:00"]
-    written = pd.DataFrame({"at": [f"1970-01-01 {time}" for time in times]}, index=[7, 7, 3, 1])
-    meant = {"at": start + pd.to_timedelta([0, 0, 500, 0], "ms")}
+    times = ["13:00:00 UTC", "1:00 PM", "13:00:00,5", "14:00+01:00", "13:00"]
+    written = pd.DataFrame({"at": [f"1970-01-01 {time}" for time in times]}, index=[7, 7, 3, 1, 0])
+    meant = {"at": start + pd.to_timedelta([0, 0, 500, 0, 0], "ms")}
     np.testing.assert_array_equal(encoded(encoder, written), encoded(encoder, meant))
 
 
