@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lexjax._base import MAX_DEPTH, check_depth
+from lexjax._io import USE_A_GRAPH
 from lexjax._taxonomy.paths import Path
 
 FORMAT = "lexjax.taxonomy"
@@ -48,6 +49,12 @@ def parse(text: str | bytes, object_pairs_hook: Callable[..., Any] | None = None
 def is_saved_tree(document: Any) -> bool:
     """Whether parsed JSON claims to be in this form."""
     return isinstance(document, dict) and document.get("format") == FORMAT
+
+
+def refuse_saved_graph(document: Any) -> None:
+    """Raise if parsed JSON is what `Graph.to_json` wrote."""
+    if isinstance(document, dict) and document.get("format") == "lexjax-graph":
+        raise ValueError(f"It is a saved graph, so {USE_A_GRAPH}")
 
 
 def contents(document: Any) -> tuple[list[list[Any]], dict[Path, str], dict[str, Path]]:

@@ -404,7 +404,10 @@ def test_a_large_ontology_is_refused_before_it_is_parsed(monkeypatch):
             read(text)
 
 
-@pytest.mark.parametrize("text", [ARFF, "parent,child\n" + PAIRS, OBO, TURTLE, rdf_xml("a")])
+SAVED = Graph.from_edges([("bike", "seat"), ("car", "seat")]).to_json()
+
+
+@pytest.mark.parametrize("text", [ARFF, "parent,child\n" + PAIRS, OBO, TURTLE, rdf_xml("a"), SAVED])
 def test_a_taxonomy_points_to_the_graph(text):
     with pytest.raises(ValueError, match=r"multilabel\.Graph\.read.*fit --multi-label"):
         Taxonomy.read(io.StringIO(text))

@@ -60,6 +60,7 @@ def read(text: str, options: Options) -> Reading:
 def _read_json(document: Any, options: Options) -> Reading:
     if json_form.is_saved_tree(document):
         return Reading(*json_form.contents(document), is_saved=True)
+    json_form.refuse_saved_graph(document)
     as_table = replace(options, format=None) if options.format == "json" else options
     table = nested.as_table(document, as_table)
     return _read_table(table) if table else nested.read(document, options.format, options.sep)
