@@ -32,6 +32,16 @@ def shares(tree):
     return [leaf.addressable_data(0).size / leaf.size for leaf in jax.tree.leaves(tree)]
 
 
+@pytest.fixture
+def nothing_cached():
+    """JAX reports a sharding only while it compiles, so no program may come from the disk."""
+    name = "jax_persistent_cache_min_compile_time_secs"
+    before = jax.config.values[name]
+    jax.config.update(name, float("inf"))
+    yield
+    jax.config.update(name, before)
+
+
 def devices_used(model=None, **options):
     """The number of devices that a batch is split over, and the trained model."""
     model, seen = model or linear_model(), set()
@@ -45,7 +55,7 @@ def devices_used(model=None, **options):
     return 240 // sharding.shard_shape((240, 4))[0], trained
 
 
-def test_the_devices_that_are_chosen():
+def test_the_devices_that_are_chosen(nothing_cached):
     used, trained = devices_used()
     assert used == devices_used(trained)[0] == devices_used(sharded(trained, AUTO))[0] == 4
     assert devices_used(x=BATCHES, y=None)[0] == 4
