@@ -84,7 +84,7 @@ class Numbers:
         gaps = 2 * np.isnan(values[:, self.has_gaps])
         blocks = [scores.clip(-_FARTHEST, _FARTHEST), gaps, ramps]
         features = np.nan_to_num(np.hstack(blocks, dtype=np.float32), copy=False)
-        return Encoded(features, ~np.isnan(values).all(axis=1))
+        return Encoded(features, np.asarray(~np.isnan(values).all(axis=1)))
 
     def _values(self, frame: pd.DataFrame) -> NDArray[np.float64]:
         numbers = frame[self.numbers]
