@@ -1,13 +1,8 @@
-"""From logits to probabilities, answers and metrics."""
+"""From logits to probabilities, answers and metrics.
 
-from lexjax._answers.calibration import calibrate, conformal_threshold
-from lexjax._answers.coverage import coverage_curve
-from lexjax._answers.metrics import contradictions, evaluate, evaluate_top_paths, weighted_f1
-from lexjax._answers.predict import Rule, chosen_paths, predict, top_paths
-from lexjax._answers.probabilities import (
-    checked_probabilities,
-    level_probabilities,
-    probabilities,
-    sum_upward,
-)
-from lexjax._answers.temperature import apply_temperature, fit_temperature
+`__init__.pyi` lists the names. Each loads on first use, so work on the host loads no JAX.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,18 +1,13 @@
 """A threshold with a promise, from held-out rows: split conformal prediction."""
 
-import math
-import numbers
-from fractions import Fraction
-from typing import Any
-
 import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
+from lexjax._answers.conformal import checked_share, conformal_threshold
+from lexjax._answers.levels import checked_probabilities
 from lexjax._answers.metrics import as_tables, contradictions
-from lexjax._answers.predict import Rule, chosen_paths
-from lexjax._answers.probabilities import checked_probabilities
-from lexjax._base import Option, OptionError, warn
+from lexjax._answers.paths import Rule, chosen_paths
 from lexjax._core import is_traced
 from lexjax._taxonomy import UNKNOWN, Taxonomy, checked_labels
 
@@ -45,40 +40,11 @@ def calibrate(
     >>> round(calibrate(p, tax.encode(["bike", "car", "car"]), tax, max_error=0.25), 4)
     0.75
     """
-    _checked_share(max_error)
+    checked_share(max_error)
     p, y = held_out_rows(p, y, tax, "calibrate")
     _check_complete(y)
     confidence, scores = path_scores(p, y, tax, rule)
     return conformal_threshold(scores, float(confidence.max()), max_error, "Hold out more rows")
-
-
-def conformal_threshold(
-    scores: NDArray[np.floating], surest: float, max_error: float, *get_rows: object
-) -> float:
-    """`calibrate`, from the `path_scores` of its rows and the largest of their probabilities."""
-    share = _checked_share(max_error)
-    rank = math.ceil((len(scores) + 1) * (1 - share))
-    if rank > len(scores):
-        raise OptionError(
-            "To promise ",
-            Option("max_error", max_error),
-            f", {math.ceil(1 / share - 1)} rows are needed, but there are {len(scores)}. ",
-            *get_rows,
-            ", or allow a larger error.",
-        )
-    score = np.sort(scores)[rank - 1]
-    if score < 0:
-        return 0.0
-    threshold = just_above(score)
-    if threshold > surest:
-        warn(
-            "At ",
-            Option("max_error", max_error),
-            " every held-out answer stops at the root, since the model is "
-            "wrong even where it is surest. Allow a larger error or, if many probabilities are "
-            "exactly 1, soften them with fit_temperature.",
-        )
-    return float(threshold)
 
 
 def held_out_rows(
@@ -101,21 +67,6 @@ def path_scores(
     path, confidence = map(np.asarray, chosen_paths(p, tax, rule))
     # Probabilities only fall along a path, so the first wrong node is the likeliest wrong one.
     return confidence, np.max(confidence, axis=1, where=contradictions(y, path), initial=-1)
-
-
-def just_above(score: Any) -> Any:
-    """The next float in the type of `score`. XLA takes a subnormal for zero, so never that."""
-    return np.maximum(np.nextafter(score, score.dtype.type(np.inf)), np.finfo(score.dtype).tiny)
-
-
-def _checked_share(max_error: Any) -> Fraction:
-    value = np.asarray(max_error)[()]
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
-        raise ValueError(
-            f"`max_error` must be a share between 0 and 1, such as 0.05 for 5%; got {max_error!r}."
-        )
-    # As typed, since in floats (n + 1)(1 − max_error) can land just above a whole number.
-    return Fraction(str(value))
 
 
 def _check_complete(y: NDArray[np.int32]) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from lexjax._answers.calibration import held_out_rows, just_above, path_scores
-from lexjax._answers.predict import Rule
+from lexjax._answers.calibration import held_out_rows, path_scores
+from lexjax._answers.conformal import just_above
+from lexjax._answers.paths import Rule
 from lexjax._taxonomy import Taxonomy
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from lexjax._answers.calibration import held_out_rows
-from lexjax._answers.probabilities import as_floats, check_distributions
+from lexjax._answers.levels import as_floats, check_distributions
 from lexjax._base import check_number, warn
 from lexjax._core import agreeing_columns
 from lexjax._taxonomy import Taxonomy

@@ -11,6 +11,7 @@ from .container import Arrays as Arrays
 from .container import File as File
 from .container import checksum as checksum
 from .container import is_multi_label as is_multi_label
+from .container import named_arrays as named_arrays
 from .errors import Option as Option
 from .errors import OptionError as OptionError
 from .errors import warn as warn

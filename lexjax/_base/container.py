@@ -126,3 +126,12 @@ def _altered(path: Path) -> ValueError:
         f"{path} is damaged: it was altered after it was saved, and fails its checksum. Copy it "
         "again, or fit the model again."
     )
+
+
+def named_arrays(tree: Any, prefix: str = "") -> Arrays:
+    """The arrays of nested dicts and lists, by names such as "heads/0/bias"."""
+    arrays = Arrays()
+    for key, part in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        name, is_nested = f"{prefix}{key}", isinstance(part, dict | list | tuple)
+        arrays |= named_arrays(part, f"{name}/") if is_nested else {name: part}
+    return arrays

@@ -20,8 +20,7 @@ from lexjax._cli.training_set import read_training_set
 from lexjax._estimator import Answers, Fitted, LexClassifier, note_origin, record_of
 from lexjax._features import Column
 from lexjax._io import open_table, writers
-from lexjax._report import Scores, write_report
-from lexjax.training import enable_compilation_cache
+from lexjax._report import Scores
 
 _NO_FIGURES = """With too few rows to hold any out, there are no {}.
 The probabilities are not calibrated, and will be too sure.
@@ -37,7 +36,7 @@ def fit(options: Namespace) -> None:
     check_names(options.output, options.report)
     check_outputs([options.output, options.report], inputs)
     data = read_training_set(options)
-    enable_compilation_cache()
+    _keep_compiled_code()
     model = LexClassifier(
         taxonomy=data.taxonomy,
         sep=options.sep,
@@ -151,14 +150,23 @@ class _Outcome:
 
 
 def _load(options: Namespace) -> LexClassifier:
-    enable_compilation_cache()
     model = LexClassifier.load(options.model)
+    if record_of(model).encoder.pretrained:
+        _keep_compiled_code()
     return model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
+
+
+def _keep_compiled_code() -> None:
+    from lexjax.training import enable_compilation_cache  # It loads JAX.
+
+    enable_compilation_cache()
 
 
 def _report(scores: Scores, file: str | None, model_file: str) -> None:
     for note in scores.unanswered_notes:
         say(note)
     if file:
+        from lexjax._report import write_report  # It loads Jinja.
+
         write_report(scores, file, model_file)
         say(f"Wrote {file}.")

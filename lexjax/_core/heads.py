@@ -1,7 +1,7 @@
 """A linear head per level, over shared features."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,9 @@ from jax.nn.initializers import Initializer
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float
 
-from lexjax._base import check_choice, check_count
+from lexjax._base import check_count
 from lexjax._core.derivatives import wants_true_gradients
+from lexjax._core.options import Levels, Protect, check_options
 from lexjax._core.priority import lex_split
 from lexjax._core.protection import Activation, protect_logits
 from lexjax._core.sharding import rowwise
@@ -18,20 +19,9 @@ from lexjax._taxonomy import Taxonomy
 
 Heads = Sequence[Mapping[str, Any]]
 Logits = tuple[Float[Array, "... _"], ...]
-Protect = Literal["logits", "loss"] | None
 
 default_kernel_init = jax.nn.initializers.lecun_normal()
 default_bias_init = jax.nn.initializers.zeros
-
-
-class Levels(Protocol):
-    """All that the heads' weights need of a tree or a graph."""
-
-    @property
-    def sizes(self) -> tuple[int, ...]: ...
-
-    @property
-    def depth(self) -> int: ...
 
 
 def init_heads(
@@ -149,22 +139,6 @@ def _linear(z: Array, kernel: Array, bias: Array, above: Array | None, parents: 
     product = jnp.tensordot(z, kernel, axes=1)
     own = product + jnp.broadcast_to(bias, product.shape)
     return own if above is None else own + above[..., parents]
-
-
-def check_options(tax: Levels, width: int, activation: Activation, protect: Protect) -> None:
-    """Check the settings of lex heads, which are known before any weights are."""
-    if activation is not None and not callable(activation):
-        raise TypeError(
-            f"`activation` must be a function such as jax.nn.relu, or None; got {activation!r}."
-        )
-    check_choice("protect", protect, ("logits", "loss", None))
-    protected = sum(tax.sizes[:-1])
-    if protect == "logits" and width <= protected:
-        raise ValueError(
-            f'The features have width {width}, but protect="logits" needs more than the '
-            f"{protected} logits of the coarser levels, or no fine gradient is left. Widen them "
-            f'(ReLU wants about {4 * protected}), or use protect="loss".'
-        )
 
 
 def check_heads(heads: Heads, tax: Levels, width: int | None = None) -> None:

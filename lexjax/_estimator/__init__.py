@@ -1,10 +1,8 @@
-"""`LexClassifier`, the record that fitting leaves, and the model file."""
+"""`LexClassifier`, the record that fitting leaves, and the model file.
 
-from lexjax._estimator import holdout, model_file
-from lexjax._estimator.answers import Answers
-from lexjax._estimator.base import Estimator, note_origin, record_of
-from lexjax._estimator.classifier import LexClassifier
-from lexjax._estimator.fitted import Fitted, Origin
-from lexjax._estimator.fitting import check_training, row_weights, seed_of
-from lexjax._estimator.labels import Labels, checked_data
-from lexjax._estimator.repeats import Seen, fingerprints, warn_of_repeats
+`__init__.pyi` lists the names. Each loads on first use, so a command can skip scikit-learn.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

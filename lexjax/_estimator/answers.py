@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._answers import chosen_paths, conformal_threshold, contradictions, top_paths
+from lexjax._answers import (
+    conformal_threshold,
+    contradictions,
+    lexicographic_paths,
+    likeliest_leaves,
+)
 from lexjax._base import Option
 from lexjax._features import checked
-from lexjax._models import padded
 from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 Source = Literal["held-out", "validation", "calibrate"]
@@ -43,16 +45,17 @@ class Answers(NamedTuple):
     @classmethod
     def of(cls, p: NDArray[np.float32], tax: Taxonomy, top: int = 1) -> Answers:
         """From leaf probabilities."""
-        path, confidence, leaves, chances = (
-            np.asarray(part)[: len(p)] for part in _decided(padded(p), tax, top)
-        )
         blank, unseen = np.zeros(len(p), bool), np.zeros((len(p), 0), bool)
-        return cls(path, confidence, leaves, chances, blank, unseen)
+        return cls(*lexicographic_paths(p, tax), *likeliest_leaves(p, top), blank, unseen)
 
     @classmethod
     def joined(cls, pieces: Iterable[Answers]) -> Answers:
         """The rows of one piece after another."""
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
+        first, *others = pieces
+        if not others:
+            return first
+        fields: list[Any] = list(zip(first, *others, strict=True))
+        return cls._make(None if parts[0] is None else np.concatenate(parts) for parts in fields)
 
     @property
     def withheld(self) -> NDArray[np.bool_]:
@@ -70,12 +73,6 @@ class Answers(NamedTuple):
     def guess(self, threshold: float = 0.0) -> NDArray[np.int32]:
         """The paths, cut before their first node that is less likely than `threshold`."""
         return np.where(self.confidence >= np.float32(threshold), self.path, np.int32(UNKNOWN))
-
-
-@functools.partial(jax.jit, static_argnames="top")
-def _decided(p: jax.Array, tax: Taxonomy, top: int) -> tuple[Any, ...]:
-    paths, chances = top_paths(p, tax, k=top)
-    return *chosen_paths(p, tax, "lexicographic"), paths[..., -1], chances
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,9 +8,7 @@ import sys
 import types
 from typing import Any
 
-import jax
-
-from lexjax._base import MODEL_FILE
+from lexjax._base import MODEL_FILE, named_arrays
 from lexjax._estimator.model_file import fields_of, restored, stored
 
 _NEW_SETTINGS = {"baseline": False, "flat_labels": False}
@@ -52,8 +50,7 @@ def unpacked(state: dict[str, Any]) -> dict[str, Any]:
 def _migrated(state: dict[str, Any]) -> dict[str, Any]:
     encoder, network = state.pop("_features"), state.pop("_network")
     arrays = {f"extra/{name}": array for name, array in state.pop("_arrays").items()}
-    for place, array in jax.tree.leaves_with_path(network.params):
-        arrays["network/" + jax.tree_util.keystr(place, simple=True, separator="/")] = array
+    arrays |= named_arrays(network.params, "network/")
 
     description = {
         "taxonomy": network.tax.to_json(),

@@ -1,19 +1,8 @@
-"""What learns from features. Every kind of model has the interface of `Model`."""
+"""What learns from features. Every kind of model has the interface of `Model`.
 
-from lexjax._models.interface import Model, Rows, Settings, Task
-from lexjax._models.layers import (
-    Params,
-    init_params,
-    padded,
-    restored_params,
-    rows_at_once,
-    shared_features,
-    stored_params,
-)
-from lexjax._models.linear import Linear
-from lexjax._models.network import Network
-from lexjax._models.recipe import StepSettings, make_recipe, settled
-from lexjax._models.step import Batches, Inputs, Trainer, drop, jittered, narrowed
+`__init__.pyi` lists the names. Each loads on first use, so prediction loads no training code.
+"""
 
-# By their names in the model file.
-MODELS: dict[str, type[Model]] = {"network": Network, "baseline": Linear}
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from lexjax._base import Arrays
-from lexjax._core import Levels, Logits, Protect, lex_heads
+from lexjax._base import Arrays, named_arrays
+from lexjax._core import Levels
 from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._taxonomy import Taxonomy
 
 Params = dict[str, Any]
 
 _TABLE_SCALE = 0.01  # A rare feature keeps its first weights, so they must be next to nothing.
+_GELU_SLOPE = (2 / np.pi) ** 0.5
 _CELLS = 2**22  # Of the largest array of a batch, in prediction.
 
 
@@ -52,38 +50,9 @@ def init_params(rng: np.random.Generator, features: Features, width: int, tax: L
     return make_params(draw, features.dense.shape[1], features.sparse.shape[1], width, tax)
 
 
-def logits_of(
-    params: Params,
-    dense: Float[Array, "rows features"],
-    looked_up: Float[Array, "rows width"],
-    tax: Taxonomy,
-    *,
-    protect: Protect = None,
-    dropout: Callable[[int, Array], Array] = lambda layer, units: units,
-) -> Logits:
-    """Every level's logits. `looked_up` is the sparse features' product with the table."""
-    k = shared_features(params, dense, looked_up, dropout)
-    return lex_heads(params["heads"], k, tax, activation=jax.nn.gelu, protect=protect)
-
-
-def shared_features(
-    params: Params,
-    dense: Float[Array, "rows features"],
-    looked_up: Float[Array, "rows width"],
-    dropout: Callable[[int, Array], Array] = lambda layer, units: units,
-) -> Float[Array, "rows width"]:
-    """k, which the heads read."""
-    hidden = dropout(0, jax.nn.gelu(_linear(params["hidden"], dense)))
-    return dropout(1, _linear(params["shared"], hidden) + looked_up)
-
-
 def stored_params(params: Params) -> Arrays:
     """By name. The table is nearly all of a text model, so it is kept at half the precision."""
-    params = {**params, "table": params["table"].astype(np.float16)}
-    return {
-        jax.tree_util.keystr(place, simple=True, separator="/"): array
-        for place, array in jax.tree.leaves_with_path(params)
-    }
+    return named_arrays({**params, "table": params["table"].astype(np.float16)})
 
 
 def restored_params(arrays: Arrays, encoder: FeatureEncoder, tax: Levels) -> Params:
@@ -97,14 +66,15 @@ def restored_params(arrays: Arrays, encoder: FeatureEncoder, tax: Levels) -> Par
 
 
 def leaf_logits(params: Params, features: Features, tax: Taxonomy) -> NDArray[np.float32]:
-    """The last level's logits, for any number of rows."""
-    layers = {name: part for name, part in params.items() if name != "table"}
-    logits = np.empty((len(features.dense), len(tax.leaves)), np.float32)
-    for place, rows in features.pieces(rows_at_once(tax)):
-        # SciPy takes any number of non-zeros, for which XLA would compile again.
-        looked_up = rows.sparse @ params["table"]
-        batch = _leaf_logits(layers, padded(rows.dense), padded(looked_up), tax)
-        logits[place] = np.asarray(batch)[: len(rows.dense)]
+    """The last level's logits, in NumPy, so that prediction loads no JAX and never compiles."""
+    k = features.sparse @ params["table"] + params["shared"]["bias"]
+    if features.dense.shape[1]:
+        k += _gelu(_linear(params["hidden"], features.dense)) @ params["shared"]["kernel"]
+    z = _gelu(k)
+    logits = _linear(params["heads"][0], z)
+    for head, parents in zip(params["heads"][1:], tax.parents[1:], strict=True):
+        above, logits = logits, _linear(head, z)
+        logits += above.take(parents, axis=1)
     return logits
 
 
@@ -119,12 +89,20 @@ def padded(rows: NDArray[Any]) -> NDArray[Any]:
     return np.pad(rows, [(0, size - len(rows)), (0, 0)], "edge" if rows.size else "constant")
 
 
-@jax.jit
-def _leaf_logits(layers: Params, dense: Array, looked_up: Array, tax: Taxonomy) -> Array:
-    # An accelerator's default precision would let a row's answer depend on the batch's size.
-    with jax.default_matmul_precision("highest"):
-        return logits_of(layers, dense, looked_up, tax)[-1]
+def _linear(layer: Params, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    y = x @ layer["kernel"]
+    y += layer["bias"]
+    return y
 
 
-def _linear(layer: Params, x: Array) -> Array:
-    return x @ layer["kernel"] + jnp.expand_dims(layer["bias"], 0)
+def _gelu(x: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The tanh form, which is that of `jax.nn.gelu`."""
+    y = x * x
+    y *= 0.044715 * _GELU_SLOPE
+    y += _GELU_SLOPE
+    y *= x
+    np.tanh(y, out=y)
+    y += 1
+    y *= x
+    y *= 0.5
+    return y

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from lexjax._base import Arrays
 from lexjax._features import FeatureEncoder, Features, checked
@@ -141,6 +140,8 @@ def _svm(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[
 
 def _class_means(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[Any, Any]:
     """By cosine. scikit-learn's NearestCentroid would hold the means as a dense table."""
+    from sklearn.preprocessing import normalize
+
     members = sparse.csr_matrix((weights, (y, np.arange(len(y)))))
     return normalize(members @ x), np.zeros(members.shape[0])
 

@@ -10,7 +10,6 @@ from lexjax._base import Arrays
 from lexjax._core import Protect
 from lexjax._features import FeatureEncoder, Features
 from lexjax._models import recipe
-from lexjax._models.epochs import train
 from lexjax._models.interface import Task
 from lexjax._models.layers import Params, leaf_logits, restored_params, stored_params
 from lexjax._taxonomy import Taxonomy
@@ -30,6 +29,8 @@ class Network:
     @classmethod
     def fit(cls, task: Task, after: Self | None = None) -> Self:
         """Train until the held-out rows stop improving, or for as long as `after` did."""
+        from lexjax._models.epochs import train  # Prediction should not wait for JAX.
+
         if after is not None:
             # The same run on a few more rows is about as sure, so the temperature carries over.
             return dataclasses.replace(after, params=train(task, after.best_epoch)[0].params)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from lexjax._core import smoothed_losses
 from lexjax._features import Features
-from lexjax._models.layers import Params, logits_of
+from lexjax._models.layers import Params
 from lexjax._models.recipe import StepSettings
+from lexjax._models.traced import logits_of
 from lexjax._taxonomy import Taxonomy
 from lexjax.training import Batch, LossesFn, Model, TrainState, make_step
 

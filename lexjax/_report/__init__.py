@@ -1,5 +1,8 @@
-"""A model's scores, as a table of text or as one HTML page that has no script and loads nothing."""
+"""A model's scores, as a table of text or as one HTML page that has no script and loads nothing.
 
-from lexjax._report.page import write_report, write_set_report
-from lexjax._report.scores import Scores
-from lexjax._report.set_scores import SetScores
+`__init__.pyi` lists the names. Each loads on first use, so only a page loads Jinja.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,9 @@
 """The charts, as SVG that the page's style sheet colours."""
 
+from __future__ import annotations
+
 import io
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.style
 import numpy as np
@@ -14,8 +16,10 @@ from numpy.typing import NDArray
 from lexjax._answers import contradictions
 from lexjax._estimator import Answers
 from lexjax._report.scores import Scores
-from lexjax._report.set_scores import SetScores
 from lexjax._taxonomy import UNKNOWN
+
+if TYPE_CHECKING:  # It loads JAX.
+    from lexjax._report.set_scores import SetScores
 
 _POINTS, _BINS, _FEWEST_IN_BIN = 150, 10, 20
 _COLOURS = 8  # The style sheet has the classes c0 to c7.

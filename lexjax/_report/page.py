@@ -1,9 +1,11 @@
 """Fills the page's template."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
@@ -11,8 +13,10 @@ from lexjax import __version__
 from lexjax._base import atomic_path, count
 from lexjax._report.mistakes import mistakes
 from lexjax._report.scores import Scores, percent
-from lexjax._report.set_scores import SetScores
 from lexjax._taxonomy import OFF_TREE, show_node, show_path
+
+if TYPE_CHECKING:  # It loads JAX.
+    from lexjax._report.set_scores import SetScores
 
 _MOST_NODES = 20_000
 _MAX_ERRORS = (0.01, 0.02, 0.05, 0.1)

@@ -7,9 +7,10 @@ from scipy import sparse
 import lexjax
 from lexjax._features import Features
 from lexjax._models import settled
-from lexjax._models.layers import init_params, logits_of
+from lexjax._models.layers import init_params
 from lexjax._models.recipe import StepSettings
 from lexjax._models.step import Batches, make_trainer
+from lexjax._models.traced import logits_of
 from lexjax.training import Batch, Model, initial_state
 
 SETTINGS = StepSettings("logits", smoothing=0.0, dropout=0.0)

@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from lexjax._answers.probabilities import checked_probabilities, sum_upward
+from lexjax._answers.levels import checked_probabilities, sum_upward
 from lexjax._base import check_choice, check_count, check_number
 from lexjax._core import heights, rowwise
 from lexjax._taxonomy import UNKNOWN, Taxonomy

@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from lexjax._core.alpha import Alpha
-from lexjax._core.heads import Heads, Logits, Protect, check_options, lex_heads
+from lexjax._core.heads import Heads, Logits, lex_heads
 from lexjax._core.levelwise import (
     checked_batch,
     contributions,
@@ -20,6 +20,7 @@ from lexjax._core.levelwise import (
     smallest_gradient,
 )
 from lexjax._core.losses import level_losses
+from lexjax._core.options import Protect, check_options
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
 from lexjax._taxonomy import Taxonomy

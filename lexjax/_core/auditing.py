@@ -13,9 +13,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array
 
 from lexjax._base import Option, OptionError, check_number
-from lexjax._core.heads import Heads, Protect, check_options
+from lexjax._core.heads import Heads
 from lexjax._core.levelwise import checked_batch, contributions, losses_through, plain_logits
 from lexjax._core.losses import level_losses
+from lexjax._core.options import Protect, check_options
 from lexjax._core.protection import Activation, slopes_at
 from lexjax._core.tables import format_table
 from lexjax._taxonomy import Taxonomy

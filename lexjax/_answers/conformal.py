@@ -1,0 +1,55 @@
+"""The quantile of split conformal prediction, from scores alone."""
+
+import math
+import numbers
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._base import Option, OptionError, warn
+
+
+def conformal_threshold(
+    scores: NDArray[np.floating], surest: float, max_error: float, *get_rows: object
+) -> float:
+    """`calibrate`, from the `path_scores` of its rows and the largest of their probabilities."""
+    share = checked_share(max_error)
+    rank = math.ceil((len(scores) + 1) * (1 - share))
+    if rank > len(scores):
+        raise OptionError(
+            "To promise ",
+            Option("max_error", max_error),
+            f", {math.ceil(1 / share - 1)} rows are needed, but there are {len(scores)}. ",
+            *get_rows,
+            ", or allow a larger error.",
+        )
+    score = np.sort(scores)[rank - 1]
+    if score < 0:
+        return 0.0
+    threshold = just_above(score)
+    if threshold > surest:
+        warn(
+            "At ",
+            Option("max_error", max_error),
+            " every held-out answer stops at the root, since the model is "
+            "wrong even where it is surest. Allow a larger error or, if many probabilities are "
+            "exactly 1, soften them with fit_temperature.",
+        )
+    return float(threshold)
+
+
+def just_above(score: Any) -> Any:
+    """The next float in the type of `score`. XLA takes a subnormal for zero, so never that."""
+    return np.maximum(np.nextafter(score, score.dtype.type(np.inf)), np.finfo(score.dtype).tiny)
+
+
+def checked_share(max_error: Any) -> Fraction:
+    value = np.asarray(max_error)[()]
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
+        raise ValueError(
+            f"`max_error` must be a share between 0 and 1, such as 0.05 for 5%; got {max_error!r}."
+        )
+    # As typed, since in floats (n + 1)(1 − max_error) can land just above a whole number.
+    return Fraction(str(value))
