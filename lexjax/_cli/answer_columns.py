@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lexjax._base import say
-from lexjax._estimator import Answers
+from lexjax._estimator import Answers, distinct_nodes
 from lexjax._io import Table
 from lexjax._taxonomy import Path, Taxonomy, node_id, node_title
 
@@ -48,8 +48,7 @@ class AnswerColumns:
 
     def cells(self, answers: Answers, guess: NDArray[np.int32]) -> list[pa.Array]:
         """The columns, in the order of their names. A cell is empty where `guess` has stopped."""
-        distinct, rows = np.unique(guess, axis=0, return_inverse=True)
-        nodes, rows = self.tax.decode(distinct), rows.ravel()
+        nodes, rows = distinct_nodes(guess, self.tax)
         columns = [_texts(aspect, nodes).take(rows) for aspect in self.aspects.values()]
         for level, are_integers in enumerate(self._are_integers):
             above = [node[: level + 1] if node[level:] else () for node in nodes]

@@ -1,11 +1,15 @@
-"""The commands for a model of one path a row."""
+"""The commands for a model of one path a row.
 
+Those that only ask a model use its record, since `LexClassifier` waits for scikit-learn to load.
+"""
+
+import dataclasses
 import json
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +21,8 @@ from lexjax._cli.answer_columns import AnswerColumns
 from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
 from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
 from lexjax._cli.training_set import read_training_set
-from lexjax._estimator import Answers, Fitted, LexClassifier, note_origin, record_of
-from lexjax._features import Column
+from lexjax._estimator import Answers, Fitted, model_file
+from lexjax._features import Column, EncoderOptions
 from lexjax._io import open_table, writers
 from lexjax._report import Scores
 
@@ -32,6 +36,8 @@ Label some new rows, and run: lexjax calibrate {} recent.csv -o calibrated.safet
 
 def fit(options: Namespace) -> None:
     """Train, save, and print the held-out figures."""
+    from lexjax._estimator import LexClassifier, note_origin, record_of
+
     start, inputs = time.monotonic(), [options.file, options.validation, options.taxonomy]
     check_names(options.output, options.report)
     check_outputs([options.output, options.report], inputs)
@@ -69,10 +75,15 @@ def fit(options: Namespace) -> None:
 
 def calibrate(options: Namespace) -> None:
     """Calibrate and save. The output may be the model itself, which is replaced at the end."""
+    from lexjax._estimator import LexClassifier, record_of
+
     check_names(model=options.output)
     check_outputs([options.output], [options.file])
-    model = _load(options)
-    x, paths = read_labelled(options.file, Layout.of(model), model.taxonomy_, options)
+    model = LexClassifier.load(options.model)
+    model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
+    if (fitted := record_of(model)).encoder.pretrained:
+        _keep_compiled_code()
+    x, paths = read_labelled(options.file, Layout.of(fitted, model.sep), fitted.tax, options)
     model.calibrate(x, paths).save(options.output)
     rows = record_of(model).calibration.rows
     say(
@@ -85,9 +96,9 @@ def evaluate(options: Namespace) -> None:
     """Print the figures, and perhaps write the report."""
     check_names(report=options.report)
     check_outputs([options.report], [options.model, options.file])
-    fitted = record_of(model := _load(options))
+    fitted, layout = _load(options)
     fitted.calibration.threshold(options.max_error)  # With too few rows, fail before the work.
-    x, paths = read_labelled(options.file, Layout.of(model), fitted.tax, options)
+    x, paths = read_labelled(options.file, layout, fitted.tax, options)
     answers, doubt = fitted.examine(x, baseline=bool(options.report or not options.json))
     scores = Scores(fitted, x, paths, answers, rows_of(options.file), options.max_error, doubt)
     say_unseen(fitted.encoder.count_unseen(answers.unseen))
@@ -98,10 +109,9 @@ def evaluate(options: Namespace) -> None:
 def predict(options: Namespace) -> None:
     """Write the input's rows, each with its answer, a chunk at a time."""
     output, format = answers_output(options)
-    layout = Layout.of(model := _load(options))
     # Only pictures are slow enough for their encoder to show a bar of its own.
-    model.verbose &= "image" in layout.kinds.values()
-    fitted, labels, outcome = record_of(model), layout.origin.labels, _Outcome()
+    fitted, layout = _load(options, with_bars={"image"})
+    labels, outcome = layout.origin.labels, _Outcome()
     threshold = fitted.calibration.threshold(options.max_error)
     top = min(options.top or 0, len(fitted.tax.leaves))
     columns = AnswerColumns(fitted.tax, layout.origin.sep or " > ", top)
@@ -122,7 +132,7 @@ def predict(options: Namespace) -> None:
         read = layout.reader(table, labels, options)
         added = columns.names(fitted.level_names, table)
         # On a terminal a bar would break up the answers.
-        hidden = (output is None and sys.stdout.isatty()) or model.verbose or None
+        hidden = (output is None and sys.stdout.isatty()) or fitted.encoder.options.verbose or None
         with tqdm(total=table.rows, unit=" rows", disable=hidden, leave=False, delay=1) as bar:
             write_table(output, format, [*table.header, *added], answered())
     say(f"Answered {count(outcome.answered, 'row')}{f' in {output}' if output else ''}.")
@@ -149,11 +159,16 @@ class _Outcome:
         self.unseen += fitted.encoder.count_unseen(answers.unseen)
 
 
-def _load(options: Namespace) -> LexClassifier:
-    model = LexClassifier.load(options.model)
-    if record_of(model).encoder.pretrained:
+def _load(
+    options: Namespace, with_bars: Collection[str] = ("text", "image")
+) -> tuple[Fitted, Layout]:
+    settings, fitted = model_file.load(options.model)
+    if pretrained := fitted.encoder.pretrained:
         _keep_compiled_code()
-    return model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
+    verbose = sys.stderr.isatty() and any(kind in with_bars for kind in pretrained)
+    asked = EncoderOptions(options.encoder or settings["encoder"], settings["image_size"], verbose)
+    encoder = dataclasses.replace(fitted.encoder, options=asked)
+    return dataclasses.replace(fitted, encoder=encoder), Layout.of(fitted, settings["sep"])
 
 
 def _keep_compiled_code() -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lexjax._base import Tally, count, listing, say, warn
 from lexjax._cli.labels import hints_of, label_columns, read_labels
-from lexjax._estimator import LexClassifier, Origin, record_of
+from lexjax._estimator import Fitted, Origin
 from lexjax._features import Column, FileReader, Kind, is_named
 from lexjax._io import Chunk, Hints, Table, ValueReader, folded, open_table
 from lexjax._taxonomy import Taxonomy
@@ -32,10 +32,10 @@ class Layout(NamedTuple):
     origin: Origin
 
     @classmethod
-    def of(cls, model: LexClassifier) -> Self:
+    def of(cls, fitted: Fitted, sep: str | None) -> Self:
         """What a fitted model records. One from Python knows no columns of labels."""
-        kinds = model.column_kinds_ or dict.fromkeys(range(model.n_features_in_), "number")
-        return cls(kinds, record_of(model).origin or Origin([], model.sep, {}))
+        kinds = fitted.encoder.kinds or dict.fromkeys(range(fitted.encoder.columns), "number")
+        return cls(kinds, fitted.origin or Origin([], sep, {}))
 
     @property
     def needed(self) -> list[Column]:

@@ -1,6 +1,7 @@
 from . import holdout as holdout
 from . import model_file as model_file
 from .answers import Answers as Answers
+from .answers import distinct_nodes as distinct_nodes
 from .base import Estimator as Estimator
 from .base import note_origin as note_origin
 from .base import record_of as record_of

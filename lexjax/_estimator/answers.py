@@ -16,8 +16,8 @@ from lexjax._answers import (
     likeliest_leaves,
 )
 from lexjax._base import Option
-from lexjax._features import checked
-from lexjax._taxonomy import UNKNOWN, Taxonomy
+from lexjax._features import Features, checked
+from lexjax._taxonomy import UNKNOWN, Path, Taxonomy
 
 Source = Literal["held-out", "validation", "calibrate"]
 
@@ -43,9 +43,14 @@ class Answers(NamedTuple):
     flat: NDArray[np.intp] | None = None
 
     @classmethod
-    def of(cls, p: NDArray[np.float32], tax: Taxonomy, top: int = 1) -> Answers:
-        """From leaf probabilities."""
-        blank, unseen = np.zeros(len(p), bool), np.zeros((len(p), 0), bool)
+    def of(
+        cls, p: NDArray[np.float32], tax: Taxonomy, top: int = 1, features: Features | None = None
+    ) -> Answers:
+        """From leaf probabilities, and the `features` that they came from."""
+        if features is None:
+            blank, unseen = np.zeros(len(p), bool), np.zeros((len(p), 0), bool)
+        else:
+            blank, unseen = features.blank, features.unseen
         return cls(*lexicographic_paths(p, tax), *likeliest_leaves(p, top), blank, unseen)
 
     @classmethod
@@ -73,6 +78,15 @@ class Answers(NamedTuple):
     def guess(self, threshold: float = 0.0) -> NDArray[np.int32]:
         """The paths, cut before their first node that is less likely than `threshold`."""
         return np.where(self.confidence >= np.float32(threshold), self.path, np.int32(UNKNOWN))
+
+
+def distinct_nodes(guess: NDArray[np.int32], tax: Taxonomy) -> tuple[list[Path], NDArray[np.intp]]:
+    """The nodes at which the rows of `Answers.guess` end, and each row's place among them."""
+    places: dict[tuple[int, ...], int] = {}
+    rows = [places.setdefault(row, len(places)) for row in map(tuple, guess.tolist())]
+    depths = [(row, len(row) - row.count(UNKNOWN)) for row in places]
+    nodes = [tax.levels[depth - 1][row[depth - 1]] if depth else () for row, depth in depths]
+    return nodes, np.array(rows, np.intp)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -52,6 +52,8 @@ def record_of(model: Estimator[Record]) -> Record:
     if not model.__sklearn_is_fitted__():
         name = type(model).__name__
         raise NotFittedError(f"This {name} is not fitted yet. Call `fit`, or `load` one.")
+    if model.encoder is None and not model._fitted.encoder.pretrained:
+        return model._fitted
     options = EncoderOptions(model.encoder, model.image_size, model.verbose)
     encoder = dataclasses.replace(model._fitted.encoder, options=options)
     return dataclasses.replace(model._fitted, encoder=encoder)

@@ -13,7 +13,7 @@ from lexjax._answers import weighted_f1
 from lexjax._base import Option, count, warn
 from lexjax._core import Protect
 from lexjax._estimator import fitting, model_file, pickles
-from lexjax._estimator.answers import Calibration
+from lexjax._estimator.answers import Calibration, distinct_nodes
 from lexjax._estimator.base import Estimator, record_of
 from lexjax._estimator.fitted import Fitted
 from lexjax._estimator.labels import as_table, labelled_data
@@ -134,16 +134,15 @@ class LexClassifier(Estimator[Fitted]):
         fitted = record_of(self)
         threshold = fitted.calibration.threshold(max_error)
         answers = fitted.answer(X)
-        if blank := int(answers.blank.sum()):
+        if blank := int(np.count_nonzero(answers.blank)):
             warn(
                 f"No answer for {count(blank, 'row')} with nothing that the model "
                 f"knows, first at position {answers.blank.argmax()}."
             )
-        distinct, rows = np.unique(answers.guess(threshold), axis=0, return_inverse=True)
-        nodes = fitted.tax.decode(distinct)
+        nodes, rows = distinct_nodes(answers.guess(threshold), fitted.tax)
         if self.sep is None and not self.flat_labels:
-            return as_table(nodes, fitted.tax.depth)[rows.ravel()]
-        return self._labels(nodes)[rows.ravel()]
+            return as_table(nodes, fitted.tax.depth).take(rows, axis=0)
+        return self._labels(nodes)[rows]
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Probabilities `[rows, classes_]`; NaN in a row whose image cannot be read."""
@@ -226,8 +225,8 @@ class LexClassifier(Estimator[Fitted]):
         return learnt if learnt.sep == self.sep else Spelling.plain(self.sep)
 
     def _labels(self, nodes: Sequence[Path]) -> NDArray[Any]:
-        spell = self._spelling.flat if self.flat_labels else self._spelling.strings
-        return spell(nodes, self.taxonomy_)
+        spelling = self._spelling
+        return (spelling.flat if self.flat_labels else spelling.strings)(nodes, self._fitted.tax)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

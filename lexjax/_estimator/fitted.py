@@ -1,18 +1,18 @@
 """All that fitting leaves, and the way from new rows to their answers."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from lexjax._base import warn
 from lexjax._estimator.answers import Answers, Calibration
 from lexjax._estimator.repeats import Seen, fingerprints
 from lexjax._estimator.spelling import Spelling
-from lexjax._features import FeatureEncoder, Features, as_data
+from lexjax._features import FeatureEncoder, Features
 from lexjax._models import Linear, Model, Network, rows_at_once
 from lexjax._taxonomy import Taxonomy
 
@@ -100,27 +100,34 @@ class Fitted:
 
     def probabilities(self, x: Any) -> NDArray[np.float32]:
         """`[rows, leaves]`; NaN in a row whose picture cannot be read."""
-        x = as_data(x)
+        x = self.encoder.data_of(x)
         p = np.empty((x.shape[0], len(self.tax.leaves)), np.float32)
         for place, features in self._read(x):
             p[place] = _probabilities(self.models[ANSWERING], features)
         return p
 
     def _read(self, x: Any) -> Iterator[tuple[slice, Features]]:
-        return self.encoder.chunks(as_data(x), "get no answer", rows_at_once(self.tax))
+        return self.encoder.chunks(self.encoder.data_of(x), "get no answer", self._rows_at_once)
+
+    @functools.cached_property
+    def _rows_at_once(self) -> int:
+        return rows_at_once(self.tax)
 
 
 def answers_of(models: dict[str, Model], features: Features, tax: Taxonomy, top: int) -> Answers:
     """The answers for one piece of rows. A blank row's would be a mere guess, so it gets none."""
     p = _probabilities(models[ANSWERING], features)
     p[features.blank] = np.nan
-    answers = Answers.of(p, tax, top)._replace(blank=features.blank, unseen=features.unseen)
+    answers = Answers.of(p, tax, top, features)
     if "baseline" in models:
         return answers._replace(flat=models["baseline"].logits(features).argmax(axis=1))
     return answers
 
 
 def _probabilities(model: Model, features: Features) -> NDArray[np.float32]:
-    p = softmax(model.logits(features), axis=1)
+    logits = model.logits(features)
+    p = logits - logits.max(axis=1, keepdims=True)
+    np.exp(p, out=p)
+    p /= p.sum(axis=1, keepdims=True)
     p[features.unreadable] = np.nan
     return p

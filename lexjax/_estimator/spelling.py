@@ -1,6 +1,7 @@
 """Answers as labels, spelt as `y` spelt them."""
 
 import dataclasses
+import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -56,7 +57,7 @@ class Spelling:
 
     def labels(self, nodes: Sequence[Path], tax: Taxonomy) -> list[Name]:
         """The label of each node; "" for the root."""
-        exceptions = {tuple(node): label for node, label in self.exceptions}
+        exceptions = self._exceptions
 
         def label(node: Path) -> Name:
             text = (self.by_id and node_id(tax, node)) or self.joint.join(map(str, node))
@@ -81,6 +82,10 @@ class Spelling:
         """The leaves' numbers, sorted by their labels."""
         numbered = [(label, leaf) for leaf, label in enumerate(self.labels(tax.leaves, tax))]
         return [int(leaf) for _, leaf in sort_paths(numbered)]
+
+    @functools.cached_property
+    def _exceptions(self) -> dict[Path, Name]:
+        return {tuple(node): label for node, label in self.exceptions}
 
 
 def _mostly_ids(labels: dict[Path, Name], tax: Taxonomy) -> bool:

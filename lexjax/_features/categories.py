@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from lexjax._base import loosely, warn
+from lexjax._features.blocks import sparse_block
 from lexjax._features.cells import as_strings
-from lexjax._features.inputs import Column
+from lexjax._features.inputs import Column, Strings
 from lexjax._features.part import Encoded
 from lexjax._taxonomy import one_spelling
 
@@ -48,7 +48,7 @@ class Categories:
         """Such as "colour is 'red'"."""
         return [f"{self.column} is {value!r}" for value in self.values]
 
-    def __call__(self, frame: pd.DataFrame) -> Encoded:
+    def __call__(self, frame: pd.DataFrame | Strings) -> Encoded:
         cells = _folded(frame[self.column])
         place_of = {cell: self._place(cell) for cell in set(cells)}
         places = np.array([place_of[cell] for cell in cells], int)
@@ -59,8 +59,8 @@ class Categories:
                 f"say nothing. Check their spelling: it had such as {self.values[-1]!r}."
             )
         if self.is_sparse:
-            ones, where = np.ones(found.sum(), np.float32), (np.flatnonzero(found), places[found])
-            features = sparse.csr_matrix((ones, where), (len(frame), self.size))
+            columns, starts = places[found].astype(np.int32), np.append(0, found.cumsum())
+            features = sparse_block(np.ones(len(columns), np.float32), columns, starts, self.size)
         else:
             features = np.float32(2) * (places[:, None] == np.arange(self.size))
         return Encoded(features, filled & found, filled & ~found)
@@ -91,7 +91,7 @@ class Categories:
         return alike
 
 
-def _folded(column: pd.Series) -> list[str]:
+def _folded(column: pd.Series | list[str]) -> list[str]:
     cells = as_strings(column)
     spelling = {cell: one_spelling(cell) for cell in set(cells)}
     return [spelling[cell] for cell in cells]

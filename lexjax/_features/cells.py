@@ -12,8 +12,10 @@ from lexjax._base import Option, OptionError
 from lexjax._io import NO_NUMBER, dates, numbers
 
 
-def as_strings(column: pd.Series) -> list[str]:
+def as_strings(column: pd.Series | list[str]) -> list[str]:
     """The cells without the spaces around them, and "" where missing. 7.0 is "7"."""
+    if isinstance(column, list):
+        return [cell.strip() for cell in column]
     cells = np.where(column.isna(), "", column.astype(object))
     try:
         return [cell.strip() if isinstance(cell, str) else _spelled(cell) for cell in cells]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._base import Option, OptionError, warn
+from lexjax._features.blocks import side_by_side
 from lexjax._features.categories import Categories
 from lexjax._features.embeddings import Embeddings, EncoderOptions
-from lexjax._features.inputs import Column, Data, is_sparse, matched
+from lexjax._features.inputs import Column, Data, Strings, as_data, is_named, is_sparse, matched
 from lexjax._features.kinds import Kind, column_kinds
 from lexjax._features.matrices import SparseColumns
 from lexjax._features.ngrams import Ngrams
@@ -32,7 +34,8 @@ ENCODERS: dict[str, type[Part]] = {
 }
 
 _TABLE_CELLS = 2**26  # The network has a row of weights for each sparse feature: 256 MiB in all.
-_CHUNK_CELLS, _CHUNK_ROWS = 2**22, 8192
+_CHUNK_CELLS, _CHUNK_ROWS = 2**22, 2**15
+_CELLS_OF_A_TEXT = 64  # Of a short one, as where there are many columns of them.
 _SHOWN = 5
 
 
@@ -58,7 +61,8 @@ class Features(NamedTuple):
 
     def pieces(self, size: int) -> Iterator[tuple[slice, Features]]:
         """The places and features of `size` rows at a time."""
-        return ((place, self.take(place)) for place in _slices(len(self.dense), size))
+        for place in _slices(rows := len(self.dense), size):
+            yield place, self if rows <= size else self.take(place)
 
     def matrix(self) -> sparse.csr_matrix:
         """Both blocks side by side, in the order of `FeatureEncoder.names`."""
@@ -141,24 +145,28 @@ class FeatureEncoder:
         pairs = zip(self.parts, unseen.sum(axis=0).tolist(), strict=True)
         return Counter({p.column: n for p, n in pairs if n and isinstance(p, Categories | Ngrams)})
 
+    def data_of(self, x: Any) -> Data | Strings:
+        """What a user passed as `X`, in the lightest form that `chunks` can read."""
+        if isinstance(x, Strings):
+            return x
+        return (self._takes_strings and Strings.of(x, self._needed)) or as_data(x)
+
     def chunks(
-        self, x: Data, outcome: str, most: int = _CHUNK_ROWS
+        self, x: Data | Strings, outcome: str, most: int = _CHUNK_ROWS
     ) -> Iterator[tuple[slice, Features]]:
         """Some rows' places and features at a time. A warning gives unreadable ones' `outcome`."""
-        needed = [name for name, kind in self.kinds.items() if kind != "ignore"]
-        x = matched(x, list(self.kinds) or range(self.columns), needed)
-        for kind, source in self.options.named(but=list(self.pretrained.values())).items():
-            if kind not in self.pretrained:
-                raise OptionError(
-                    f"The model was fitted with no encoder of {kind}s, so it cannot use {source}. "
-                    "Leave ",
-                    Option("encoder"),
-                    " out, or fit the model again.",
-                )
-        size = max(1, min(most, _CHUNK_CELLS // (self.size(is_sparse=False) or 1)))
+        if not isinstance(x, Strings):
+            x = matched(x, list(self.kinds) or range(self.columns), self._needed)
+        if self.options.encoder is not None:
+            self._check_encoders()
+        size = self._most_rows
         problems: list[str] = []
         for place in _slices(x.shape[0], size):
-            yield place, self._encode(x[place] if sparse.issparse(x) else x.iloc[place], problems)
+            # Texts are encoded sooner together, however few the model takes at a time.
+            features = self._encode(x if x.shape[0] <= size else _take(x, place), problems)
+            for inner, piece in features.pieces(most):
+                start = place.start + inner.start
+                yield slice(start, start + len(piece.dense)), piece
         if problems:
             more = f"; and {len(problems) - _SHOWN:,} more" if problems[_SHOWN:] else ""
             warn(
@@ -166,7 +174,7 @@ class FeatureEncoder:
                 f"{'; '.join(problems[:_SHOWN])}{more}."
             )
 
-    def __call__(self, x: Data, outcome: str = "are marked") -> Features:
+    def __call__(self, x: Data | Strings, outcome: str = "are marked") -> Features:
         """All of `chunks` at once."""
         dense = np.empty((x.shape[0], self.size(is_sparse=False)), np.float32)
         blocks, marks = [], []
@@ -177,13 +185,39 @@ class FeatureEncoder:
         joined = map(np.concatenate, zip(*marks, strict=True))
         return Features(dense, sparse.vstack(blocks, "csr"), *joined)
 
-    def _encode(self, x: Data, problems: list[str]) -> Features:
+    @functools.cached_property
+    def _needed(self) -> list[Column]:
+        return [name for name, kind in self.kinds.items() if kind != "ignore"]
+
+    @functools.cached_property
+    def _takes_strings(self) -> bool:
+        # Columns with no names are matched by position, so an ignored one must be there too.
+        can_match = is_named(self.kinds) or len(self._needed) == self.columns
+        return can_match and all(isinstance(part, Categories | Ngrams) for part in self.parts)
+
+    @functools.cached_property
+    def _most_rows(self) -> int:
+        texts = sum(isinstance(part, Ngrams) for part in self.parts)
+        cells = self.size(is_sparse=False) + _CELLS_OF_A_TEXT * texts or 1
+        return max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // cells))
+
+    def _check_encoders(self) -> None:
+        for kind, source in self.options.named(but=list(self.pretrained.values())).items():
+            if kind not in self.pretrained:
+                raise OptionError(
+                    f"The model was fitted with no encoder of {kind}s, so it cannot use {source}. "
+                    "Leave ",
+                    Option("encoder"),
+                    " out, or fit the model again.",
+                )
+
+    def _encode(self, x: Any, problems: list[str]) -> Features:
         if sparse.issparse(x) and not isinstance(self.parts[0], SparseColumns):
             x = pd.DataFrame(x.toarray(), columns=list(self.kinds))
         rows, reasons = x.shape[0], dict[int, str]()
         dense = [np.empty((rows, 0), np.float32)]
-        blocks = [sparse.csr_matrix((rows, 0), dtype=np.float32)]
-        blank, unseen = np.ones(rows, bool), np.zeros((rows, len(self.parts)), bool)
+        blocks: list[sparse.csr_matrix] = []
+        known, unseen = np.zeros(rows, bool), np.zeros((rows, len(self.parts)), bool)
         for place, part in enumerate(self.parts):
             if isinstance(part, Embeddings):
                 encoded, unreadable = part(x, self.options, may_be_blank=len(self.parts) > 1)
@@ -191,12 +225,20 @@ class FeatureEncoder:
             else:
                 encoded = part(x)
             (blocks if part.is_sparse else dense).append(encoded.features)
-            blank &= ~encoded.known
+            known |= encoded.known
             unseen[:, place] = encoded.unseen
         problems += reasons.values()
-        unread = np.isin(np.arange(rows), list(reasons))
-        stacked = np.hstack(dense), sparse.hstack(blocks, "csr", np.float32)
-        return Features(*stacked, unread, blank & ~unread, unseen)
+        unread = np.zeros(rows, bool)
+        if reasons:
+            unread[list(reasons)] = True
+        stacked = np.concatenate(dense, axis=1), side_by_side(blocks, rows)
+        return Features(*stacked, unread, ~(known | unread), unseen)
+
+
+def _take(x: Data | Strings, rows: slice) -> Data | Strings:
+    if isinstance(x, Strings):
+        return x.take(rows)
+    return x[rows] if sparse.issparse(x) else x.iloc[rows]
 
 
 def _slices(rows: int, size: int) -> Iterator[slice]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,33 @@ from lexjax._io import cells
 
 Column = str | int
 Data: TypeAlias = pd.DataFrame | sparse.csr_matrix
+
+
+class Strings:
+    """Columns of plain strings. To put one row in a frame takes longer than to answer it."""
+
+    def __init__(self, columns: Mapping[Column, list[str]]) -> None:
+        self._columns = columns
+        self.shape = len(next(iter(columns.values()))), len(columns)
+
+    @classmethod
+    def of(cls, x: Any, needed: list[Column]) -> Self | None:
+        """A list of strings, or a dict of such lists, if it is exactly the `needed` columns."""
+        columns = {needed[0]: x} if type(x) is list else x
+        if type(columns) is not dict or columns.keys() != set(needed):
+            return None
+        for column in columns.values():
+            is_plain = type(column) is list and set(map(type, column)) == {str}
+            if not is_plain or len(column) != len(columns[needed[0]]):
+                return None
+        return cls(columns)
+
+    def __getitem__(self, name: Column) -> list[str]:
+        return self._columns[name]
+
+    def take(self, rows: slice) -> "Strings":
+        """These rows."""
+        return Strings({name: column[rows] for name, column in self._columns.items()})
 
 
 def as_data(x: Any) -> Data:
@@ -72,11 +99,11 @@ def matched(x: Data, known: Sequence[Column], needed: Sequence[Column]) -> Data:
                 f"The model needs the column {missing[0]!r}, which is missing; the nearest one "
                 f"present is {nearest(missing[0], others)!r}. Add it, or rename that one.{more}"
             )
-        return x[needed]
+        return x if names == needed else x[needed]
     if is_named(names) and len(names) == len(known) and set(names) == set(known):
         return x[list(known)]  # Numbered columns, in another order.
     if len(names) == len(known):
-        return x if sparse.issparse(x) else x.set_axis(known, axis=1)
+        return x if sparse.issparse(x) or names == known else x.set_axis(known, axis=1)
     if is_named(known) and len(names) == len(needed) and not sparse.issparse(x):
         return x.set_axis(needed, axis=1)
     raise ValueError(

@@ -2,32 +2,27 @@
 
 import dataclasses
 import functools
+import itertools
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
+from lexjax._features.blocks import sparse_block
 from lexjax._features.cells import as_strings, says_something
-from lexjax._features.inputs import Column
+from lexjax._features.counting import as_bytes, commonest_runs, commonest_words, counts_of
+from lexjax._features.grams import folded
+from lexjax._features.inputs import Column, Strings
+from lexjax._features.lookup import Lookup
 from lexjax._features.part import Encoded, checked
 
-_SPELLED_WORDS = 100  # Spelling out a long text multiplies its cost, and adds little to its words.
-_SPELLED_CHARACTERS = 1000
 _SAMPLED_CHARACTERS = 20_000_000  # Bounds the memory that finding the vocabulary takes.
-
-_word_counter = functools.partial(
-    CountVectorizer, token_pattern=r"\w+", ngram_range=(1, 2), lowercase=False, dtype=np.float32
-)
-_character_counter = functools.partial(
-    CountVectorizer, analyzer="char_wb", ngram_range=(2, 5), lowercase=False, dtype=np.float32
-)
+_FEW_CHARACTERS, _BATCH_CHARACTERS = 4000, 4_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,20 +41,12 @@ class Ngrams:
     @classmethod
     def fit(cls, column: pd.Series, most: int) -> Self:
         """Keep the `most` commonest n-grams, half of them for each kind."""
-        stride = 1 + sum(map(len, as_strings(column))) // _SAMPLED_CHARACTERS
-        texts = _folded(column.iloc[::stride])
-        words, characters = _word_counter(), _character_counter()
-        kept, frequencies = [], []
-        for counter, counts in (
-            (words, _counted(words, texts)),
-            (characters, _spelled(characters, texts)),
-        ):
-            frequency = np.bincount(counts.indices, minlength=counts.shape[1])
-            commonest = np.sort(np.argsort(-frequency, kind="stable")[: most // 2])
-            kept.append(counter.get_feature_names_out()[commonest].tolist() if counts.nnz else [])
-            frequencies.append(frequency[commonest])
-        idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate(frequencies)))
-        return cls(column.name, kept[0], kept[1], idf.astype(np.float32))
+        cells = as_strings(column)
+        texts = list(map(folded, cells[:: 1 + sum(map(len, cells)) // _SAMPLED_CHARACTERS]))
+        words, runs = commonest_words(texts, most // 2), commonest_runs(texts, most // 2)
+        frequencies = np.concatenate([words.frequencies, runs.frequencies])
+        idf = 1 + np.log((1 + len(texts)) / (1 + frequencies))
+        return cls(column.name, words.grams, runs.grams, idf.astype(np.float32))
 
     @property
     def size(self) -> int:
@@ -71,50 +58,60 @@ class Ngrams:
         grams = {"words": self.words, "letters": self.characters}
         return [f"{self.column} has the {what} {gram!r}" for what in grams for gram in grams[what]]
 
-    def __call__(self, frame: pd.DataFrame) -> Encoded:
-        texts = _folded(frame[self.column])
-        words, characters = self._counters
-        blocks = [_counted(words, texts), _spelled(characters, texts)]
-        for block, idf in zip(blocks, np.split(self.idf, [len(self.words)]), strict=True):
-            if block.nnz:
-                block.data = (1 + np.log(block.data)) * idf[block.indices]
-                normalize(block, copy=False)
-        known = (blocks[0].getnnz(axis=1) > 0) | (blocks[1] @ self._telling > 0)
-        filled = np.array(list(map(bool, texts)), bool)
-        return Encoded(sparse.hstack(blocks, "csr", np.float32), known, filled & ~known)
+    def __call__(self, frame: pd.DataFrame | Strings) -> Encoded:
+        texts = as_strings(frame[self.column])
+        # Arrow hashes the whole vocabulary in each call, which pays only for so much text.
+        if sum(map(len, texts)) < _FEW_CHARACTERS + self.size // 4:
+            entries = self._lookup.counts_of(list(map(folded, texts)))
+            features, known = self._weighted(*entries, len(texts))
+        else:
+            blocks, marks = zip(*self._many(texts), strict=True)
+            features, known = sparse.vstack(blocks, "csr"), np.concatenate(marks)
+        if np.count_nonzero(known) == len(texts):
+            return Encoded(features, known)
+        for row in np.flatnonzero(~known):
+            columns = features.indices[features.indptr[row] : features.indptr[row + 1]]
+            known[row] = any(map(self._is_telling, columns))
+        return Encoded(features, known, np.array(list(map(bool, texts))) & ~known)
+
+    def _many(self, texts: list[str]) -> Iterator[tuple[sparse.csr_matrix, NDArray[np.bool_]]]:
+        for batch in _batches(texts):
+            for counts in counts_of(batch, *self._in_arrow):
+                rows = np.arange(size := counts.shape[0]).repeat(np.diff(counts.indptr))
+                yield self._weighted(rows, counts.indices, counts.data, size)
+
+    def _weighted(
+        self, rows: NDArray, columns: NDArray, counts: NDArray, size: int
+    ) -> tuple[sparse.csr_matrix, NDArray[np.bool_]]:
+        """The features of `size` texts from their entries, and which texts have a known word."""
+        # Model files hold hashes of these numbers, so the precision of each step must stay.
+        weights = np.log(counts, dtype=np.float32)
+        weights += 1
+        weights *= self.idf.take(columns)
+        halves = rows + rows
+        halves += columns >= len(self.words)
+        lengths = np.sqrt(np.bincount(halves, weights * weights, 2 * size))
+        weights /= lengths.take(halves)
+        starts = rows.searchsorted(np.arange(size + 1))
+        return sparse_block(weights, columns, starts, self.size), lengths[::2] > 0
+
+    def _is_telling(self, column: int) -> bool:
+        """Whether a run says something. Of punctuation, only a whole word such as :) does."""
+        run = self.characters[column - len(self.words)]
+        return says_something(run) or bool(re.fullmatch(r" \S{2,} ", run))
 
     @functools.cached_property
-    def _telling(self) -> NDArray[np.float32]:
-        """Marks the runs that say something. Of punctuation, only a whole word such as :) does."""
-        is_word = re.compile(r" \S{2,} ").fullmatch
-        marks = [bool(says_something(run) or is_word(run)) for run in self.characters]
-        return np.array(marks, np.float32)
+    def _lookup(self) -> Lookup:
+        return Lookup(self.words, self.characters)
 
     @functools.cached_property
-    def _counters(self) -> tuple[CountVectorizer, CountVectorizer]:
-        return _word_counter(vocabulary=self.words), _character_counter(vocabulary=self.characters)
+    def _in_arrow(self) -> tuple[pa.Array, pa.Array]:
+        return as_bytes(self.words), as_bytes(self.characters)
 
 
-def _folded(column: pd.Series) -> list[str]:
-    return [unicodedata.normalize("NFKC", text).casefold() for text in as_strings(column)]
-
-
-def _counted(counter: CountVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:
-    """The counts of the counter's n-grams, which it finds first if it has no vocabulary."""
-    if counter.vocabulary is None and any(map(counter.build_analyzer(), texts)):
-        return sparse.csr_matrix(counter.fit_transform(texts))
-    if counter.vocabulary and len(texts):
-        return sparse.csr_matrix(counter.transform(texts))
-    return sparse.csr_matrix((len(texts), len(counter.vocabulary or ())), dtype=np.float32)
-
-
-def _spelled(counter: CountVectorizer, texts: Sequence[str]) -> sparse.csr_matrix:
-    """`_counted` for n-grams that lie within a word: each distinct word is spelled out once."""
-    splitter = CountVectorizer(analyzer=_first_words, dtype=np.float32)
-    word_counts = _counted(splitter, texts)
-    distinct = splitter.get_feature_names_out() if word_counts.nnz else []
-    return word_counts @ _counted(counter, distinct)
-
-
-def _first_words(text: str) -> list[str]:
-    return text[:_SPELLED_CHARACTERS].split()[:_SPELLED_WORDS]
+def _batches(texts: list[str]) -> Iterator[list[str]]:
+    """Folded texts, so many at a time that long ones take no more memory than short ones."""
+    batches = np.cumsum(list(map(len, texts))) // _BATCH_CHARACTERS
+    ends = np.flatnonzero(np.diff(batches)) + 1
+    for start, end in itertools.pairwise([0, *ends.tolist(), len(texts)]):
+        yield list(map(folded, texts[start:end]))

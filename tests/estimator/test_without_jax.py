@@ -81,12 +81,14 @@ pickle.load(open({str(HERE / "released" / "table.pickle")!r}, "rb"))
     run(LOADED + program, tmp_path)
 
 
-def test_the_commands_on_a_fitted_model_load_no_jax(tmp_path):
+def test_the_commands_on_a_fitted_model_load_only_what_they_use(tmp_path):
     program = f"""
 import sys
 from lexjax._cli.main import main
 files = [{MODEL!r}, {ROWS!r}]
 assert main(["predict", *files, "--top", "2"]) == 0
+assert main(["evaluate", *files]) == 0
+assert not {{"sklearn", "matplotlib", "jinja2"}} & set(sys.modules)
 assert main(["evaluate", *files, "--report", "report.html"]) == 0
 assert main(["calibrate", *files, "-o", "calibrated.safetensors"]) == 0
 """
