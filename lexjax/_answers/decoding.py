@@ -1,5 +1,7 @@
 """What `predict` and `top_paths` choose, in NumPy, for a process that loads no JAX."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,8 +15,7 @@ def lexicographic_paths(
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """Each row's path, and the probability of each node on it: NaN for a row of NaN."""
     levels = [p]
-    for parents, size in zip(tax.parents[:0:-1], tax.sizes[-2::-1], strict=True):
-        first_children = parents.searchsorted(np.arange(size, dtype=parents.dtype))
+    for first_children in _first_children(tax):
         levels.append(np.add.reduceat(levels[-1], first_children, axis=1))
     rows = np.arange(len(p))
     path = np.empty((len(p), tax.depth), np.int32)
@@ -31,7 +32,9 @@ def likeliest_leaves(
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """Each row's `k` likeliest leaves and their probabilities. Ties go to the first column."""
     rows, k = np.arange(len(p)), min(k, p.shape[1])
-    if k > _FEW_LEAVES:
+    if k == 1:
+        leaves = p.argmax(axis=1, keepdims=True).astype(np.int32)
+    elif k > _FEW_LEAVES:
         leaves = np.argsort(-p, axis=1, kind="stable")[:, :k].astype(np.int32)
     else:
         leaves, left = np.empty((len(p), k), np.int32), p.copy()
@@ -39,3 +42,9 @@ def likeliest_leaves(
             leaves[:, rank] = best = left.argmax(axis=1)
             left[rows, best] = -1
     return leaves, p[rows[:, None], leaves]
+
+
+@functools.lru_cache(maxsize=16)
+def _first_children(tax: Taxonomy) -> list[NDArray[np.intp]]:
+    """Where each node's children start, from the leaves' parents upward."""
+    return [np.flatnonzero(np.diff(parents, prepend=-1)) for parents in tax.parents[:0:-1]]

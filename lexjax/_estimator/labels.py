@@ -184,7 +184,5 @@ def _as_rows(y: Any) -> Any:
 
 def as_table(paths: list[Path], depth: int) -> NDArray[np.object_]:
     """A column for each level, with "" where a path ends."""
-    table = np.full((len(paths), depth), "", object)
-    for cells, path in zip(table, paths, strict=True):
-        cells[: len(path)] = path
-    return table
+    rows = [(*path, *[""] * (depth - len(path))) for path in paths]
+    return np.array(rows, object).reshape(len(paths), depth)
