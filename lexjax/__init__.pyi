@@ -14,6 +14,7 @@ from ._answers import fit_temperature as fit_temperature
 from ._answers import level_probabilities as level_probabilities
 from ._answers import predict as predict
 from ._answers import probabilities as probabilities
+from ._answers import suspect_labels as suspect_labels
 from ._answers import top_paths as top_paths
 from ._core import Alpha as Alpha
 from ._core import audit as audit

@@ -11,7 +11,7 @@ NAMES = {
         conditional_log_softmax coverage_curve evaluate evaluate_top_paths fit_temperature
         hierarchical_cross_entropy init_heads level_losses level_probabilities lex_heads lex_split
         lex_value_and_grad linen multilabel nnx optim predict pretrained probabilities project
-        soft_label_loss top_paths training transfer_heads true_gradients verify""",
+        soft_label_loss suspect_labels top_paths training transfer_heads true_gradients verify""",
     lexjax.abstention: """
         AbstainingKernelRidge Dataset decode h_loss ha_loss node_paths node_scores node_vectors
         node_weights read_arff reject_loss""",
