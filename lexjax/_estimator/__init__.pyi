@@ -5,6 +5,8 @@ from .answers import distinct_nodes as distinct_nodes
 from .base import Estimator as Estimator
 from .base import note_origin as note_origin
 from .base import record_of as record_of
+from .checking import Findings as Findings
+from .checking import check_labels as check_labels
 from .classifier import LexClassifier as LexClassifier
 from .fitted import Fitted as Fitted
 from .fitted import Origin as Origin
