@@ -17,6 +17,7 @@ _FILE = (
     "Parquet files; - for a pipe"
 )
 _MARK_FLAGS, _KEPT = ("--sep", "--label-sep", "--delimiter"), "\0"
+_OUTPUT = "in the format of its extension (default: CSV on standard output)"
 _REPORT = "also write the figures as an HTML page"
 _MAX_ERROR = "stop early where unsure, so that this share of rows, such as 0.05, is wrong"
 _UNLABELLED = "with several labels a row, a row without any has none (default), or is left out"
@@ -89,6 +90,11 @@ def parser() -> argparse.ArgumentParser:
         "score a model on labelled rows",
         "model.safetensors test.csv --report report.html",
     )
+    check = command(
+        "check",
+        "list the rows whose label is probably wrong",
+        "train.csv --labels domain,intent -o suspects.csv",
+    )
     tree = command(
         "tree",
         "show the tree in a taxonomy file, a model, a table or a folder",
@@ -97,6 +103,7 @@ def parser() -> argparse.ArgumentParser:
     )
     _fit(fit)
     _with_a_model(calibrate, predict, evaluate)
+    _check(check)
     _tree(tree)
     return main
 
@@ -124,27 +131,33 @@ def _fit(command: _Parser) -> None:
     add("--unlabelled", _UNLABELLED, choices=["none", "unknown"])
     add("--taxonomy FILE", "the tree or the graph (default: the one that the labels make)")
     add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
-    add = command.flags("features")
-    add("--features COLUMN,...", "the columns to learn from (default: all others)", **_NAMES)
-    add("--ignore COLUMN,...", "columns to leave out", **_NAMES)
-    kinds = f"how to read columns: {', '.join(_KINDS)}"
-    add("--kinds COLUMN=KIND,...", kinds, type=_kinds, action="extend")
-    encoder = "a pretrained text or image encoder: a Hugging Face name or a folder"
-    add("--encoder NAME", encoder, action="append")
-    add("--image-size PIXELS", "the side that pictures are scaled to", type=_whole(1))
+    _features(command)
     add = command.flags("training")
     add("--validation FILE", "rows to stop and calibrate on, instead of held-out ones")
     add("--group COLUMN", "hold out rows that share this column's value together")
     add("--weights COLUMN", "how much each row counts")
-    add("--epochs N", "passes over the rows (default: to suit them)", type=_whole(1))
-    add("--seed N", "of everything random (default: 0)", type=_whole(0), default=0)
+    _training(add)
     _reading(command)
+
+
+def _check(command: _Parser) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.flags()("-o --output FILE", _OUTPUT)
+    _labels(add := command.flags("labels"))
+    add("--taxonomy FILE", "the tree (default: the one that the labels make)")
+    add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
+    _features(command)
+    add = command.flags("training")
+    add("--group COLUMN", "judge a row only by rows with another value in this column")
+    _training(add)
+    _reading(command)
+    command.set_defaults(model=None, validation=None, weights=None)
 
 
 def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> None:
     calibrate.flags()("-o --output MODEL", "the model to write; may be the same", required=True)
     add = predict.flags()
-    add("-o --output FILE", "in the format of its extension (default: CSV on standard output)")
+    add("-o --output FILE", _OUTPUT)
     add(
         "--top N",
         "also give the N likeliest complete paths; with several labels, claim N nodes",
@@ -195,6 +208,22 @@ def _labels(add: Callable[..., None]) -> None:
     add("--label-sep MARK", several, type=_mark)
     codes = "split a column of codes: 2,3,4 makes 11 > 111 > 1111 of 1111"
     add("--code-lengths N,...", codes, type=_lengths)
+
+
+def _features(command: _Parser) -> None:
+    add = command.flags("features")
+    add("--features COLUMN,...", "the columns to learn from (default: all others)", **_NAMES)
+    add("--ignore COLUMN,...", "columns to leave out", **_NAMES)
+    kinds = f"how to read columns: {', '.join(_KINDS)}"
+    add("--kinds COLUMN=KIND,...", kinds, type=_kinds, action="extend")
+    encoder = "a pretrained text or image encoder: a Hugging Face name or a folder"
+    add("--encoder NAME", encoder, action="append")
+    add("--image-size PIXELS", "the side that pictures are scaled to", type=_whole(1))
+
+
+def _training(add: Callable[..., None]) -> None:
+    add("--epochs N", "passes over the rows (default: to suit them)", type=_whole(1))
+    add("--seed N", "of everything random (default: 0)", type=_whole(0), default=0)
 
 
 def _reading(command: _Parser, *, features: bool = True) -> None:

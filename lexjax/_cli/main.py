@@ -66,8 +66,8 @@ def _run(argv: Sequence[str] | None) -> int:
 
 def _module(options: Namespace) -> str:
     """Where the command is, for this kind of model. `tree` need not load JAX."""
-    if options.command == "tree":
-        return "tree"
+    if options.command in ("check", "tree"):
+        return options.command
     from lexjax._base import is_multi_label  # It loads NumPy, which --help can do without.
 
     is_multi = options.multi_label if options.command == "fit" else is_multi_label(options.model)

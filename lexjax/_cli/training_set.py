@@ -16,7 +16,7 @@ from lexjax._cli.labels import label_columns, read_labels
 from lexjax._cli.roles import Roles, hints_for_training
 from lexjax._cli.tree import read_taxonomy
 from lexjax._estimator import Origin
-from lexjax._io import open_table
+from lexjax._io import Chunk, Table, open_table
 from lexjax._taxonomy import Taxonomy
 
 
@@ -33,6 +33,11 @@ class TrainingSet(NamedTuple):
 
 def read_training_set(options: Namespace) -> TrainingSet:
     """Read the files, and say how each column was understood."""
+    return read_training_file(options)[0]
+
+
+def read_training_file(options: Namespace) -> tuple[TrainingSet, Table, Chunk]:
+    """`read_training_set`, and the cells as they were, since a pipe cannot be read again."""
     taxonomy = _given_taxonomy(options)
     with open_table(options.file, hints_for_training(options)) as table:
         columns = label_columns(table, options)
@@ -53,7 +58,7 @@ def read_training_set(options: Namespace) -> TrainingSet:
         known = taxonomy or columns.tree(paths)
         validation = read_labelled(options.validation, layout, known, same)
     rows = Labelled(x, pd.Series(paths, x.index, object))
-    return TrainingSet(rows, validation, weights, groups, taxonomy, layout)
+    return TrainingSet(rows, validation, weights, groups, taxonomy, layout), table, chunk
 
 
 def _given_taxonomy(options: Namespace) -> Taxonomy | None:
