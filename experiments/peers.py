@@ -1,116 +1,156 @@
-"""Compare LexClassifier with hiclass and a flat SVM: accuracy, time and memory, in one run."""
+"""Compare lexjax with hiclass, a flat SVM, fastText and Omikuji: accuracy, time and memory."""
 
 import argparse
-import multiprocessing
 import sys
-import time
-import warnings
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.metadata import packages_distributions, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from experiments._bench import peers_data
-from experiments._bench.peers_models import NAMES, make_model
-from experiments._bench.timing import peak_bytes
-from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
-from lexjax._core import format_table
-
-KINDS = {"clinc150": "text", "imageclef": "table", "fashion_mnist": "pixels"}
-MAX_ERROR, SPLITS = 0.05, 30
-
-Record = dict[str, Any]
+import lexjax
+from experiments._bench import peers_data, peers_records
+from experiments._bench.peers_data import CUTS, KINDS, SETS, Task
+from experiments._bench.peers_generated import SIZES, generate
+from experiments._bench.peers_jobs import Record, measure, rehearse
+from experiments._bench.peers_models import MODELS, PEERS, THREADS, Job
+from experiments._bench.peers_plot import plot
+from experiments._bench.peers_tables import outcome, report
+from experiments._runs.command import environment, positive_int, run_command, user_path, write_file
 
 
-def measure(name: str, data: str, folder: Path, seed: int, every: int) -> Record:
-    """Fit one model on one in `every` training rows, and score it on the test rows."""
-    task = peers_data.load(KINDS[data], folder)
-    rows = np.sort(np.random.default_rng(0).permutation(len(task.y))[::every])
-    model = make_model(name, KINDS[data], seed)
-    began = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):  # Of repeated rows and of convergence.
-        model.fit(task.x[rows], task.y[rows])
-    fitted = time.perf_counter()
-    answers = model.predict(task.test_x)
-    record = {
-        "data": data,
-        "model": name,
-        "rows": len(rows),
-        "seed": seed,
-        "fit_seconds": fitted - began,
-        "predict_seconds": time.perf_counter() - fitted,
-        "peak_mebibytes": peak_bytes() / 2**20,
-        "accuracy": (answers == task.test_y).cumprod(axis=1).mean(axis=0).tolist(),
-    }
-    return record | (_errors(model, task) if name == "lexjax" and every == 1 else {})
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m experiments.peers", description=__doc__)
+    folder = partial(parser.add_argument, type=user_path, metavar="DIR")
+    count = partial(parser.add_argument, type=positive_int, metavar="N")
+    folder("--data", help="has a folder for each data set, as BUILD.md describes")
+    for data in KINDS:
+        folder("--" + data.replace("_", "-"), help="this set's folder, if it is elsewhere")
+    folder("--release", help="a checkout of an earlier lexjax, to run as one more model")
+    for flag, names in (("--sets", SETS), ("--models", tuple(MODELS))):
+        text = f"of {', '.join(names)}; default: all that are there"
+        parser.add_argument(flag, type=_some_of(names), metavar="NAME,...", help=text)
+    scaling = "also fit lexjax to ten times the rows, and to ten times the leaves"
+    parser.add_argument("--scaling", action="store_true", help=scaling)
+    count("--seeds", default=3, help="default: 3")
+    count("--time-limit", default=120, help="seconds for a fit; default: 120")
+    count("--long-limit", default=600, help="the same for --release and --scaling; default: 600")
+    count("--memory-limit", default=8, help="GiB for a fit; default: 8")
+    resume = "skip the jobs that --out has; otherwise those of --sets and --models are done again"
+    parser.add_argument("--resume", action="store_true", help=resume)
+    folder("--out", default=Path("runs/peers"), help="default: runs/peers")
+    return parser
 
 
-def in_fresh_process(*job: Any) -> Record:
-    """`measure`, so that the memory is the job's own and it compiles anew."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *job).result()
+def _some_of(names: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := [name for name in text.split(",") if name not in names]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(names)}")
+        return [name for name in names if name in text.split(",")]
+
+    return parse
 
 
-def _errors(model: Any, task: peers_data.Task) -> Record:
-    """The share of wrong rows under `max_error`: as fitted, and calibrated on half of the test."""
+def _folders(flags: argparse.Namespace) -> dict[str, Path]:
+    """The folder of each set to run. A cut has that of its whole set."""
+    if flags.data and not flags.data.is_dir():
+        raise FileNotFoundError(f"--data: {flags.data} is not a folder.")
+    folders = {}
+    for data in flags.sets or SETS:
+        whole = CUTS.get(data, data)
+        if own := getattr(flags, whole):
+            folders[data] = own
+        elif flags.data and (flags.data / whole).is_dir():
+            folders[data] = flags.data / whole
+        elif flags.sets:
+            raise FileNotFoundError(f"{data} needs --data with a folder {whole}; see BUILD.md.")
+        elif flags.data and data == whole:
+            print(f"Leaving out {data}: {flags.data} has no such folder.", file=sys.stderr)
+    return folders
 
-    def error(rows: Any) -> float:
-        answers = model.predict(task.test_x[rows], max_error=MAX_ERROR)
-        return float(((answers != task.test_y[rows]) & (answers != "")).any(axis=1).mean())
 
-    as_fitted, errors, rng = error(slice(None)), [], np.random.default_rng(0)
-    for _ in range(SPLITS):
-        first, second = np.array_split(rng.permutation(len(task.test_y)), 2)
-        model.calibrate(task.test_x[first], task.test_y[first])
-        errors.append(error(second))
-    return {"error_as_fitted": as_fitted, "error_calibrated": float(np.mean(errors))}
+def _jobs(flags: argparse.Namespace, sets: Sequence[str]) -> list[Job]:
+    """The jobs asked for. It fails now, and not minutes later, if one cannot run."""
+    if flags.release and not (flags.release / "lexjax" / "__main__.py").is_file():
+        raise FileNotFoundError(f"--release: {flags.release} is not a checkout of lexjax.")
+    models = flags.models or [model for model in MODELS if model != "release" or flags.release]
+    if "release" in models and not flags.release:
+        raise ValueError("The model 'release' needs --release DIR.")
+    pairs = [(data, model) for data in sets for model in models]
+    pairs += [(data, "lexjax") for data in SIZES if flags.scaling]
+    jobs = []
+    for data, model in pairs:
+        kind = KINDS.get(data, "text")
+        if MODELS[model].only_texts and kind != "text":
+            continue
+        if not find_spec(package := MODELS[model].package):
+            fix = "Install lexjax[bench], or leave it out with --models."
+            raise ImportError(f"This comparison needs {package}. {fix}")
+        limit = flags.long_limit if model == "release" or data in SIZES else flags.time_limit
+        checkout = flags.release if model == "release" else Path(lexjax.__file__).parents[1]
+        first = Job(data, kind, model, 0, limit, str(checkout.resolve()))
+        jobs += [first._replace(seed=seed) for seed in range(flags.seeds)]
+    return jobs
 
 
-def table(records: list[Record]) -> str:
-    """A line for each data set, model and number of rows, with the mean over the seeds."""
-    runs: dict[tuple[str, str, int], list[Record]] = {}
-    for record in records:
-        runs.setdefault((record["data"], record["model"], record["rows"]), []).append(record)
-    lines = [["data", "model", "rows", "accuracy (%)", "fit (s)", "predict (s)", "peak (MiB)"]]
-    lines[0].append(f"error (%) at max_error={MAX_ERROR}: as fitted, calibrated")
-    for (data, model, rows), seeds in runs.items():
-        mean = {key: np.mean([run[key] for run in seeds], axis=0) for key in list(seeds[0])[4:]}
-        errors = [f"{100 * value:.2f}" for key, value in mean.items() if key.startswith("error")]
-        accuracy = " / ".join(f"{100 * share:.2f}" for share in mean["accuracy"])
-        times = f"{mean['fit_seconds']:.1f}", f"{mean['predict_seconds']:.2f}"
-        memory = f"{mean['peak_mebibytes']:,.0f}"
-        lines.append([data, model, f"{rows:,}", accuracy, *times, memory, ", ".join(errors)])
-    return format_table(lines)
+def _kept(records: list[Record], jobs: list[Job], flags: argparse.Namespace) -> list[Record]:
+    """The earlier runs that these jobs do not replace."""
+    asked = {(job.data, job.model): job for job in jobs}
+    return [
+        run
+        for run in records
+        if not (job := asked.get((run["data"], run["model"])))
+        or (flags.resume and not peers_records.may_finish_now(run, job, flags.memory_limit))
+    ]
+
+
+def _task(job: Job, tasks: dict[str, Task]) -> Task:
+    if job.data in SIZES:
+        return generate(*SIZES[job.data], job.seed)
+    return peers_data.cut(tasks[job.data], job.seed) if job.data in CUTS else tasks[job.data]
+
+
+def _about(flags: argparse.Namespace) -> dict[str, Any]:
+    about, distributions = environment(), packages_distributions()
+    for peer in PEERS.values():
+        about["versions"] |= {name: version(name) for name in distributions.get(peer.package, [])}
+    limits = {key: getattr(flags, key) for key in ("time_limit", "long_limit", "memory_limit")}
+    return about | limits | {"threads": THREADS}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Print the table, and write the runs as JSON."""
-    parser = argparse.ArgumentParser("python -m experiments.peers", description=__doc__)
-    for data, kind in KINDS.items():
-        flag = "--" + data.replace("_", "-")
-        parser.add_argument(flag, type=user_path, metavar="DIR", help=f"the {kind} data's files")
-    parser.add_argument("--seeds", type=positive_int, default=3, help="for lexjax; default: 3")
-    parser.add_argument("--out", type=user_path, default=Path("runs/peers"), metavar="DIR")
+    """Run the jobs, and write `metrics.json`, `tables.md` and `peers.png`."""
+    parser = _parser()
     flags = parser.parse_args(arguments)
-    folders = {data: folder for data in KINDS if (folder := getattr(flags, data))}
-    if not folders:
+    folders = _folders(flags)
+    if not (folders or flags.scaling or flags.resume):
         parser.error("name the folder of at least one data set; BUILD.md says where to get them")
-    for data, folder in folders.items():  # What is missing shows now, and not minutes later.
-        peers_data.load(KINDS[data], folder)
-        make_model("hiclass", KINDS[data], 0)
+    jobs, file, about = _jobs(flags, list(folders)), flags.out / "metrics.json", _about(flags)
+    tasks = {data: peers_data.load(KINDS.get(data, "text"), path) for data, path in folders.items()}
 
-    # A tenth of the rows shows how the time grows. The peers draw nothing at random that matters.
-    jobs = [("lexjax", 0, 10), *(("lexjax", seed, 1) for seed in range(flags.seeds))]
-    jobs += [(name, 0, 1) for name in NAMES[1:]]
-    records = []
-    for data, folder in folders.items():
-        for name, seed, every in jobs:
-            print(f"{data}: {name}, seed {seed}, one row in {every}", file=sys.stderr)
-            records.append(in_fresh_process(name, data, folder, seed, every))
-    write_json(flags.out / "metrics.json", {"runs": records, **environment()})
-    print(table(records))
+    records = _kept(peers_records.read(file), jobs, flags)
+    rehearsed = set()
+    with tempfile.TemporaryDirectory(prefix="lexjax-bytecode-") as bytecode:
+        for job in jobs:
+            if not peers_records.is_needed(job, records):
+                continue
+            print(
+                f"{job.data}, {job.model}, seed {job.seed}", end=": ", file=sys.stderr, flush=True
+            )
+            if job.model not in rehearsed:
+                rehearse(job, flags.memory_limit, bytecode)
+                rehearsed.add(job.model)
+            records.append(record := measure(job, _task(job, tasks), flags.memory_limit, bytecode))
+            peers_records.write(file, records, about)
+            print(f"{outcome(record)} ({record['fit_seconds']:.1f} s)", file=sys.stderr)
+
+    means = peers_records.means(records)
+    tables = report(means)
+    write_file(flags.out / "tables.md", lambda partial: partial.write_text(tables + "\n", "utf-8"))
+    plot(means, flags.out / "peers.png")
+    print(tables)
 
 
 if __name__ == "__main__":

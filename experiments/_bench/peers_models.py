@@ -1,52 +1,56 @@
-"""hiclass and a flat SVM, as a careful user would set them up."""
+"""The models of the comparison. A process imports only the library that it times."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
 
-import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import MaxAbsScaler, StandardScaler
-from sklearn.svm import SVC, LinearSVC
+THREADS = 2
 
-import lexjax
-
-NAMES = ("lexjax", "hiclass", "flat SVM")
+Predict = Callable[[Any], Any]  # From rows to their paths.
 
 
-def make_model(name: str, kind: str, seed: int) -> Any:
-    """An estimator whose labels are level columns. `kind` is "text", "table" or "pixels"."""
-    if name == "lexjax":
-        return lexjax.LexClassifier(random_state=seed)
-    if name == "flat SVM":
-        svm = LinearSVC(random_state=seed) if kind == "text" else SVC(C=10)
-        return _Flat(make_pipeline(_features(kind), svm))
-    try:
-        from hiclass import LocalClassifierPerParentNode
-    except ImportError:
-        raise ImportError("This comparison needs hiclass: pip install hiclass.") from None
-    local = LogisticRegression(C=10 if kind == "text" else 1, max_iter=300)
-    return make_pipeline(_features(kind), LocalClassifierPerParentNode(local))
+class Model(NamedTuple):
+    """What the comparison needs to know of a model."""
+
+    title: str
+    module: str  # It has `fit(job, x, y, folder)` and `load(job, folder)`.
+    package: str
+    is_random: bool = True
+    only_texts: bool = False
 
 
-def _features(kind: str) -> Any:
-    if kind != "text":
-        return StandardScaler() if kind == "table" else MaxAbsScaler()
-    return make_union(  # The n-grams that lexjax uses.
-        TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
-    )
+OURS = {
+    "lexjax": Model("lexjax", "peers_lexjax", "lexjax"),
+    "release": Model("release", "peers_lexjax", "lexjax"),
+}
+PEERS = {
+    "hiclass": Model("hiclass", "peers_sklearn", "hiclass", is_random=False),
+    "svm": Model("flat SVM", "peers_sklearn", "sklearn", is_random=False),
+    "fasttext": Model("fastText", "peers_fasttext", "fasttext", only_texts=True),
+    "omikuji": Model("Omikuji", "peers_omikuji", "omikuji", only_texts=True),
+}
+MODELS = OURS | PEERS
 
 
-class _Flat:
-    """Has `model` tell the leaves apart, with no knowledge of the tree."""
+class Job(NamedTuple):
+    """One fit of one model."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    data: str
+    kind: str  # "text", "table" or "pixels".
+    model: str
+    seed: int
+    time_limit: float
+    checkout: str  # The folder that holds the `lexjax` to use.
 
-    def fit(self, x: Any, y: np.ndarray) -> None:
-        self.leaves, classes = np.unique(y, axis=0, return_inverse=True)
-        self.model.fit(x, classes.ravel())
 
-    def predict(self, x: Any) -> np.ndarray:
-        return self.leaves[self.model.predict(x)]
+def implementation(job: Job) -> ModuleType:
+    """The module that fits and loads the job's model."""
+    return import_module(f"experiments._bench.{MODELS[job.model].module}")
+
+
+def number_leaves(y: Sequence[Sequence[str]]) -> tuple[list[tuple[str, ...]], list[int]]:
+    """The distinct paths, and each row's place among them, for peers that know no tree."""
+    places: dict[tuple[str, ...], int] = {}
+    classes = [places.setdefault(tuple(path), len(places)) for path in y]
+    return list(places), classes
