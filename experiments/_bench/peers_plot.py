@@ -1,5 +1,6 @@
 """Accuracy against the time to fit, with a panel for each data set."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,10 @@ def plot(means: Means, file: Path) -> None:
         for model, mean in finished(means[data]).items():
             axes.plot(mean["fit_seconds"], 100 * mean["accuracy"][-1], **_style(model))
         if absent := [MODELS[model].title for model, m in means[data].items() if "stopped" in m]:
-            axes.set_xlabel(f"unfinished: {', '.join(absent)}", fontsize="small", color="dimgrey")
+            note = textwrap.fill(f"unfinished: {', '.join(absent)}", 34)
+            axes.set_xlabel(note, fontsize="small", color="dimgrey")
         axes.set_title(TITLES[data].replace("\\", ""), fontsize="medium")
-        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
         axes.xaxis.set_major_formatter("{x:g}")
         axes.margins(0.15)
         axes.grid(alpha=0.3)
