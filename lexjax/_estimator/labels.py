@@ -54,7 +54,7 @@ class Labels:
             self._warn_of_doubts(set(self.paths))
             if self._are_strings:
                 warn_of_joined(dict.fromkeys(self.paths))
-            return Taxonomy.from_paths(self.paths, short_labels=short_labels)
+            return Taxonomy.from_paths(set(self.paths), short_labels=short_labels)
         self._warn_of_doubts({resolved(path, given) for path in set(self.paths)})
         if short_labels == "unknown":
             return given

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, get_args
 
 import numpy as np
@@ -86,20 +86,25 @@ def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
     if is_categorical or pd.api.types.infer_dtype(present) == "boolean":
         return "category"
     values = cells[~cells.isin(NO_NUMBER)]
-    if _nearly_all(values, spelling.are_numbers(values)):
+    if _nearly_all(values, spelling.are_numbers):
         return "category" if values.str.fullmatch(r"0\d+").any() else "number"  # 007 is a code.
-    if _nearly_all(values, spelling.are_dates(values)):
+    if _nearly_all(values, spelling.are_dates):
         return "date"
     distinct = cells.drop_duplicates()
+    if alone or 2 * len(distinct) > len(cells):
+        return "text"
     is_short = distinct.str.split().str.len().mean() < 2 and distinct.str.len().mean() <= 20
     is_sentence = distinct.str.contains("[\u0e00-\u0eff\u3040-\u9fff]{6}").any()  # No spaces there.
-    repeats = 2 * len(distinct) <= len(cells)
-    return "category" if is_short and repeats and not (alone or is_sentence) else "text"
+    return "category" if is_short and not is_sentence else "text"
 
 
-def _nearly_all(values: pd.Series, fits: np.ndarray) -> bool:
+def _nearly_all(values: pd.Series, test: Callable[[pd.Series], NDArray[np.bool_]]) -> bool:
     """Whether the cells that do not fit are slips, which should be errors and not categories."""
-    if not fits.any():
+    # So many distinct misfits settle it, which spares a column of texts most of the parsing.
+    enough = len(values) // 20 + 2
+    if len(some := values.drop_duplicates().iloc[:enough]) == enough and not test(some).any():
+        return False
+    if not (fits := test(values)).any():
         return False
     odd = values[~fits]
     are_rare = len(odd) <= max(len(values) // 20, 1) and len(odd) < fits.sum()

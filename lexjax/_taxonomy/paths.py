@@ -21,8 +21,14 @@ def clean_paths(
     check_sep(sep)
     # The cells of a table with one column are bare strings, which `sep` splits.
     one_column = sep is not None and getattr(paths, "shape", ())[1:] == (1,)
-    for row, path in zip(count() if rows is None else rows, _rows(paths), strict=False):
-        yield clean_path(path[0] if one_column else path, sep, row)
+    cleaned: dict[Any, Path] = {}
+    for row, cells in zip(count() if rows is None else rows, _rows(paths), strict=False):
+        path = cells[0] if one_column else cells
+        # Labels repeat. Only strings are remembered, since True would pass for 1.
+        if type(path) is str or (type(path) is tuple and set(map(type, path)) == {str}):
+            yield cleaned.get(path) or cleaned.setdefault(path, clean_path(path, sep, row))
+        else:
+            yield clean_path(path, sep, row)
 
 
 def check_sep(sep: str | None) -> None:
