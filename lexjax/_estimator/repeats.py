@@ -12,6 +12,7 @@ from lexjax._features import Features
 
 Fingerprints = NDArray[np.uint32]
 
+_ROWS_AT_ONCE = 4096
 _TOLERATED_REPEATS = 0.01
 _KEPT, _LARGEST = 2**15, 2**32 - 1
 _TOLERATED_EXCESS, _NEARLY_ALL = 0.1, 0.95
@@ -22,7 +23,9 @@ def fingerprints(features: Features) -> Fingerprints:
     # A product with a random vector stands for a sparse row, whatever the order of its entries.
     # NumPy keeps the numbers of RandomState from one version to the next, unlike a Generator's.
     direction = np.random.RandomState(0).random_sample(features.sparse.shape[1])
-    rows = zip(features.dense, (features.sparse @ direction).round(10), strict=True)
+    # In pieces, since SciPy first copies the entries to float64.
+    sums = np.concatenate([piece.sparse @ direction for _, piece in features.pieces(_ROWS_AT_ONCE)])
+    rows = zip(features.dense, sums.round(10), strict=True)
     return np.array([zlib.crc32(dense.tobytes() + sum_.tobytes()) for dense, sum_ in rows], "u4")
 
 

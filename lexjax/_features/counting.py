@@ -1,5 +1,6 @@
 """The n-grams of many texts, counted in Arrow with no Python object for any of them."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from lexjax._features.grams import RUNS, spelled_words, words_of
 
+_BATCH_CHARACTERS = 3_000_000
 _ROWS_AT_ONCE = 2048  # A text has some hundred runs.
 _NO_MARKS = bytes(byte if words_of(chr(byte)) else ord(" ") for byte in range(256))
 
@@ -48,8 +50,14 @@ class Vocabulary(NamedTuple):
 
 def commonest_words(texts: list[str], most: int) -> Vocabulary:
     """The words and pairs of words that most texts have."""
-    grams, counts = _words_and_pairs(texts).distinct()
-    return _commonest(grams, np.bincount(counts.indices, minlength=len(grams)), most)
+    found, frequencies = [], []
+    for batch in batches(texts):
+        grams, counts = _words_and_pairs(batch).distinct()
+        found.append(grams)
+        frequencies.append(np.bincount(counts.indices, minlength=len(grams)))
+    merged = pa.concat_arrays(found).dictionary_encode()
+    totals = np.bincount(merged.indices.to_numpy(), np.concatenate(frequencies))
+    return _commonest(merged.dictionary, totals.astype(np.intp), most)
 
 
 def commonest_runs(texts: list[str], most: int) -> Vocabulary:
@@ -68,6 +76,13 @@ def counts_of(texts: list[str], words: pa.Array, runs: pa.Array) -> Iterator[spa
     by_word, word_counts = _runs(distinct).among(runs), _words_and_pairs(texts).among(words)
     for rows in _pieces(texts):
         yield sparse.hstack([word_counts[rows], by_text[rows] @ by_word], "csr")
+
+
+def batches(texts: list[str]) -> Iterator[list[str]]:
+    """So many texts at a time that long ones take no more memory than short ones."""
+    numbers = np.cumsum(list(map(len, texts))) // _BATCH_CHARACTERS
+    starts = np.flatnonzero(np.diff(numbers)) + 1
+    return (texts[a:b] for a, b in itertools.pairwise([0, *starts.tolist(), len(texts)]))
 
 
 def as_bytes(strings: list[str]) -> pa.Array:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import re
 from collections.abc import Iterator
 from typing import ClassVar, Self
@@ -15,14 +14,14 @@ from scipy import sparse
 
 from lexjax._features.blocks import sparse_block
 from lexjax._features.cells import as_strings, says_something
-from lexjax._features.counting import as_bytes, commonest_runs, commonest_words, counts_of
+from lexjax._features.counting import as_bytes, batches, commonest_runs, commonest_words, counts_of
 from lexjax._features.grams import folded
 from lexjax._features.inputs import Column, Strings
 from lexjax._features.lookup import Lookup
 from lexjax._features.part import Encoded, checked
 
 _SAMPLED_CHARACTERS = 20_000_000  # Bounds the memory that finding the vocabulary takes.
-_FEW_CHARACTERS, _BATCH_CHARACTERS = 4000, 4_000_000
+_FEW_CHARACTERS = 4000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,8 +74,8 @@ class Ngrams:
         return Encoded(features, known, np.array(list(map(bool, texts))) & ~known)
 
     def _many(self, texts: list[str]) -> Iterator[tuple[sparse.csr_matrix, NDArray[np.bool_]]]:
-        for batch in _batches(texts):
-            for counts in counts_of(batch, *self._in_arrow):
+        for batch in batches(texts):
+            for counts in counts_of(list(map(folded, batch)), *self._in_arrow):
                 rows = np.arange(size := counts.shape[0]).repeat(np.diff(counts.indptr))
                 yield self._weighted(rows, counts.indices, counts.data, size)
 
@@ -107,11 +106,3 @@ class Ngrams:
     @functools.cached_property
     def _in_arrow(self) -> tuple[pa.Array, pa.Array]:
         return as_bytes(self.words), as_bytes(self.characters)
-
-
-def _batches(texts: list[str]) -> Iterator[list[str]]:
-    """Folded texts, so many at a time that long ones take no more memory than short ones."""
-    batches = np.cumsum(list(map(len, texts))) // _BATCH_CHARACTERS
-    ends = np.flatnonzero(np.diff(batches)) + 1
-    for start, end in itertools.pairwise([0, *ends.tolist(), len(texts)]):
-        yield list(map(folded, texts[start:end]))

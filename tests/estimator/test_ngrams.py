@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from lexjax._features import ngrams
+from lexjax._features import counting, ngrams
 from lexjax._features.grams import folded, spelled_words
 from lexjax._features.lookup import Lookup
 from lexjax._features.ngrams import Ngrams
@@ -21,8 +21,8 @@ WAYS = {"few": (10**9, 10**9), "many": (-(10**9), 10**9), "in batches": (-(10**9
 def encoded(encoder, texts, way):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ngrams, "_FEW_CHARACTERS", WAYS[way][0])
-        patch.setattr(ngrams, "_BATCH_CHARACTERS", WAYS[way][1])
-        patch.setattr("lexjax._features.counting._ROWS_AT_ONCE", 5)
+        patch.setattr(counting, "_BATCH_CHARACTERS", WAYS[way][1])
+        patch.setattr(counting, "_ROWS_AT_ONCE", 5)
         return encoder(pd.DataFrame(texts, dtype=object))
 
 
@@ -74,6 +74,13 @@ def test_few_texts_get_the_very_features_of_many(train, new):
         np.testing.assert_array_equal(few.features.toarray(), other.features.toarray())
         np.testing.assert_array_equal(few.known, other.known)
         np.testing.assert_array_equal(few.unseen, other.unseen)
+
+
+def test_batches_do_not_change_the_vocabulary(monkeypatch):
+    whole = fitted(texts := catalogue()[0]["title"].tolist(), most=60)
+    monkeypatch.setattr(counting, "_BATCH_CHARACTERS", 200)
+    monkeypatch.setattr(counting, "_ROWS_AT_ONCE", 7)
+    np.testing.assert_equal(vars(fitted(texts, most=60)), vars(whole))
 
 
 def test_only_the_start_of_a_long_text_is_spelled_out():

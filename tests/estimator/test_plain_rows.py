@@ -57,3 +57,11 @@ def test_a_row_made_without_checks_is_a_sound_matrix_of_its_own():
     first.check_format(full_check=True)
     assert (first.has_sorted_indices, second.has_sorted_indices) == (True, False)
     assert sparse.vstack([first, second]).toarray().tolist() == [[1, 2, 0, 0], [0, 2, 0, 1]]
+
+
+def test_a_column_of_many_categories_takes_one_entry_a_row():
+    codes = {"code": [f"c{n}" for n in range(50_000)]}
+    encoder = encoder_of(codes, {"code": "category"})
+    features = encoder(encoder.data_of(codes))
+    assert (features.dense.size, features.sparse.nnz) == (0, 50_000)
+    assert len(np.unique(features.sparse.indices)) == 50_000
