@@ -108,7 +108,7 @@ def _nearly_all(values: pd.Series, test: Callable[[pd.Series], NDArray[np.bool_]
         return False
     odd = values[~fits]
     are_rare = len(odd) <= max(len(values) // 20, 1) and len(odd) < fits.sum()
-    return are_rare or 50 * odd.nunique() <= values[fits].nunique()
+    return bool(are_rare or 50 * odd.nunique() <= values[fits].nunique())
 
 
 def _is_id_or_constant(column: pd.Series) -> bool:
