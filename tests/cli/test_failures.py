@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from lexjax._cli import commands
 from lexjax._cli.main import main
 from lexjax._estimator import Fitted
 from lexjax._io import table
@@ -140,12 +139,9 @@ def test_a_closed_pipe_ends_the_process_quietly(tmp_path):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
-def test_predict_caches_what_it_compiles_and_stops_at_a_closed_pipe(
-    model, fitted, monkeypatch, capsys
-):
-    calls, (reader, writer) = [], os.pipe()
+def test_predict_stops_at_a_closed_pipe(model, fitted, capsys):
+    reader, writer = os.pipe()
     os.close(reader)
-    monkeypatch.setattr(commands, "enable_compilation_cache", lambda: calls.append("cache"))
     with os.fdopen(writer, "w") as pipe, contextlib.redirect_stdout(pipe):
         status = main(["predict", str(model), str(fitted[0] / "train.csv")])
-    assert (status, capsys.readouterr().err, calls) == (141, "", ["cache"])
+    assert (status, capsys.readouterr().err) == (141, "")

@@ -96,3 +96,10 @@ def test_a_table_names_pictures_from_its_own_folder_and_mistakes_are_shown(album
         ).err,
     )
     assert len(lexjax("predict", folder / "t", folder / "photos/warm").rows) == 5
+
+
+def test_predict_caches_what_an_encoder_compiles(album, monkeypatch):
+    folder, calls = album[0], []
+    monkeypatch.setattr("lexjax.training.enable_compilation_cache", lambda: calls.append("cache"))
+    assert lexjax("predict", folder / "m", folder / "photos").status == 0
+    assert calls == ["cache"]
