@@ -5,6 +5,7 @@ from .checks import check_depth as check_depth
 from .checks import check_limit as check_limit
 from .checks import check_number as check_number
 from .checks import checked_weights as checked_weights
+from .compiled import enable_compilation_cache as enable_compilation_cache
 from .container import MODEL_FILE as MODEL_FILE
 from .container import WEIGHTS_FILE as WEIGHTS_FILE
 from .container import Arrays as Arrays
@@ -18,6 +19,8 @@ from .errors import warn as warn
 from .errors import worded as worded
 from .files import atomic_path as atomic_path
 from .files import cache_home as cache_home
+from .memory import available_bytes as available_bytes
+from .memory import check_fits as check_fits
 from .messages import Tally as Tally
 from .messages import count as count
 from .messages import listing as listing
@@ -26,3 +29,5 @@ from .messages import loosely as loosely
 from .messages import nearest as nearest
 from .messages import printable as printable
 from .messages import say as say
+from .progress import is_watched as is_watched
+from .progress import progress_bar as progress_bar

@@ -136,6 +136,9 @@ def _fit(command: _Parser) -> None:
     add("--validation FILE", "rows to stop and calibrate on, instead of held-out ones")
     add("--group COLUMN", "hold out rows that share this column's value together")
     add("--weights COLUMN", "how much each row counts")
+    add("--class-weight", "make all classes count alike, however many rows", choices=["balanced"])
+    limit = "end after about this long, with the best model so far"
+    add("--time-limit SECONDS", limit, type=_seconds)
     _training(add)
     _reading(command)
 
@@ -281,6 +284,12 @@ def _lengths(text: str) -> list[int]:
             f"{text!r} is not the whole length of a code at each level, rising, such as 2,3,4"
         )
     return lengths
+
+
+def _seconds(text: str) -> float:
+    if not (text.replace(".", "", 1).isdecimal() and float(text) > 0):
+        raise ArgumentTypeError(f"{text!r} is not a number of seconds above 0, such as 60")
+    return float(text)
 
 
 def _share(text: str) -> float:

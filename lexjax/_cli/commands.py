@@ -13,10 +13,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
+import wrapt
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from lexjax._base import count, say
+from lexjax._base import count, enable_compilation_cache, say
 from lexjax._cli.answer_columns import AnswerColumns
 from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
 from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
@@ -41,6 +42,7 @@ def fit(options: Namespace) -> None:
     start, inputs = time.monotonic(), [options.file, options.validation, options.taxonomy]
     check_names(options.output, options.report)
     check_outputs([options.output, options.report], inputs)
+    say(f"Reading the {rows_of(options.file)}.")
     data = read_training_set(options)
     _keep_compiled_code()
     model = LexClassifier(
@@ -51,6 +53,8 @@ def fit(options: Namespace) -> None:
         encoder=options.encoder,
         image_size=options.image_size,
         epochs=options.epochs or "auto",
+        time_limit=options.time_limit and max(start + options.time_limit - time.monotonic(), 1e-3),
+        class_weight=options.class_weight,
         random_state=options.seed,
         baseline=True,
         verbose=True,
@@ -172,9 +176,8 @@ def _load(
 
 
 def _keep_compiled_code() -> None:
-    from lexjax.training import enable_compilation_cache  # It loads JAX.
-
-    enable_compilation_cache()
+    """Once JAX is loaded, if it ever is. Until then, other work need not wait for it."""
+    wrapt.register_post_import_hook(lambda _: enable_compilation_cache(), "jax")
 
 
 def _report(scores: Scores, file: str | None, model_file: str) -> None:

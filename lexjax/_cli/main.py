@@ -1,7 +1,9 @@
 """Runs a command, and turns whatever stops it into one message and an exit status."""
 
+import atexit
 import contextlib
 import errno
+import gc
 import importlib
 import io
 import os
@@ -25,15 +27,17 @@ _FLAGS = {
     "sample_weight": "weights",
     "y": "labels",
 }
-_ONE_PATH_FLAGS = ("max_error",)
+_ONE_PATH_FLAGS = "max_error", "class_weight", "time_limit"
 _MULTI_LABEL_FLAGS = "max_missed", "max_wrong", "abstain_cost", "unlabelled"
-_NOT_FOR_MULTI = " is for a model of one path a row. For this one, use --max-wrong or --max-missed."
+_NOT_FOR_MULTI = " is for a model of one path a row."
+_INSTEAD = {"max_error": " For this one, use --max-wrong or --max-missed."}
 _ONLY_FOR_MULTI = " is for a model of several labels a row, which `lexjax fit --multi-label` makes."
 _NOT_THE_USERS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 2 for a mistake in the input, 128 plus the signal for an interruption."""
+    atexit.register(gc.freeze)  # Or Python spends up to a second on garbage as it ends.
     try:
         with _surroundings():
             status = _run(argv)
@@ -73,12 +77,17 @@ def _module(options: Namespace) -> str:
     is_multi = options.multi_label if options.command == "fit" else is_multi_label(options.model)
     for name in _ONE_PATH_FLAGS if is_multi else _MULTI_LABEL_FLAGS:
         if is_multi is not None and getattr(options, name, None) is not None:
-            raise OptionError(Option(name), _NOT_FOR_MULTI if is_multi else _ONLY_FOR_MULTI)
+            why = _NOT_FOR_MULTI + _INSTEAD.get(name, "") if is_multi else _ONLY_FOR_MULTI
+            raise OptionError(Option(name), why)
     return "multilabel" if is_multi else "commands"
 
 
 def _explain(error: Exception) -> int:
-    if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+    if (
+        type(error) is MemoryError and error.args
+    ):  # Ours says what to change. NumPy's is a subclass.
+        message, status = str(error), 1
+    elif isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
         message, status = "There is not enough memory. Use fewer rows or columns.", 1
     elif isinstance(error, OSError) and error.strerror:
         place = f"{error.filename}: " if error.filename else ""

@@ -11,10 +11,10 @@ from .classifier import LexClassifier as LexClassifier
 from .fitted import Fitted as Fitted
 from .fitted import Origin as Origin
 from .fitting import check_training as check_training
-from .fitting import row_weights as row_weights
 from .fitting import seed_of as seed_of
 from .labels import Labels as Labels
 from .labels import checked_data as checked_data
 from .repeats import Seen as Seen
 from .repeats import fingerprints as fingerprints
 from .repeats import warn_of_repeats as warn_of_repeats
+from .weights import row_weights as row_weights

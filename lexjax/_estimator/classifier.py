@@ -15,9 +15,11 @@ from lexjax._core import Protect
 from lexjax._estimator import fitting, model_file, pickles
 from lexjax._estimator.answers import Calibration, distinct_nodes
 from lexjax._estimator.base import Estimator, record_of
+from lexjax._estimator.checking import Findings, check_labels
 from lexjax._estimator.fitted import Fitted
 from lexjax._estimator.labels import as_table, labelled_data
 from lexjax._estimator.spelling import Spelling
+from lexjax._estimator.weights import row_weights
 from lexjax._features import Column, Kind, Source
 from lexjax._taxonomy import UNKNOWN, Path, ShortLabels, Taxonomy
 
@@ -40,9 +42,12 @@ class LexClassifier(Estimator[Fitted]):
         encoder: A pretrained encoder, by its name on Hugging Face or as a folder; or a list of one
             for texts and one for images. By default texts get n-grams, and images DINOv2-small.
         image_size: The side in pixels at which the encoder sees an image.
-        width: Of the last shared layer. "auto" is 256, or 512 for more than 500 leaves.
+        width: Of the last shared layer. "auto" is 128 for texts alone, and else 256.
         protect: As in `lex_heads`. "auto" is "logits" for a small tree, and else "loss".
         epochs: The most passes over the rows; with none held out, their exact number.
+        time_limit: Seconds after which `fit` ends, with the best model that it has by then.
+        class_weight: "balanced" to make all classes count alike, or a dict from labels to weights.
+            An inner node's weight holds for all below it.
         validation_fraction: The share of rows to hold out. "auto" is 10 to 20%, up to 10,000 rows.
         random_state: Fixes the held-out rows, the first weights and the order of the batches.
         baseline: Whether to fit a flat linear model too, for `lexjax evaluate` to compare with.
@@ -78,6 +83,8 @@ class LexClassifier(Estimator[Fitted]):
         width: int | Literal["auto"] = "auto",
         protect: Protect | Literal["auto"] = "auto",
         epochs: int | Literal["auto"] = "auto",
+        time_limit: float | None = None,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         validation_fraction: float | Literal["auto"] = "auto",
         random_state: int | np.random.RandomState | None = None,
         baseline: bool = False,
@@ -93,6 +100,8 @@ class LexClassifier(Estimator[Fitted]):
         self.width = width
         self.protect = protect
         self.epochs = epochs
+        self.time_limit = time_limit
+        self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.random_state = random_state
         self.baseline = baseline
@@ -107,7 +116,7 @@ class LexClassifier(Estimator[Fitted]):
         groups: ArrayLike | None = None,
         validation: tuple[Any, Any] | None = None,
     ) -> Self:
-        """Train until held-out rows stop improving, calibrate on them, then train on all rows.
+        """Train until held-out rows stop improving, calibrate on them, then learn them too.
 
         Args:
             X: The features.
@@ -162,7 +171,7 @@ class LexClassifier(Estimator[Fitted]):
         """The hierarchical F1. A label that the tree lacks is wrong from where it leaves it."""
         fitted, (x, labels) = record_of(self), labelled_data(X, y, self.sep)
         y = labels.encoded(fitted.tax, strict=False)
-        weights = fitting.row_weights(sample_weight, len(y)).astype(float) * labels.given()
+        weights = row_weights(sample_weight, len(y)).astype(float) * labels.given()
         return weighted_f1(y, fitted.answer(x).guess(), fitted.tax, weights)
 
     def calibrate(self, X: Any, y: Any) -> Self:
@@ -183,6 +192,10 @@ class LexClassifier(Estimator[Fitted]):
             )
         self._fitted = dataclasses.replace(fitted, calibration=calibration)
         return self
+
+    def check(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Findings:
+        """Rows whose label is probably wrong, by cross-validation. The model is left as it was."""
+        return check_labels(self, X, y, groups)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file. A failure leaves an existing file as it was."""

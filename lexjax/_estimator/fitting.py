@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import numbers
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from lexjax._answers import evaluate
-from lexjax._base import Option, OptionError, check_count, checked_weights
+from lexjax._base import Option, OptionError, check_count, check_number, count, say
 from lexjax._core import check_options
 from lexjax._estimator import holdout
 from lexjax._estimator.answers import Answers, Calibration
@@ -18,6 +22,9 @@ from lexjax._estimator.fitted import ANSWERING, Fitted, HeldOut, answers_of
 from lexjax._estimator.giveaways import warn_of_giveaways
 from lexjax._estimator.labels import Labels, labelled_data, warn_of_short_labels
 from lexjax._estimator.repeats import Seen, fingerprints, warn_of_repeats
+from lexjax._estimator.room import check_room
+from lexjax._estimator.titles import titles_of
+from lexjax._estimator.weights import class_weighted, row_weights
 from lexjax._features import Data, EncoderOptions, FeatureEncoder
 from lexjax._models import MODELS, Model, Rows, Settings, Task, rows_at_once, settled
 from lexjax._taxonomy import Taxonomy, check_sep
@@ -31,16 +38,21 @@ _NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second
 def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validation: Any) -> Fitted:
     """`LexClassifier.fit`, with the settings that were `asked` for."""
     _check_settings(asked, groups, validation)
+    deadline = time.monotonic() + (asked.time_limit or math.inf)
     x, labels = labelled_data(x, y, asked.sep)
     tax = labels.tree(asked.taxonomy, asked.short_labels)
     y = labels.encoded(tax, strict=True)
     spelling = labels.spelling(y, tax, flat=asked.flat_labels)
     warn_of_short_labels(y, tax)
-    weights, groups = row_weights(weights, len(y)), holdout.group_codes(groups, len(y))
-    settings = _settings(asked, tax)
+    weights = class_weighted(row_weights(weights, len(y)), asked.class_weight, y, tax, asked.sep)
+    groups, titles = holdout.group_codes(groups, len(y)), titles_of(tax)
 
+    if asked.verbose:
+        say(f"Encoding {count(len(y), 'row')}.")
     options = EncoderOptions(asked.encoder, asked.image_size, asked.verbose)
-    encoder = FeatureEncoder.fit(x, asked.column_kinds, options, settings.width)
+    encoder = FeatureEncoder.fit(x, asked.column_kinds, options, titles.texts)
+    settings = _settings(asked, tax, encoder, deadline)
+    check_room(encoder, x, tax, settings.width)
     warn_of_giveaways(x, encoder.kinds, y)
     data, rows = _usable_rows(encoder, x, labels, y, weights)
     if validation is None:
@@ -51,12 +63,13 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     seen = fingerprints(data.features)
     warn_of_repeats(seen[training], fingerprints(held_out.features))
 
-    task = Task(data, training, held_out if len(held) else None, encoder, tax, settings)
-    names = [ANSWERING, "baseline"] if asked.baseline else [ANSWERING]
-    models = {name: model for name in names if (model := MODELS[name].fit(task))}
+    data = titles.appended(data, encoder)
+    named = np.arange(len(y), len(data.y))
+    task = Task(data, training, held_out if len(held) else None, encoder, tax, settings, named)
+    models = _fitted_models(task, baseline=asked.baseline)
     pieces = held_out.features.pieces(rows_at_once(tax))
     answers = Answers.joined(answers_of(models, features, tax, 1) for _, features in pieces)
-    if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows):
+    if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows) and time.monotonic() < deadline:
         first, whole = models[ANSWERING], task._replace(rows=rows, held_out=None)
         models[ANSWERING] = first.fit(whole, after=first) or first
         training = rows
@@ -74,10 +87,14 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     )
 
 
-def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float32]:
-    """A weight per row, the largest being 1."""
-    weights = checked_weights("sample_weight", sample_weight, rows)
-    return (weights / weights.max()).astype(np.float32)
+def _fitted_models(task: Task, *, baseline: bool) -> dict[str, Model]:
+    """The baseline runs in a thread, on the core that is idle while JAX loads and compiles."""
+    # Its solver is stopped early on purpose. Filters are global, so a thread cannot have its own.
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
+        warnings.filterwarnings("ignore", module="sklearn")
+        flat = pool.submit(MODELS["baseline"].fit, task) if baseline else None
+        models = {ANSWERING: MODELS[ANSWERING].fit(task), "baseline": flat and flat.result()}
+    return {name: model for name, model in models.items() if model}
 
 
 def seed_of(random_state: Any) -> int:
@@ -90,11 +107,14 @@ def _as_stored(model: Model, encoder: FeatureEncoder, tax: Taxonomy) -> Model:
     return model.restored(*model.stored(), encoder, tax)
 
 
-def _settings(asked: LexClassifier, tax: Taxonomy) -> Settings:
-    width, protect = settled(tax, asked.width, asked.protect)
+def _settings(
+    asked: LexClassifier, tax: Taxonomy, encoder: FeatureEncoder, deadline: float
+) -> Settings:
+    dense = encoder.size(is_sparse=False) > 0
+    width, protect = settled(tax, asked.width, asked.protect, dense=dense)
     check_options(tax, width, None, protect)
     epochs = None if isinstance(asked.epochs, str) else asked.epochs
-    return Settings(width, protect, epochs, seed_of(asked.random_state), asked.verbose)
+    return Settings(width, protect, epochs, seed_of(asked.random_state), asked.verbose, deadline)
 
 
 def _usable_rows(
@@ -127,6 +147,8 @@ def _check_settings(asked: LexClassifier, groups: Any, validation: Any) -> None:
             f"`taxonomy` must be a lexjax.Taxonomy, but is {asked.taxonomy!r:.60}. Make one "
             "with Taxonomy.read or Taxonomy.from_paths."
         )
+    if asked.time_limit is not None:
+        check_number("time_limit", asked.time_limit, lambda seconds: seconds > 0, "seconds above 0")
     check_training(asked, groups, validation)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,11 @@ def save(path: File, settings: dict[str, Any], fitted: Fitted) -> None:
     """Write the record and the estimator's settings."""
     settings = portable(settings, fitted.encoder) | {"taxonomy": settings["taxonomy"] is not None}
     del settings["baseline"]
+    if isinstance(weights := settings["class_weight"], Mapping):  # JSON's keys are only strings.
+        settings["class_weight"] = [
+            (list(map(_plain, label)) if isinstance(label, tuple) else _plain(label), float(weight))
+            for label, weight in weights.items()
+        ]
     description, arrays = stored(fitted)
     MODEL_FILE.write(path, description | {"settings": settings}, arrays)
 
@@ -86,6 +91,11 @@ def load(path: File) -> tuple[dict[str, Any], Fitted]:
         )
     with reading(path):
         fitted, settings = restored(description, arrays), settings_of(description)
+        if isinstance(pairs := settings.get("class_weight"), list):
+            settings["class_weight"] = {
+                tuple(label) if isinstance(label, list) else label: weight
+                for label, weight in pairs
+            }
         return settings | {"taxonomy": fitted.tax if settings["taxonomy"] else None}, fitted
 
 

@@ -25,6 +25,13 @@ def side_by_side(blocks: list[sparse.csr_matrix], rows: int) -> sparse.csr_matri
     if not blocks:
         nothing = np.empty(0, np.float32), np.empty(0, np.int32)
         return sparse_block(*nothing, np.zeros(rows + 1, np.int32), 0)
+    if rows == 1 and blocks[1:]:
+        columns, size = [], 0
+        for block in blocks:
+            columns.append(block.indices + size)
+            size += block.shape[1]
+        values = np.concatenate([block.data for block in blocks])
+        return sparse_block(values, np.concatenate(columns), np.array([0, len(values)]), size)
     return sparse.hstack(blocks, "csr", np.float32) if blocks[1:] else blocks[0]
 
 

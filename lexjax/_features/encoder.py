@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,9 @@ from scipy import sparse
 from lexjax._base import Option, OptionError, warn
 from lexjax._features.blocks import side_by_side
 from lexjax._features.categories import Categories
+from lexjax._features.cells import as_strings
 from lexjax._features.embeddings import Embeddings, EncoderOptions
+from lexjax._features.ends import Ends
 from lexjax._features.inputs import Column, Data, Strings, as_data, is_named, is_sparse, matched
 from lexjax._features.kinds import Kind, column_kinds
 from lexjax._features.matrices import SparseColumns
@@ -29,11 +31,12 @@ ENCODERS: dict[str, type[Part]] = {
     "numbers": Numbers,
     "categories": Categories,
     "ngrams": Ngrams,
+    "ends": Ends,
     "sparse": SparseColumns,
     "embeddings": Embeddings,
 }
 
-_TABLE_CELLS = 2**26  # The network has a row of weights for each sparse feature: 256 MiB in all.
+_ROOM = 2**18  # For n-grams or sparse columns. Each takes memory in training, and in the file.
 _CHUNK_CELLS, _CHUNK_ROWS = 2**22, 2**15
 _CELLS_OF_A_TEXT = 64  # Of a short one, as where there are many columns of them.
 _SHOWN = 5
@@ -58,6 +61,12 @@ class Features(NamedTuple):
     def take(self, rows: Any) -> Features:
         """These rows."""
         return Features(*(part[rows] for part in self))
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Features]) -> Features:
+        """The rows of one piece after another."""
+        dense, blocks, *marks = zip(*pieces, strict=True)
+        return cls(np.concatenate(dense), sparse.vstack(blocks, "csr"), *map(np.concatenate, marks))
 
     def pieces(self, size: int) -> Iterator[tuple[slice, Features]]:
         """The places and features of `size` rows at a time."""
@@ -87,9 +96,16 @@ class FeatureEncoder:
 
     @classmethod
     def fit(
-        cls, x: Data, given: Mapping[Column, Kind] | None, options: EncoderOptions, width: int
+        cls,
+        x: Data,
+        given: Mapping[Column, Kind] | None,
+        options: EncoderOptions,
+        titles: Sequence[str] = (),
     ) -> FeatureEncoder:
-        """Tell the kinds that are not `given`, and fit an encoder to each column."""
+        """Tell the kinds that are not `given`, and fit an encoder to each column.
+
+        The `titles` of the classes count as further texts.
+        """
         stays_sparse = is_sparse(x)
         if stays_sparse and given:
             raise ValueError("Sparse columns are all numbers. Leave `column_kinds` out.")
@@ -98,7 +114,7 @@ class FeatureEncoder:
             if stays_sparse
             else column_kinds(x, given)
         )
-        pretrained, room = options.named(), _TABLE_CELLS // max(width, 256)
+        pretrained, room = options.named(), _ROOM
         for kind in set(pretrained).difference(kinds.values()):
             raise OptionError(
                 f"The encoder {pretrained[kind]} takes {kind}s, but no column holds any. Leave ",
@@ -121,8 +137,9 @@ class FeatureEncoder:
         for name in named("text"):
             if "text" in pretrained:
                 parts.append(Embeddings.fit(x[name], "text", options))
-            else:
-                parts.append(Ngrams.fit(x[name], room // len(named("text"))))
+            texts = pd.Series([*as_strings(x[name]), *titles], dtype=object, name=name)
+            most = room // len(named("text"))
+            parts += [Ngrams.fit(texts, most), Ends.fit(texts, most // 4)]
         parts += [Embeddings.fit(x[name], "image", options) for name in named("image")]
         return cls(kinds, x.shape[1], parts, options)
 
@@ -193,7 +210,9 @@ class FeatureEncoder:
     def _takes_strings(self) -> bool:
         # Columns with no names are matched by position, so an ignored one must be there too.
         can_match = is_named(self.kinds) or len(self._needed) == self.columns
-        return can_match and all(isinstance(part, Categories | Ngrams) for part in self.parts)
+        return can_match and all(
+            isinstance(part, Categories | Ends | Ngrams) for part in self.parts
+        )
 
     @functools.cached_property
     def _most_rows(self) -> int:

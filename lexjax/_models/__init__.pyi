@@ -14,10 +14,4 @@ from .recipe import StepSettings as StepSettings
 from .recipe import make_recipe as make_recipe
 from .recipe import settled as settled
 from .registry import MODELS as MODELS
-from .step import Batches as Batches
-from .step import Inputs as Inputs
-from .step import Trainer as Trainer
-from .step import drop as drop
-from .step import jittered as jittered
-from .step import narrowed as narrowed
 from .traced import shared_features as shared_features

@@ -1,131 +1,184 @@
-"""Training with averaged weights, until held-out rows stop improving."""
+"""Training with a falling rate and averaged weights, until held-out rows stop improving."""
 
+import math
+import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from scipy.optimize import minimize_scalar
-from tqdm.auto import tqdm
+from numpy.typing import NDArray
+from scipy import sparse
 
-from lexjax._core import agreeing_columns, agreement_loss
+from lexjax._base import progress_bar
+from lexjax._models import mixing, recipe
+from lexjax._models.descent import State, Weights, first_state, step
+from lexjax._models.direct import Slots, node_means
+from lexjax._models.feed import Feed, rounded_up
 from lexjax._models.interface import Rows, Task
-from lexjax._models.layers import Params, init_params, leaf_logits
-from lexjax._models.recipe import make_recipe
-from lexjax._models.step import Batches, make_trainer
-from lexjax._taxonomy import Taxonomy
-from lexjax.training import Batch, History, Loop, Model, Progress, initial_state, is_watched
+from lexjax._models.layers import init_params
 
-_LEAST_STEPS = 16  # In an epoch, which repeats the rows if they are few.
-_PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for progress, and its bounds.
-_PROGRESS = 0.997  # A held-out loss must fall to this share of the best to count as better.
-_TIE = 2.0  # In nats, over all held-out rows: about one more mistake.
-_TEMPERATURES = 0.25, 4.0
+_PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for a tie, and its bounds.
+# An epoch ties with the best within this factor, and these nats over all held-out rows.
+_TIE_FACTOR, _TIE_NATS = 1.03, 2.0
+_WATCHED_ROWS = 2000
+_CHEAP_STEPS = 100
+_TABLE_CELLS = 2**24
+_LAST_SHARE, _LAST_RATE = 0.3, 0.7  # The last run's steps and rate, as shares of the first one's.
 
 
 class Best(NamedTuple):
-    """The averaged weights after an epoch, and the temperature that calibrates them."""
+    """The averaged weights after an epoch, and the shares in which to mix their parts."""
 
-    params: Params
-    temperature: float
+    weights: Weights
+    shares: NDArray[np.float64]
     epoch: int
 
 
-def train(task: Task, epochs: int) -> tuple[Best, History]:
-    """Train for at most so many epochs. Returns the best, and every epoch's record."""
-    data, rows, held_out, encoder, tax, settings = task
-    recipe = make_recipe(encoder, data.features, settings.protect)
-    size, trainer = recipe.batch_size, make_trainer(recipe.step, tax)
-    if held_out is not None:
-        # A class with no training row only gets less likely, which says nothing about stopping.
-        taught = np.isin(held_out.y[:, -1], data.y[rows, -1]) | (held_out.y[:, -1] < 0)
-        held_out = held_out.take(taught) if taught.any() else held_out
-    rows = np.tile(rows, max(1, round(_LEAST_STEPS * size / len(rows))))
-    params = init_params(np.random.default_rng(settings.seed), data.features, settings.width, tax)
-    model = Model(trainer.apply, params, recipe.noise)
-    inputs = Batches(data.features, rows, recipe.hiding, size)
-    patience = int(np.clip(_PATIENT_STEPS * size / len(rows), *_PATIENT_EPOCHS))
-    with tqdm(
-        desc="Training on all rows" if held_out is None else "Training",
-        total=epochs if held_out is None else None,
-        unit=" epochs",
-        disable=not settings.verbose,
-        mininterval=0.1 if is_watched() else 10.0,
-    ) as bar:
-        watch = _Watch(params, tax, held_out, patience, bar)
-        loop = Loop(
-            model=model,
-            step=trainer.step,
-            data=Batch(inputs, data.y[rows], data.weights[rows]),
-            epochs=epochs,
-            batch_size=size,
-            seed=settings.seed,
-            on_epoch=watch.after_epoch,
-            stop_when=watch.has_stalled,
-            show_progress=False,
+class Training:
+    """A network and a linear model in the making. `history` has a record for each epoch."""
+
+    def __init__(self, task: Task) -> None:
+        data, tax, settings = task.data, task.tax, task.settings
+        self.task, self.rng = task, np.random.default_rng(settings.seed)
+        self.history: list[dict[str, Any]] = []
+        self.recipe = recipe.for_one_path(task)
+        self.table_rows = _table_rows(data.features.sparse, _TABLE_CELLS // settings.width)
+        self.feed = Feed(data, tax, self.recipe, self.table_rows, settings.seed + 1)
+        self.titles = mixing.leaves_only(node_means(data.take(task.titles), tax), tax)
+
+        # Held-out rows must not choose the weights that they judge, but they will need room.
+        means = node_means(data.take(np.concatenate([task.rows, task.titles])), tax)
+        growth = (len(data.y) / (len(task.rows) + len(task.titles))) if task.held_out else 1
+        self.slots = Slots.of(means, rounded_up(int(growth * Slots.chunks_for(means).sum())))
+        self.feed.make_room(self.slots)
+        rows = rounded_up(int(self.table_rows.max(initial=0)) + 1)
+        layers = init_params(self.rng, data.features, settings.width, tax, table_rows=rows)
+        table, direct = layers.pop("table"), np.zeros(self.slots.nodes.shape, np.float32)
+        table[0] = 0
+        self.state = first_state(Weights(layers, table, direct), self.recipe.step)
+        self.best = Best(self.state.weights, mixing.usual_shares(self.parts(self.state.weights)), 0)
+
+    def parts(self, weights: Weights) -> mixing.Parts:
+        """What `mixing` needs."""
+        table = weights.table[: self.table_rows.max(initial=0) + 1]
+        params, means = weights.layers | {"table": table}, self.slots.pattern
+        leaves = mixing.leaves_only(means, self.task.tax)
+        linear = [self.slots.matrix(weights.direct), leaves, self.titles] if means.nnz else []
+        return mixing.Parts(params, self.table_rows, linear)
+
+    def run(self, deadline: float) -> None:
+        """Train on the task's rows, and keep the best epoch."""
+        task, held_out = self.task, self._watched()
+        rows = np.concatenate([task.rows, task.titles])
+        steps, epochs = self.recipe.steps_for(len(rows)), recipe.epochs_for(task)
+        patience = int(np.clip(_PATIENT_STEPS / steps, *_PATIENT_EPOCHS))
+        least = np.inf
+        for record, weights in self._epochs(rows, epochs, steps, 1.0, deadline, "Training"):
+            self.history.append(record)
+            if held_out is None:
+                self.best = Best(weights, self.best.shares, record["epoch"])
+                continue
+            shares, loss = mixing.fit_shares(self.parts(weights), held_out, task.tax)
+            record["held_out_loss"] = loss
+            least = min(loss, least)
+            # Of epochs that the held-out rows can hardly tell apart, the last is the most accurate.
+            if loss <= _TIE_FACTOR * least + _TIE_NATS / len(held_out.y):
+                self.best = Best(weights, shares, record["epoch"])
+            if record["epoch"] - self.best.epoch >= patience:
+                break
+
+    def absorb(self, everything: NDArray[np.intp], deadline: float) -> None:
+        """Go on from the best epoch with all rows, until each has been seen about as often."""
+        task, old = self.task, self.slots
+        known, new = np.concatenate([task.rows, task.titles]), np.setdiff1d(everything, task.rows)
+        means = node_means(task.data.take(np.concatenate([known, new])), task.tax)
+        needed = rounded_up(int(Slots.chunks_for(means).sum()))
+        self.slots = Slots.of(means, max(needed, len(old.nodes)))
+        weights, sums = self.best.weights, np.asarray(self.state.direct_sums)
+        self.state = self.state._replace(
+            weights=weights._replace(direct=self.slots.filled(old.matrix(weights.direct))),
+            direct_sums=self.slots.filled(old.matrix(sums)),
         )
-        start = Progress(initial_state(model, trainer.optimizer, tax.depth), [], 0.0)
-        history = loop.run(start)[1]
-    return watch.best, history
+        rows = np.concatenate([known, np.tile(new, round(1 / _LAST_SHARE))])
+        whole = self.best.epoch * self.recipe.steps_for(len(rows))
+        steps = max(math.ceil(_LAST_SHARE * whole), min(whole, _CHEAP_STEPS))
+        for _, weights in self._epochs(
+            rows, 1, steps, _LAST_RATE, deadline, "Training on all rows"
+        ):
+            self.best = self.best._replace(weights=weights)
+
+    def _epochs(
+        self, rows: NDArray[np.intp], epochs: int, steps: int, rate: float, end: float, stage: str
+    ) -> Iterator[tuple[dict[str, Any], Weights]]:
+        """Each epoch's record and weights. Over the second half, the rate falls to nothing.
+
+        That is half of the steps or of the time until the `end`, whichever comes first.
+        """
+        batches, nodes = self._batches(rows), jax.device_put(self.slots.nodes)
+        average, start, left = self.state.weights, time.monotonic(), 1.0
+        self.state = jax.device_put(self.state, may_alias=False)
+        with progress_bar(stage, epochs * steps, shown=self.task.settings.verbose) as bar:
+            for epoch in range(1, epochs + 1):
+                began, losses = time.monotonic(), []
+                for done in range((epoch - 1) * steps + 1, epoch * steps + 1):
+                    batch, share = self.feed.batch(next(batches), self.slots), min(1, 2 * left)
+                    self.state, loss = step(
+                        self.state, batch, nodes, np.float32(rate * share), self.recipe.step
+                    )
+                    losses.append(loss)
+                    jax.block_until_ready(
+                        losses[-3:-2]
+                    )  # Or the clock would run ahead of the work.
+                    spent = (time.monotonic() - start) / max(end - start, 1e-9)
+                    left = max(1 - max(done / (epochs * steps), spent), 0)
+                    bar.update()
+                    if not left:
+                        break
+                # While the rate is high, an average over epochs does what lowering it would.
+                average = _moved(average, self.state, 1 - min(1, 2 * left) * (1 - 3 / (epoch + 2)))
+                mean = np.mean(jax.device_get(losses), axis=0).tolist()
+                yield {"epoch": epoch, "losses": mean, "seconds": time.monotonic() - began}, average
+                if not left:
+                    return
+
+    def _batches(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+        """Without end. Every row comes once before any comes again."""
+        waiting, size = rows[:0], self.recipe.batch_size
+        while True:
+            while len(waiting) < size:
+                waiting = np.concatenate([waiting, self.rng.permutation(rows)])
+            yield waiting[:size]
+            waiting = waiting[size:]
+
+    def _watched(self) -> Rows | None:
+        """The held-out rows that say when to stop, and how to mix."""
+        if (held_out := self.task.held_out) is None:
+            return None
+        # A class with no training row only gets less likely, which says nothing about either.
+        leaves, taught = held_out.y[:, -1], self.task.data.y[self.task.rows, -1]
+        telling = np.flatnonzero(np.isin(leaves, taught) | (leaves < 0))
+        rows = telling if len(telling) else np.arange(len(leaves))
+        return held_out.take(np.sort(self.rng.permutation(rows)[:_WATCHED_ROWS]))
 
 
-class _Watch:
-    """Averages the epochs' weights, which does what a falling rate would with no end set ahead."""
+def _table_rows(features: sparse.csr_matrix, most: int) -> NDArray[np.int32]:
+    """A row for each of the commonest features. The others share row 0, which stays zero.
 
-    def __init__(
-        self, start: Params, tax: Taxonomy, held_out: Rows | None, patience: int, bar: tqdm
-    ) -> None:
-        self.tax, self.held_out, self.patience, self.bar = tax, held_out, patience, bar
-        self.average, self.best = start, Best(start, 1.0, 0)
-        self.best_loss, self.last_progress = np.inf, 0
-
-    def after_epoch(self, model: Model, record: dict[str, Any]) -> dict[str, float]:
-        epoch = record["epoch"]
-        share = np.float32(3 / (epoch + 2))  # Late epochs count most, and the start not at all.
-        self.average = jax.device_get(_moved(self.average, model.params, share))
-        self.bar.update()
-        if self.held_out is None:
-            self.best, self.last_progress = Best(self.average, 1.0, epoch), epoch
-            return {}
-        loss, temperature = _calibrated_loss(self.average, self.held_out, self.tax)
-        self.bar.set_postfix_str(f"held-out loss {loss:.3f}", refresh=False)
-        if loss < _PROGRESS * self.best_loss - 1e-4:
-            self.last_progress = epoch
-        self.best_loss = min(loss, self.best_loss)
-        # Of epochs that the held-out rows can hardly tell apart, the last is the most accurate.
-        if loss <= self.best_loss + _TIE / len(self.held_out.y):
-            self.best = Best(self.average, temperature, epoch)
-        return {"held_out_loss": loss}
-
-    def has_stalled(self, history: History) -> bool:
-        return len(history) - self.last_progress >= self.patience
+    The linear model is enough for a feature that only one row has.
+    """
+    counts = np.bincount(features.indices, minlength=features.shape[1])
+    kept = np.zeros(len(counts), bool)
+    kept[np.argsort(-counts, kind="stable")[:most]] = True
+    kept &= counts > 1
+    return (kept * kept.cumsum()).astype(np.int32)
 
 
-@jax.jit
-def _moved(start: Params, end: Params, share: Any) -> Params:
-    return optax.incremental_update(end, start, share)
+def _moved(average: Weights, state: State, share: float) -> Weights:
+    def moved(old: NDArray[np.float32], new: jax.Array) -> NDArray[np.float32]:
+        change = np.asarray(new) - old
+        change *= np.float32(share)
+        change += old
+        return change
 
-
-def _calibrated_loss(params: Params, rows: Rows, tax: Taxonomy) -> tuple[float, float]:
-    """The least loss at any temperature, so that being too sure does not end a run early."""
-    logits, weights = jnp.asarray(leaf_logits(params, rows.features, tax)), rows.weights
-
-    def loss(log_temperature: float) -> float:
-        temperature = np.float32(np.exp(log_temperature))
-        return float(_loss(logits, temperature, rows.y, weights, tax))
-
-    # Without the prior, a few rows with no mistake would drive the temperature to its bound.
-    best = minimize_scalar(
-        lambda log: loss(log) + log**2 / len(weights),
-        bounds=np.log(_TEMPERATURES),
-        method="bounded",
-        options={"xatol": 0.01},
-    )
-    return loss(best.x), float(np.exp(best.x))
-
-
-@jax.jit
-def _loss(logits: Any, temperature: Any, y: Any, weights: Any, tax: Taxonomy) -> jax.Array:
-    losses = agreement_loss(logits / temperature, agreeing_columns(y, tax)[-1])
-    return jnp.average(losses, weights=weights)
+    return jax.tree.map(moved, average, state.weights)

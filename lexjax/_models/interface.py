@@ -1,5 +1,7 @@
 """What a model is given, and what it must do."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -22,19 +24,29 @@ class Rows(NamedTuple):
         """These rows."""
         return Rows(self.features.take(rows), self.y[rows], self.weights[rows])
 
+    @classmethod
+    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+        """The rows of one piece after another."""
+        features, y, weights = zip(*pieces, strict=True)
+        return cls(Features.joined(features), np.concatenate(y), np.concatenate(weights))
+
 
 class Settings(NamedTuple):
-    """The user's choices. `epochs` is None to let the data decide."""
+    """The user's choices. `epochs` is None to let the data decide; `deadline` is by `monotonic`."""
 
     width: int
     protect: Protect
     epochs: int | None
     seed: int
     verbose: bool
+    deadline: float = math.inf
 
 
 class Task(NamedTuple):
-    """Learn from these `rows` of `data`. The `held_out` rows may say when to stop."""
+    """Learn from these `rows` of `data`. The `held_out` rows may say when to stop.
+
+    The rows `titles` of `data` are no examples, but hold the names of the classes.
+    """
 
     data: Rows
     rows: NDArray[np.intp]
@@ -42,6 +54,7 @@ class Task(NamedTuple):
     encoder: FeatureEncoder
     tax: Taxonomy
     settings: Settings
+    titles: NDArray[np.intp] = np.empty(0, np.intp)
 
 
 class Model(Protocol):
@@ -51,7 +64,7 @@ class Model(Protocol):
     def fit(cls, task: Task, after: Self | None = None) -> Self | None:
         """Learn, or return None if these rows teach this kind of model nothing.
 
-        A second run, on all rows, keeps what the held-out rows settled in the run it comes `after`.
+        A second run, on all rows, goes on from the run that it comes `after`.
         """
 
     def logits(self, features: Features) -> NDArray[np.float32]:

@@ -36,8 +36,14 @@ def make_params(
     }
 
 
-def init_params(rng: np.random.Generator, features: Features, width: int, tax: Levels) -> Params:
-    """First weights, on the host, where making them needs no compilation."""
+def init_params(
+    rng: np.random.Generator,
+    features: Features,
+    width: int,
+    tax: Levels,
+    table_rows: int | None = None,
+) -> Params:
+    """First weights, made on the host. By default the table has a row for each sparse feature."""
 
     def draw(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
         if name.endswith("bias"):
@@ -47,7 +53,8 @@ def init_params(rng: np.random.Generator, features: Features, width: int, tax: L
         kernel *= 12**0.5 * (_TABLE_SCALE if name == "table" else max(shape[0], 1) ** -0.5)
         return kernel
 
-    return make_params(draw, features.dense.shape[1], features.sparse.shape[1], width, tax)
+    rows = features.sparse.shape[1] if table_rows is None else table_rows
+    return make_params(draw, features.dense.shape[1], rows, width, tax)
 
 
 def stored_params(params: Params) -> Arrays:
@@ -55,27 +62,36 @@ def stored_params(params: Params) -> Arrays:
     return named_arrays({**params, "table": params["table"].astype(np.float16)})
 
 
-def restored_params(arrays: Arrays, encoder: FeatureEncoder, tax: Levels) -> Params:
+def restored_params(
+    arrays: Arrays, encoder: FeatureEncoder, tax: Levels, table_rows: int | None = None
+) -> Params:
     """The weights that `stored_params` named."""
 
     def find(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
         return checked(name, np.asarray(arrays[name], np.float32), shape)
 
-    sizes = encoder.size(is_sparse=False), encoder.size(is_sparse=True)
-    return make_params(find, *sizes, arrays["table"].shape[-1], tax)
+    rows = encoder.size(is_sparse=True) if table_rows is None else table_rows
+    return make_params(find, encoder.size(is_sparse=False), rows, arrays["table"].shape[-1], tax)
 
 
-def leaf_logits(params: Params, features: Features, tax: Taxonomy) -> NDArray[np.float32]:
-    """The last level's logits, in NumPy, so that prediction loads no JAX and never compiles."""
-    k = features.sparse @ params["table"] + params["shared"]["bias"]
-    if features.dense.shape[1]:
-        k += _gelu(_linear(params["hidden"], features.dense)) @ params["shared"]["kernel"]
-    z = _gelu(k)
-    logits = _linear(params["heads"][0], z)
-    for head, parents in zip(params["heads"][1:], tax.parents[1:], strict=True):
-        above, logits = logits, _linear(head, z)
-        logits += above.take(parents, axis=1)
-    return logits
+def head_inputs(
+    params: Params, dense: NDArray[np.float32], looked_up: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """gelu(k). `looked_up` is the sparse features' product with the table."""
+    k = looked_up + params["shared"]["bias"]
+    if dense.shape[1]:
+        k += _gelu(_linear(params["hidden"], dense)) @ params["shared"]["kernel"]
+    return _gelu(k)
+
+
+def summed_down(own: NDArray[np.float32], tax: Taxonomy) -> NDArray[np.float32]:
+    """For each leaf, the sum over its path. `own` has the columns of all levels side by side."""
+    end = len(tax.parents[0])
+    sums = own[:, :end]
+    for parents in tax.parents[1:]:
+        sums = sums.take(parents, axis=1)
+        sums += own[:, end : (end := end + len(parents))]
+    return sums
 
 
 def rows_at_once(tax: Levels) -> int:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -130,8 +129,7 @@ def _svm(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[
     kept = np.sort(np.argsort(-uses, kind="stable")[: _TABLE // (y.max() + 1)])
     # One joint problem, loosely solved, is as accurate as one per class in a third of the time.
     svm = LinearSVC(multi_class="crammer_singer", tol=1.0, random_state=0)
-    with warnings.catch_warnings(action="ignore"):  # Of convergence, which is bounded on purpose.
-        svm.fit(x[:, kept], y, weights)
+    svm.fit(x[:, kept], y, weights)
     slopes, bias = svm.coef_, svm.intercept_
     if len(slopes) == 1:  # Two classes share a row.
         slopes, bias = np.vstack([-slopes, slopes]), np.hstack([-bias, bias])

@@ -7,12 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._core import Protect
-from lexjax._features import Categories, Embeddings, FeatureEncoder, Features, Numbers, Part
+from lexjax._features import (
+    Categories,
+    Embeddings,
+    Ends,
+    FeatureEncoder,
+    Features,
+    Ngrams,
+    Numbers,
+    Part,
+)
 from lexjax._models.interface import Task
 from lexjax._taxonomy import Taxonomy
 
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
 _TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
+_LEAST_STEPS = 16
+_BATCH_ENTRIES = 2**18  # Long documents go in smaller batches.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +35,7 @@ class StepSettings:
     learning_rate: float = 2e-3
     table_rate: float = 0.05
     weight_decay: float = 0.4
-    dropout: float = 0.1
+    direct_rate: float = 0.7
 
 
 class Recipe(NamedTuple):
@@ -40,13 +51,17 @@ class Recipe(NamedTuple):
     noise: NDArray[np.float32]
     hiding: NDArray[np.float32]
 
+    def steps_for(self, rows: int) -> int:
+        """The steps of an epoch, which repeats the rows if they are few."""
+        return max(round(rows / self.batch_size), _LEAST_STEPS)
 
-def settled(tax: Taxonomy, width: int | str, protect: Any) -> tuple[int, Protect]:
-    """The width and the protection, with "auto" decided by the tree."""
+
+def settled(tax: Taxonomy, width: int | str, protect: Any, *, dense: bool) -> tuple[int, Protect]:
+    """The width and the protection, with "auto" decided by the tree and the features."""
     # Protecting the logits takes a direction of k for each coarser one.
     coarser = sum(tax.sizes[:-1])
     if isinstance(width, str):
-        width = 256 if len(tax.leaves) <= 500 else 512
+        width = 256 if dense else 128  # On sparse features, the linear model adds the detail.
         width = max(width, 4 * coarser) if protect == "logits" else width
     if protect == "auto":
         protect = "logits" if 16 * coarser <= width else "loss"
@@ -55,10 +70,33 @@ def settled(tax: Taxonomy, width: int | str, protect: Any) -> tuple[int, Protect
 
 def most_epochs(task: Task) -> int:
     """Many rows need few passes, so the time grows more slowly than the rows."""
-    # Adagrad's table settles much sooner than the dense layers do.
+    # Adagrad's tables settle much sooner than the dense layers do.
     rows, dense = task.data.features.dense.shape
-    visits = 2_000_000 if dense else 180_000
-    return int(np.clip(visits / rows, 8, 15 if task.held_out is None else 60))
+    has_texts = any(isinstance(part, Ngrams) for part in task.encoder.parts)
+    scale, least, most = (
+        (950, 3, 10) if not dense else (1900, 4, 30) if has_texts else (5000, 6, 60)
+    )
+    return int(np.clip(scale / rows**0.5, least, most))
+
+
+def epochs_for(task: Task) -> int:
+    """The user's number, if there is one."""
+    return task.settings.epochs or most_epochs(task)
+
+
+def for_one_path(task: Task) -> Recipe:
+    """`make_recipe`, for a run whose rate falls and that has noise in place of dropout."""
+    features = task.data.features
+    rows, recipe = len(features.dense), make_recipe(task.encoder, features, task.settings.protect)
+    size = 128 if rows < 5000 else 256 if rows < 100_000 else 512
+    entries = features.sparse.nnz / rows
+    while size > 16 and size * entries > _BATCH_ENTRIES:
+        size //= 2
+    # Few texts are soon learnt by heart.
+    pace = 1 if features.dense.shape[1] else min(size / 256, 1)
+    rates = {"learning_rate": 5e-3 * pace, "table_rate": 0.1 * pace, "weight_decay": 0.3}
+    step = dataclasses.replace(recipe.step, **rates)
+    return Recipe(size, step, 1.3 * recipe.noise, 0.9 * recipe.hiding)
 
 
 def make_recipe(encoder: FeatureEncoder, features: Features, protect: Protect) -> Recipe:
@@ -78,6 +116,8 @@ def make_recipe(encoder: FeatureEncoder, features: Features, protect: Protect) -
         # The more features a row has, the more it can spare. A hidden category teaches the network
         # what to do with one that it has never seen.
         spare = _TEXT_DROPOUT * counts[place].sum() / (counts[place].sum() + 15 * rows)
+        if isinstance(part, Ends):  # They repeat some of the n-grams, which come just before.
+            spare = hiding[place.start - 1] if place.start else 0
         hiding[place] = _CATEGORY_DROPOUT if isinstance(part, Categories) else spare
 
     # Smoothing helps on texts, and harms on measurements and images.

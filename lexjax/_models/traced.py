@@ -1,4 +1,4 @@
-"""The network's layers in JAX, for training. `layers.leaf_logits` gives the same values."""
+"""The network's layers in JAX, for training. `Network.logits` gives the same values."""
 
 from collections.abc import Callable
 

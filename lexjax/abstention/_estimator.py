@@ -12,13 +12,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, check_scalar, gen_even_slices
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lexjax._base import check_fits
 from lexjax._taxonomy import Taxonomy
 from lexjax.abstention import _kernel_ridge
 from lexjax.abstention._checks import checked_costs, checked_targets
 from lexjax.abstention._decode import decode
 from lexjax.abstention._kernel_ridge import Floats, Solution
 from lexjax.abstention._losses import ha_loss
-from lexjax.abstention._memory import check_fits
 from lexjax.abstention._weights import Scheme, node_weights
 
 _RELATIVE_GAMMAS = (0.3, 1.0, 3.0, 10.0)

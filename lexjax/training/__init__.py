@@ -1,9 +1,9 @@
 """One trainer for any Flax model and Optax optimiser, with checkpoints that resume exactly."""
 
-from lexjax.training._cache import enable_compilation_cache
+from lexjax._base import enable_compilation_cache
 from lexjax.training._checkpoints import Progress, saved_steps
 from lexjax.training._fit import fit
-from lexjax.training._loop import History, Loop, is_watched
+from lexjax.training._loop import History, Loop
 from lexjax.training._model import Model
 from lexjax.training._processes import from_first_process
 from lexjax.training._rows import Batch, fingerprint, take, training_rows

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
+from lexjax._base import is_watched
 from lexjax.training._arrays import filled, named_arrays, named_types
 from lexjax.training._balance import Balanced, balance_record, warn_if_unmet
 from lexjax.training._checkpoints import Best, Checkpoints, Progress, as_json
@@ -270,8 +270,3 @@ def _snapshot(tally: Tally) -> Tally:
 @jax.jit
 def _all_finite(tree: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
-
-
-def is_watched() -> bool:
-    """Whether progress goes to a terminal or a notebook, and not to a file."""
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())

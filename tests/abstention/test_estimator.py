@@ -14,10 +14,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from threadpoolctl import threadpool_limits
 
+from lexjax._base import memory as _memory
 from lexjax.abstention import (
     AbstainingKernelRidge,
     _kernel_ridge,
-    _memory,
     decode,
     node_vectors,
     node_weights,

@@ -32,7 +32,7 @@ def test_fit_explains_the_columns_and_ends_with_held_out_figures(fitted, loaded)
     for line in ["text +text", "price +number", "colour +category, 3 values", "sold +date"]:
         assert re.search(line, result.err)
     assert re.search("id +not used: .*id", result.err)
-    assert "epoch" in result.err
+    assert re.search("Reading.*Encoding 200 rows.*Training: .* left", result.err, re.DOTALL)
     assert "held-out training rows" in result.err
     assert "lexjax calibrate" in result.err
     assert re.search(rf"part +{loaded.held_out_['accuracy'][1]:.1%}", result.out)

@@ -55,7 +55,7 @@ def warning_of(model, x, y):
 
 def encoder_of(x, kinds=None):
     """The features that the estimator would learn from, without the training."""
-    return FeatureEncoder.fit(as_data(x), kinds, EncoderOptions(), 256)
+    return FeatureEncoder.fit(as_data(x), kinds, EncoderOptions())
 
 
 def encoded(encoder, x):

@@ -233,7 +233,7 @@ def test_numbers_need_no_scaling():
 def test_each_text_column_has_its_own_ngrams():
     x = pd.DataFrame({"from": ["the old town", "a new port"], "to": ["a new port", "the old town"]})
     there, back = encoded(encoder_of(x), x)
-    assert (there @ there, there @ back) == (pytest.approx(4), pytest.approx(0, abs=0.2))
+    assert (there @ there, there @ back) == (pytest.approx(4.72), pytest.approx(0, abs=0.2))
 
 
 def test_a_sparse_matrix_is_never_made_dense():

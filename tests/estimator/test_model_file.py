@@ -101,7 +101,7 @@ def test_every_flipped_bit_is_noticed(tmp_path):
     file = tmp_path / "small"
     MODEL_FILE.write(file, {"a": 1}, {"b": np.ones((2, 1), np.float32), "c": np.ones(1, bool)})
     whole = file.read_bytes()
-    version = whole.index(b'"format_version":"2"') + 18
+    version = whole.index(b'"format_version":"3"') + 18
     for bit in range(8 * len(whole)):
         altered = bytearray(whole)
         altered[bit // 8] ^= 1 << bit % 8
@@ -149,10 +149,12 @@ def test_a_file_of_format_1_loses_nothing_when_it_is_saved_again(name, tmp_path)
     assert checksum({key: now[1][key] for key in then[1]}) == checksum(then[1])
 
 
-def test_it_still_writes_format_2(tmp_path):
+def test_a_file_of_format_2_loses_nothing_when_it_is_saved_again(tmp_path):
     LexClassifier.load(CODED).save(tmp_path / "m")
     then, now = MODEL_FILE.read(CODED), MODEL_FILE.read(tmp_path / "m")
-    assert now[0] | {"lexjax": ""} == then[0] | {"lexjax": ""}
+    for key in then[0].keys() - {"lexjax", "settings"}:
+        assert now[0][key] == then[0][key]
+    assert now[0]["settings"].items() > then[0]["settings"].items()
     assert checksum(now[1]) == checksum(then[1])
 
 
@@ -167,8 +169,8 @@ def test_a_column_that_overflows_is_not_taken_for_damage(tmp_path):
 
 def test_newer_and_foreign_files(file):
     arrays = safetensors.numpy.load(file.read_bytes())
-    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "3"})
-    with pytest.raises(ValueError, match=r"newer lexjax.* version 3"):
+    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "4"})
+    with pytest.raises(ValueError, match=r"newer lexjax.* version 4"):
         LexClassifier.load(file)
     for content in (
         safetensors.numpy.save(arrays),

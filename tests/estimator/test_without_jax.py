@@ -14,7 +14,8 @@ import lexjax
 from lexjax._answers import chosen_paths
 from lexjax._estimator import Answers
 from lexjax._features import Features
-from lexjax._models.layers import leaf_logits, make_params
+from lexjax._models import Network
+from lexjax._models.layers import make_params
 from lexjax._models.traced import logits_of
 from tests.trees import UNEVEN_TREES, even_tree
 
@@ -52,9 +53,17 @@ def test_the_network_gives_the_logits_that_it_was_trained_on(tax, dense, columns
     x = rng.normal(size=(9, dense)).astype("f4")
     entries = sparse.csr_matrix(rng.poisson(0.3, (9, columns)).astype("f4"))
     expected = jax.jit(logits_of)(params, x, entries @ params["table"], tax)[-1]
-    found = leaf_logits(params, Features(x, entries, *np.zeros((3, 9), bool)), tax)
-    assert found.dtype == np.float32
-    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+    direct = rng.poisson(0.3, (columns, sum(tax.sizes))).astype("f4")
+    on_path = tax.encode(tax.leaves) + np.cumsum([0, *tax.sizes[:-1]])
+    expected += (entries @ direct)[:, on_path].sum(axis=2)
+    backward = np.arange(columns, dtype=np.int32)[::-1]
+    params["table"] = params["table"][backward]
+    network = Network(params, backward, sparse.csr_matrix(direct), tax, [], None, [])
+    features = Features(x, entries, *np.zeros((3, 9), bool))
+    for rows in slice(None), slice(4, 5):
+        found = network.logits(features.take(rows))
+        assert found.dtype == np.float32
+        np.testing.assert_allclose(found, expected[rows], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("tax", TREES)

@@ -33,7 +33,7 @@ def model():
 
 
 def task_of(targets):
-    encoder = FeatureEncoder.fit(x := as_data(X), {"text": "text"}, EncoderOptions(), 256)
+    encoder = FeatureEncoder.fit(x := as_data(X), {"text": "text"}, EncoderOptions())
     rows = Rows(encoder(x), targets.astype(np.int8), np.ones(len(X), np.float32))
     return Task(rows, None, encoder, GRAPH, 1, 0, False), encoder(as_data(NEW))
 

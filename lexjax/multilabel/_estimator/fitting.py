@@ -23,7 +23,6 @@ from lexjax.multilabel._thresholds import Curves
 if TYPE_CHECKING:
     from lexjax.multilabel._estimator.classifier import MultiLabelClassifier
 
-_WIDTH = 256
 _NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
 _HELD_OUT_CELLS = 2**25
 
@@ -44,7 +43,7 @@ def fit(
     )
 
     options = EncoderOptions(asked.encoder, asked.image_size, asked.verbose)
-    encoder = FeatureEncoder.fit(x, asked.column_kinds, options, _WIDTH)
+    encoder = FeatureEncoder.fit(x, asked.column_kinds, options)
     data, rows = _usable_rows(encoder, x, targets, weights)
     if validation is None:
         held = _held_out(targets, rows, asked.validation_fraction, groups, seed)

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from lexjax import _models as shared
+from lexjax._base import is_watched
 from lexjax.multilabel._answers import probabilities
 from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._models.interface import Task
 from lexjax.multilabel._models.layers import Fixed, evidence, make_trainer
-from lexjax.training import Batch, Loop, Model, Progress, initial_state, is_watched
+from lexjax.multilabel._models.step import Batches
+from lexjax.training import Batch, Loop, Model, Progress, initial_state
 
 EPOCH_ROWS = 12_800  # Fewer are repeated up to about this many.
 _MOST_EPOCHS, _UNWATCHED_EPOCHS, _LEAST_EPOCHS = 80, 6, 6  # The first two, of that length.
@@ -63,7 +65,7 @@ def train(
     def has_stalled(_: object) -> bool:
         return bool(errors[_PATIENCE:]) and min(errors) >= _PROGRESS * min(errors[:-_PATIENCE])
 
-    inputs = shared.Batches(data.features, rows, recipe.hiding, size)
+    inputs = Batches(data.features, rows, recipe.hiding, size)
     loop = Loop(
         model=model,
         step=trainer.step,

@@ -6,14 +6,13 @@ from scipy import sparse
 
 import lexjax
 from lexjax._features import Features
-from lexjax._models import settled
 from lexjax._models.layers import init_params
 from lexjax._models.recipe import StepSettings
-from lexjax._models.step import Batches, make_trainer
 from lexjax._models.traced import logits_of
+from lexjax.multilabel._models.step import Batches, narrowed
 from lexjax.training import Batch, Model, initial_state
 
-SETTINGS = StepSettings("logits", smoothing=0.0, dropout=0.0)
+SETTINGS = StepSettings("logits", smoothing=0.0)
 
 
 def problem(tax, columns):
@@ -24,7 +23,11 @@ def problem(tax, columns):
         rng.normal(size=(16, 3)).astype(np.float32), entries, *np.zeros((3, 16), bool)
     )
     params = init_params(rng, features, 8, tax)
-    trainer = make_trainer(SETTINGS, tax)
+
+    def apply(params, state, x, *, train, key):
+        return logits_of(params, x.dense, x.values @ params["table"], tax, protect="logits"), state
+
+    trainer = narrowed(apply, lambda logits, y, _: lexjax.level_losses(logits, y, tax), SETTINGS)
     model = Model(trainer.apply, params, np.zeros(3, np.float32))
     batches = Batches(features, np.arange(16), np.zeros(columns, np.float32), 8)
     y = tax.encode([tax.leaves[i % 4] for i in range(16)])
@@ -80,16 +83,3 @@ def test_a_batch_far_fuller_than_the_others_loses_nothing():
     batches = Batches(features, np.arange(5000), np.zeros(3000, np.float32), 2)
     assert batches[np.array([0, 1])].values.shape == (2, 256)
     assert batches[np.array([0, 4321])].values.sum(axis=1).tolist() == [1, 6000]
-
-
-@pytest.mark.parametrize(
-    ("parents", "protect", "expected"),
-    [
-        (10, "auto", (256, "logits")),
-        (300, "auto", (512, "loss")),
-        (300, "logits", (1200, "logits")),
-    ],
-)
-def test_width_and_protect_suit_the_tree(parents, protect, expected):
-    tax = lexjax.Taxonomy.from_paths([(i, j) for i in range(parents) for j in range(2)])
-    assert settled(tax, "auto", protect) == expected

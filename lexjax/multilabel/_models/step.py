@@ -11,12 +11,8 @@ import optax
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from lexjax._core import smoothed_losses
 from lexjax._features import Features
-from lexjax._models.layers import Params
-from lexjax._models.recipe import StepSettings
-from lexjax._models.traced import logits_of
-from lexjax._taxonomy import Taxonomy
+from lexjax._models import Params, StepSettings
 from lexjax.training import Batch, LossesFn, Model, TrainState, make_step
 
 
@@ -74,21 +70,6 @@ class Trainer(NamedTuple):
     apply: Callable[..., Any]
     optimizer: optax.GradientTransformation
     step: Callable[[TrainState, Batch], TrainState]
-
-
-@functools.lru_cache(maxsize=16)  # A search over folds or seeds compiles once.
-def make_trainer(settings: StepSettings, tax: Taxonomy) -> Trainer:
-    """The trainer of the network that answers with one path."""
-
-    def apply(params: Params, noise: Array, x: Inputs, *, train: bool, key: Array) -> Any:
-        dropout = functools.partial(drop, key, settings.dropout)
-        dense, looked_up = jittered(key, noise, x.dense), x.values @ params["table"]
-        return logits_of(
-            params, dense, looked_up, tax, protect=settings.protect, dropout=dropout
-        ), noise
-
-    losses = functools.partial(smoothed_losses, tax=tax, smoothing=settings.smoothing)
-    return narrowed(apply, losses, settings)
 
 
 def narrowed(apply: Callable[..., Any], losses: LossesFn, settings: StepSettings) -> Trainer:

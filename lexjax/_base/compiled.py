@@ -4,9 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-import jax
-
-from lexjax._base import cache_home
+from lexjax._base.files import cache_home
 
 _MIN_COMPILE_SECONDS = 0.1  # JAX's own 1 s would leave out most programs of a small model.
 
@@ -17,6 +15,8 @@ def enable_compilation_cache() -> None:
     This changes JAX's global configuration, so it is for commands and not for the library. Where
     the folder cannot be written, programs are compiled as usual.
     """
+    import jax  # Commands that never compile do without it.
+
     settings = jax.config.values
     if settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]:
         return

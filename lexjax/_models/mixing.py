@@ -1,0 +1,138 @@
+"""How much each part of the model counts, as held-out rows decide.
+
+A leaf's logit is a weighted sum of terms: what each head says of the leaf's path, and then some
+linear functions of the sparse features. So the mix folds into the weights, and costs nothing when
+predicting. It also calibrates, as a temperature would.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.optimize import minimize
+
+from lexjax._models.direct import first_columns
+from lexjax._models.feed import label_spans
+from lexjax._models.interface import Rows
+from lexjax._models.layers import Params, head_inputs, rows_at_once, summed_down
+from lexjax._models.products import table_product
+from lexjax._taxonomy import Taxonomy
+
+# The usual share of a term, how far other data move it, and its least.
+_HEAD_ALONE, _HEAD = (1.0, 0.1, 0.1), (0.7, 0.1, 0.1)
+_LINEAR_TERMS = (0.35, 0.2, 0.0), (1.0, 1.5, 0.0), (0.7, 1.0, 0.0)
+_COMMON_SPREAD = 0.5  # Of all shares together, which is a change of temperature.
+_RIVALS = 32  # So many leaves of a row are the likeliest, and as many stand for all the others.
+
+
+class Parts(NamedTuple):
+    """A network, and the matrices `[features, nodes]` that are mixed with it.
+
+    Attributes:
+        table_rows: Each sparse feature's row in the network's table.
+        linear: The learnt weights, the leaves' mean rows and the leaves' titles; or none.
+    """
+
+    params: Params
+    table_rows: NDArray[np.int32]
+    linear: list[sparse.csr_matrix]
+
+
+def usual_shares(parts: Parts) -> NDArray[np.float64]:
+    """The shares where no rows are held out."""
+    return _prior(parts)[0]
+
+
+def fit_shares(parts: Parts, rows: Rows, tax: Taxonomy) -> tuple[NDArray[np.float64], float]:
+    """The likeliest shares, and the mean loss of the rows under them."""
+    usual, spread, least = _prior(parts)
+    pieces = [
+        _rivals(parts, rows.take(slice(start, start + rows_at_once(tax))), tax, usual)
+        for start in range(0, len(rows.y), rows_at_once(tax))
+    ]
+    terms, boosts, allowed = map(np.concatenate, zip(*pieces, strict=True))
+    weights = rows.weights / rows.weights.sum()
+    # Without the prior, a few rows with no mistake would drive the shares without end.
+    covariance = np.diag(spread**2) + np.outer(usual, usual) * _COMMON_SPREAD**2
+    precision = np.linalg.inv(covariance) / len(weights)
+
+    def loss(shares: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logits = terms @ shares.astype(np.float32) + boosts
+        (total, p), (agreeing, q) = _softmax(logits), _softmax(np.where(allowed, logits, -np.inf))
+        slopes = (p - q) * weights[:, None]
+        return float(weights @ (total - agreeing)), np.einsum("rl,rlt->t", slopes, terms)
+
+    def penalised(steps: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        change = steps * units
+        (value, slope), pull = loss(usual + change), precision @ change
+        return value + pull @ change / 2, (slope + pull) * units
+
+    units = np.sqrt(covariance.diagonal())
+    bounds = [(low, None) for low in (least - usual) / units]
+    best = minimize(penalised, 0 * usual, jac=True, bounds=bounds, tol=1e-4)
+    shares = usual + best.x * units
+    return shares, loss(shares)[0]
+
+
+def mixed(parts: Parts, shares: NDArray[np.float64]) -> tuple[Params, sparse.csr_matrix | None]:
+    """The network with its heads scaled, and one matrix for all linear terms."""
+    heads, factors = parts.params["heads"], shares.astype(np.float32)
+    scaled = [
+        {name: part * factor for name, part in head.items()}
+        for head, factor in zip(heads, factors, strict=False)
+    ]
+    terms = [m * factor for m, factor in zip(parts.linear, factors[len(heads) :], strict=True)]
+    return parts.params | {"heads": scaled}, sum(terms[1:], terms[0]) if terms else None
+
+
+def leaves_only(matrix: sparse.csr_matrix, tax: Taxonomy) -> sparse.csr_matrix:
+    """`[features, nodes]`, without the entries of the coarser levels."""
+    matrix = matrix.copy()
+    matrix.data[matrix.indices < first_columns(tax)[-2]] = 0
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _softmax(logits: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Each row's log-sum-exp, and its softmax."""
+    peaks = logits.max(axis=1, keepdims=True)
+    powers = np.exp(logits - peaks)
+    sums = powers.sum(axis=1, keepdims=True)
+    return (peaks + np.log(sums))[:, 0], powers / sums
+
+
+def _prior(parts: Parts) -> NDArray[np.float64]:
+    heads = [_HEAD if parts.linear else _HEAD_ALONE] * len(parts.params["heads"])
+    return np.array([*heads, *_LINEAR_TERMS[: len(parts.linear)]]).T
+
+
+def _rivals(
+    parts: Parts, rows: Rows, tax: Taxonomy, shares: NDArray[np.float64]
+) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.bool_]]:
+    """For some leaves of each row: the terms, the log of how many leaves each stands for, and
+    whether the label allows it.
+    """
+    x, size = rows.features, len(tax.leaves)
+    z = head_inputs(
+        parts.params, x.dense, table_product(x.sparse, parts.params["table"], parts.table_rows)
+    )
+    own = [z @ head["kernel"] + head["bias"] for head in parts.params["heads"]]
+    linear = [summed_down((x.sparse @ matrix).toarray(), tax) for matrix in parts.linear]
+    first, end = label_spans(rows.y, tax)[:, -1].T[..., None]
+    leaves, boosts = np.tile(np.arange(size), (len(z), 1)), np.zeros(size, np.float32)
+    if size > 2 * _RIVALS:
+        logits = summed_down(np.hstack(own), tax) * np.float32(shares[0])
+        for term, share in zip(linear, shares[tax.depth :], strict=True):
+            logits += np.float32(share) * term
+        best = np.where((first <= leaves) & (leaves < end), logits, -np.inf).argmax(axis=1)
+        logits[np.arange(len(z)), best] = np.inf
+        others = np.linspace(_RIVALS, size - 1, _RIVALS).astype(int)
+        leaves = np.argpartition(-logits, _RIVALS, axis=1)[:, np.r_[:_RIVALS, others]]
+        boosts = np.float32([0, np.log(size / _RIVALS - 1)]).repeat(_RIVALS)
+    terms, columns = [np.take_along_axis(term, leaves, 1) for term in linear], leaves
+    for level, parents in zip(own[::-1], tax.parents[::-1], strict=True):
+        terms.insert(0, np.take_along_axis(level, columns, 1))
+        columns = parents[columns]
+    allowed = (first <= leaves) & (leaves < end)
+    return np.stack(terms, axis=2), np.broadcast_to(boosts, leaves.shape), allowed
