@@ -37,7 +37,7 @@ class Container:
         metadata = {
             "format": self.format,
             "format_version": str(self.version),
-            "checksum": checksum(arrays),
+            "checksum": _sealed(arrays, self.version),
         }
         with atomic_path(path) as partial:
             # Its `save_file` would hide the cause of a failure, and put a file in a pipe's place.
@@ -54,7 +54,7 @@ class Container:
                     arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             except (safetensors.SafetensorError, TypeError):
                 raise self._unreadable(path, raw.read(_LONGEST_HEADER)) from None
-        if metadata.get("checksum") != checksum(arrays):
+        if metadata.get("checksum") != _sealed(arrays, int(metadata["format_version"])):
             raise _altered(path)
         return json.loads(arrays.pop(_DESCRIPTION).tobytes()), arrays
 
@@ -112,6 +112,11 @@ def checksum(arrays: Arrays) -> str:
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
         digest.update(array.ravel().view(np.uint8).data)
     return digest.hexdigest()
+
+
+def _sealed(arrays: Arrays, version: int) -> str:
+    """From version 3 on, the checksum covers the version too. One flipped bit makes a 3 a 2."""
+    return checksum(arrays | {"version": np.array([version], "u1")} if version > 2 else arrays)
 
 
 def _span_fits_shape(entry: dict[str, Any]) -> bool:

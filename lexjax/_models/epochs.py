@@ -19,8 +19,9 @@ from lexjax._models.interface import Rows, Task
 from lexjax._models.layers import init_params
 
 _PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for a tie, and its bounds.
-# An epoch ties with the best within this factor, and these nats over all held-out rows.
-_TIE_FACTOR, _TIE_NATS = 1.03, 2.0
+# An epoch ties with the best within these nats over all held-out rows: about one more mistake. Where
+# they are many, also within a factor, since the accuracy goes on rising after the loss has turned.
+_TIE_NATS, _TIE_FACTOR, _MANY = 2.0, 1.02, 500
 _WATCHED_ROWS = 2000
 _CHEAP_STEPS = 100
 _TABLE_CELLS = 2**24
@@ -83,7 +84,8 @@ class Training:
             record["held_out_loss"] = loss
             least = min(loss, least)
             # Of epochs that the held-out rows can hardly tell apart, the last is the most accurate.
-            if loss <= _TIE_FACTOR * least + _TIE_NATS / len(held_out.y):
+            factor = _TIE_FACTOR if len(held_out.y) >= _MANY else 1
+            if loss <= factor * least + _TIE_NATS / len(held_out.y):
                 self.best = Best(weights, shares, record["epoch"])
             if record["epoch"] - self.best.epoch >= patience:
                 break

@@ -76,6 +76,8 @@ def most_epochs(task: Task) -> int:
     scale, least, most = (
         (950, 3, 10) if not dense else (1900, 4, 30) if has_texts else (5000, 6, 60)
     )
+    if task.held_out is None and rows < 5000:  # Nothing would stop it from learning the noise.
+        most = min(most, 15)
     return int(np.clip(scale / rows**0.5, least, most))
 
 
@@ -92,11 +94,10 @@ def for_one_path(task: Task) -> Recipe:
     entries = features.sparse.nnz / rows
     while size > 16 and size * entries > _BATCH_ENTRIES:
         size //= 2
-    # Few texts are soon learnt by heart.
-    pace = 1 if features.dense.shape[1] else min(size / 256, 1)
-    rates = {"learning_rate": 5e-3 * pace, "table_rate": 0.1 * pace, "weight_decay": 0.3}
-    step = dataclasses.replace(recipe.step, **rates)
-    return Recipe(size, step, 1.3 * recipe.noise, 0.9 * recipe.hiding)
+    step, noise = recipe.step, recipe.noise
+    if size >= 256:  # Few rows are soon learnt by heart, but many bear a quicker pace.
+        step = dataclasses.replace(step, learning_rate=5e-3, table_rate=0.1, weight_decay=0.2)
+    return Recipe(size, step, 1.3 * noise, 0.9 * recipe.hiding)
 
 
 def make_recipe(encoder: FeatureEncoder, features: Features, protect: Protect) -> Recipe:
