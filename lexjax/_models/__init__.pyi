@@ -14,4 +14,6 @@ from .recipe import StepSettings as StepSettings
 from .recipe import make_recipe as make_recipe
 from .recipe import settled as settled
 from .registry import MODELS as MODELS
+from .traced import drop as drop
+from .traced import jittered as jittered
 from .traced import shared_features as shared_features

@@ -17,7 +17,7 @@ from lexjax._core import agreement_loss
 from lexjax._models.feed import Batch, Entries, Subtree
 from lexjax._models.layers import Params
 from lexjax._models.recipe import StepSettings
-from lexjax._models.traced import logits_of
+from lexjax._models.traced import drop, logits_of
 
 _MARGIN = 3.0  # By which the linear model's right answer should lead, much as in an SVM.
 _FIRST_TABLE_SUM, _FIRST_DIRECT_SUM = 1e-6, 0.1
@@ -102,16 +102,23 @@ def _network_loss(
         for head, columns in zip(layers["heads"], tree.columns, strict=True)
     ]
     narrow, losses = layers | {"heads": heads}, []
-    for level, logits in enumerate(
-        logits_of(narrow, batch.dense, looked_up, tree, protect=settings.protect)
-    ):
+
+    def dropout(layer: int, units: Array) -> Array:
+        share = settings.dropout
+        return drop(jax.random.key(batch.seed), share, layer, units) if share else units
+
+    levels = logits_of(
+        narrow, batch.dense, looked_up, tree, protect=settings.protect, dropout=dropout
+    )
+    for level, logits in enumerate(levels):
         boosted = logits + tree.boosts[level][None]
         loss = agreement_loss(boosted, _allowed(batch, level))
         if settings.smoothing:
             uniform = jax.nn.logsumexp(boosted, axis=1) - logits.mean(axis=1)
             loss += settings.smoothing * (uniform - loss)
         losses.append(loss @ batch.weights)
-    return sum(losses), jnp.stack(losses) / batch.weights.sum()
+    totals = jnp.stack(losses)
+    return totals.sum(), totals / batch.weights.sum()
 
 
 def _linear_loss(scores: Float[Array, "rows nodes"], batch: Batch, sizes: list[int]) -> Array:

@@ -19,12 +19,12 @@ from lexjax._models.interface import Rows, Task
 from lexjax._models.layers import init_params
 
 _PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for a tie, and its bounds.
-# An epoch ties with the best within these nats over all held-out rows: about one more mistake. Where
-# they are many, also within a factor, since the accuracy goes on rising after the loss has turned.
+# An epoch ties with the best within these nats over all held-out rows: about one more mistake.
+# With many rows also within a factor, since the accuracy goes on rising after the loss has turned.
 _TIE_NATS, _TIE_FACTOR, _MANY = 2.0, 1.02, 500
 _WATCHED_ROWS = 2000
 _CHEAP_STEPS = 100
-_TABLE_CELLS = 2**24
+_TABLE_CELLS, _FEW_FEATURES = 2**24, 2**14
 _LAST_SHARE, _LAST_RATE = 0.3, 0.7  # The last run's steps and rate, as shares of the first one's.
 
 
@@ -167,12 +167,12 @@ class Training:
 def _table_rows(features: sparse.csr_matrix, most: int) -> NDArray[np.int32]:
     """A row for each of the commonest features. The others share row 0, which stays zero.
 
-    The linear model is enough for a feature that only one row has.
+    Among many features, the linear model is enough for one that only a single row has.
     """
     counts = np.bincount(features.indices, minlength=features.shape[1])
     kept = np.zeros(len(counts), bool)
     kept[np.argsort(-counts, kind="stable")[:most]] = True
-    kept &= counts > 1
+    kept &= counts > (1 if len(counts) > _FEW_FEATURES else 0)
     return (kept * kept.cumsum()).astype(np.int32)
 
 

@@ -53,6 +53,7 @@ class Batch(NamedTuple):
     spans: Any
     weights: Any
     subtree: Subtree
+    seed: Any
 
 
 class Feed:
@@ -84,7 +85,14 @@ class Feed:
         subtree = self._subtree(rows)
         spans = [own.searchsorted(self.spans[rows, i]) for i, own in enumerate(subtree.columns)]
         entries, weights = self._entries(rows, slots), self.weights[rows]
-        return Batch(dense, *entries, np.stack(spans, 1, dtype=np.int32), weights, subtree)
+        return Batch(
+            dense,
+            *entries,
+            np.stack(spans, 1, dtype=np.int32),
+            weights,
+            subtree,
+            np.uint32(self.rng.integers(2**32)),
+        )
 
     def _entries(self, rows: NDArray[np.intp], slots: Slots) -> tuple[Entries, Entries]:
         matrix = self.data.features.sparse
@@ -109,7 +117,8 @@ class Feed:
         return entries
 
     def _subtree(self, rows: NDArray[np.intp]) -> Subtree:
-        columns, boosts, needed = [], [], rows[:0]
+        columns, boosts = list[NDArray[np.int32]](), list[NDArray[np.float32]]()
+        needed = np.empty(0, np.int32)
         for level, size in reversed(list(enumerate(self.tax.sizes))):
             own, boost = np.arange(size, dtype=np.int32), np.zeros(size, np.float32)
             if size > _MOST_COLUMNS:
@@ -138,7 +147,9 @@ def label_spans(y: NDArray[np.int32], tax: Taxonomy) -> NDArray[np.int32]:
     spans, span = [], np.tile(np.array([0, 1], np.int32), (len(y), 1))
     for level, label in enumerate(y.T[..., None]):
         # Levels are sorted, so the descendants of a node are a range of columns.
-        span = np.where(label >= 0, label + np.int32([0, 1]), child_offsets(tax, level)[span])
+        span = np.where(
+            label >= 0, label + np.arange(2, dtype=np.int32), child_offsets(tax, level)[span]
+        )
         spans.append(span)
     return np.stack(spans, axis=1)
 

@@ -5,7 +5,7 @@ linear functions of the sparse features. So the mix folds into the weights, and 
 predicting. It also calibrates, as a temperature would.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,7 +94,7 @@ def leaves_only(matrix: sparse.csr_matrix, tax: Taxonomy) -> sparse.csr_matrix:
     return matrix
 
 
-def _softmax(logits: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _softmax(logits: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each row's log-sum-exp, and its softmax."""
     peaks = logits.max(axis=1, keepdims=True)
     powers = np.exp(logits - peaks)
@@ -129,8 +129,8 @@ def _rivals(
         logits[np.arange(len(z)), best] = np.inf
         others = np.linspace(_RIVALS, size - 1, _RIVALS).astype(int)
         leaves = np.argpartition(-logits, _RIVALS, axis=1)[:, np.r_[:_RIVALS, others]]
-        boosts = np.float32([0, np.log(size / _RIVALS - 1)]).repeat(_RIVALS)
-    terms, columns = [np.take_along_axis(term, leaves, 1) for term in linear], leaves
+        boosts = np.array([0, np.log(size / _RIVALS - 1)], np.float32).repeat(_RIVALS)
+    terms, columns = [np.take_along_axis(term, leaves, 1) for term in linear], leaves.astype("i4")
     for level, parents in zip(own[::-1], tax.parents[::-1], strict=True):
         terms.insert(0, np.take_along_axis(level, columns, 1))
         columns = parents[columns]

@@ -36,6 +36,7 @@ class StepSettings:
     table_rate: float = 0.05
     weight_decay: float = 0.4
     direct_rate: float = 0.7
+    dropout: float = 0.0
 
 
 class Recipe(NamedTuple):
@@ -87,7 +88,7 @@ def epochs_for(task: Task) -> int:
 
 
 def for_one_path(task: Task) -> Recipe:
-    """`make_recipe`, for a run whose rate falls and that has noise in place of dropout."""
+    """`make_recipe`, for a run whose rate falls."""
     features = task.data.features
     rows, recipe = len(features.dense), make_recipe(task.encoder, features, task.settings.protect)
     size = 128 if rows < 5000 else 256 if rows < 100_000 else 512
@@ -97,6 +98,8 @@ def for_one_path(task: Task) -> Recipe:
     step, noise = recipe.step, recipe.noise
     if size >= 256:  # Few rows are soon learnt by heart, but many bear a quicker pace.
         step = dataclasses.replace(step, learning_rate=5e-3, table_rate=0.1, weight_decay=0.2)
+    elif features.dense.shape[1]:
+        step = dataclasses.replace(step, dropout=0.25)
     return Recipe(size, step, 1.3 * noise, 0.9 * recipe.hiding)
 
 
@@ -118,7 +121,7 @@ def make_recipe(encoder: FeatureEncoder, features: Features, protect: Protect) -
         # what to do with one that it has never seen.
         spare = _TEXT_DROPOUT * counts[place].sum() / (counts[place].sum() + 15 * rows)
         if isinstance(part, Ends):  # They repeat some of the n-grams, which come just before.
-            spare = hiding[place.start - 1] if place.start else 0
+            spare = hiding[max(place.start - 1, 0)]
         hiding[place] = _CATEGORY_DROPOUT if isinstance(part, Categories) else spare
 
     # Smoothing helps on texts, and harms on measurements and images.

@@ -36,5 +36,25 @@ def shared_features(
     return dropout(1, _linear(params["shared"], hidden) + looked_up)
 
 
+def drop(key: Array, share: float, layer: int, units: Array) -> Array:
+    """Dropout, for layer 0 or 1."""
+    kept = _uniform(jax.random.fold_in(key, layer), units.shape) < 1 - share
+    return jnp.where(kept, units / (1 - share), 0)
+
+
+def jittered(key: Array, noise: Array, dense: Array) -> Array:
+    """The features, each with uniform noise of its own deviation."""
+    return dense + noise[None] * (
+        12**0.5 * (_uniform(jax.random.fold_in(key, 2), dense.shape) - 0.5)
+    )
+
+
+def _uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    """Bytes, since four come for the price of one float, and drawing them is much of a step."""
+    words = jax.random.bits(key, (shape[0], -(-shape[1] // 4)), jnp.uint32)
+    bytes_ = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(shape[0], -1)
+    return (bytes_[:, : shape[1]].astype(jnp.float32) + 0.5) / 256
+
+
 def _linear(layer: Params, x: Array) -> Array:
     return x @ layer["kernel"] + jnp.expand_dims(layer["bias"], 0)

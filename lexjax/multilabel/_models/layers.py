@@ -13,7 +13,7 @@ from lexjax._features import Features
 from lexjax._graph import Graph
 from lexjax.multilabel._heads import lex_heads
 from lexjax.multilabel._losses import level_losses
-from lexjax.multilabel._models.step import Inputs, Trainer, drop, jittered, narrowed
+from lexjax.multilabel._models.step import Inputs, Trainer, narrowed
 
 _STEP = shared.StepSettings(protect=None, smoothing=0.0, learning_rate=3e-3, weight_decay=0.8)
 
@@ -39,8 +39,8 @@ def make_trainer(graph: Graph) -> Trainer:
     """The step for a model whose state is `Fixed`."""
 
     def apply(params: Any, fixed: Fixed, x: Inputs, *, train: bool, key: Array) -> Any:
-        dense = jittered(key, fixed.noise, x.dense)
-        dropout = functools.partial(drop, key, fixed.dropout)
+        dense = shared.jittered(key, fixed.noise, x.dense)
+        dropout = functools.partial(shared.drop, key, fixed.dropout)
         k = shared.shared_features(params, dense, x.values @ params["table"], dropout)
         return fixed.priors[None] + _heads(params, k, graph), fixed
 

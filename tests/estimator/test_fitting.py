@@ -1,0 +1,131 @@
+"""What shapes a fit besides its rows: titles, weights of classes, time and memory."""
+
+import io
+import itertools
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import log_softmax
+
+from lexjax import LexClassifier, Taxonomy
+from lexjax._estimator import record_of, room
+from lexjax._estimator.titles import titles_of
+from lexjax._estimator.weights import class_weighted
+from lexjax._features import Features
+from lexjax._features.ends import Ends
+from lexjax._models import Network, Rows, epochs, mixing
+from lexjax._models.layers import make_params
+from tests.cli.shop import lexjax
+from tests.estimator.shop import LEAVES, blobs, quick
+
+CODES = "code,title\n1,Bikes\n11,Bells\n12,Tyres\n2,Cars\n21,Doors\n22,Leather seats"
+
+
+def test_a_class_with_no_rows_is_found_by_its_title():
+    tax = Taxonomy.read(io.StringIO(CODES))
+    x = ["brass ringer", "loud ringer", "road rubber", "thin rubber", "left hatch", "rear hatch"]
+    model = quick(taxonomy=tax).fit(x, ["11", "11", "12", "12", "21", "21"])
+    assert model.predict(["a leather seat", "ringer"]).tolist() == [["2", "22"], ["1", "11"]]
+    assert len(record_of(model).seen.fingerprints) == 6
+
+
+def test_titles_are_in_words_and_bare_codes_have_none():
+    tax = Taxonomy.from_paths([("bank_account", "payBill"), ("12", "A1"), (3, 4), ("茶",)])
+    texts, y = titles_of(tax)
+    assert sorted(texts) == ["bank account pay Bill", "pay Bill", "茶", "茶"]
+    assert tax.decode(y)[texts.index("pay Bill")] == ("bank_account", "payBill")
+
+
+def test_the_ends_of_a_text_are_its_first_three_words_and_its_last():
+    texts = ["Chief of the Fire Brigade", "brigade " + "x " * 200 + "CHIEF.", "", "new words"]
+    ends = Ends.fit(pd.Series(texts[:3], name="job"), 100)
+    rows, names = ends(pd.DataFrame({"job": texts})).features, np.array(ends.names())
+    assert [sorted(name.split("job ")[1] for name in names[row.indices]) for row in rows] == [
+        [
+            "ends with 'brigade'",
+            *(f"has among its first words {w!r}" for w in ("chief", "of", "the")),
+        ],
+        ["ends with 'chief'", *(f"has among its first words {w!r}" for w in ("brigade", "x"))],
+        [],
+        [],
+    ]
+    np.testing.assert_allclose(np.linalg.norm(rows.toarray(), axis=1), [0.6, 0.6, 0, 0], 1e-6)
+
+
+def test_the_weights_of_classes(tax):
+    y = tax.encode([LEAVES[0], LEAVES[0], LEAVES[0], LEAVES[1], LEAVES[2], ("bike",)])
+    given = np.array([1, 0.5, 0.5, 1, 1, 1], np.float32)
+    balanced = class_weighted(given, "balanced", y, tax, None)
+    assert balanced.tolist() == [0.5, 0.25, 0.25, 1, 1, 1]
+    by_node = class_weighted(given, {"bike > tyre": 8, "bike": 2}, y, tax, ">")
+    assert (8 * by_node).tolist() == [2, 1, 1, 8, 1, 2]
+    for wrong, cause in [
+        ("even", 'must be "balanced"'),
+        ({"boat": 1}, "In `class_weight`.*boat"),
+        ({"bike": -1}, "at least 0"),
+        ({"bike": 0, "car": 0}, "every row a weight of zero"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            class_weighted(given, wrong, y, tax, None)
+
+
+def test_balanced_classes_get_even_odds_where_the_features_say_nothing(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(600, 2)), [LEAVES[0]] * 540 + [LEAVES[2]] * 60
+    for weights, share in (None, 0.1), ("balanced", 0.5), ({LEAVES[2]: 9}, 0.5):
+        model = quick(class_weight=weights).fit(x, y)
+        assert model.predict_proba(x)[:, 1].mean() == pytest.approx(share, abs=0.08)
+        model.save(tmp_path / "m")
+        assert LexClassifier.load(tmp_path / "m").class_weight == weights
+
+
+def test_a_time_limit_ends_the_fit_with_a_usable_model(monkeypatch):
+    ticks = itertools.count()  # A clock that moves by a second whenever it is read.
+    clock = types.SimpleNamespace(monotonic=lambda: next(ticks))
+    for module in epochs.__name__, Network.__module__, "lexjax._estimator.fitting":
+        monkeypatch.setattr(f"{module}.time", clock)
+    x, y = blobs(LEAVES, each=30)
+    model = quick(epochs=1000, time_limit=100).fit(x, y)
+    assert 100 <= next(ticks) < 110
+    assert (len(model.history_), model.score(x, y)) == (4, 1)
+    assert len(quick(time_limit=0.5).fit(x, y).history_) == 1
+    with pytest.raises(ValueError, match=r"time_limit.*seconds above 0"):
+        quick(time_limit=0).fit(x, y)
+
+
+def test_a_fit_that_cannot_be_held_is_refused_with_what_to_change(monkeypatch, tmp_path):
+    monkeypatch.setattr(room, "available_bytes", lambda: 10**6)
+    with pytest.raises(MemoryError, match=r"50,000 rows of 100 dense features\. Use fewer rows"):
+        quick().fit(np.random.default_rng(0).random((50_000, 100)), LEAVES * 12_500)
+    with pytest.raises(MemoryError, match="Lower `width`"):
+        quick(width=10**6).fit(["a bell", "a tyre"], LEAVES[:2])
+    lines = [f"{' '.join(map(str, range(i, i + 300)))},{i % 2}" for i in range(200)]
+    (tmp_path / "a.csv").write_text("\n".join(["text,label", *lines]))
+    result = lexjax("fit", tmp_path / "a.csv", "--labels", "label", "-o", tmp_path / "m")
+    assert (result.status, "or shorter texts" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize("children", [3, 40])  # With many leaves, a few stand for the others.
+def test_the_mix_finds_the_shares_that_made_the_labels(children):
+    rng = np.random.default_rng(0)
+    tax = Taxonomy.from_paths([(i, j) for i in range(4) for j in range(children)])
+    params = make_params(lambda _, shape: rng.normal(0, 0.7, shape).astype("f4"), 0, 50, 8, tax)
+    x = sparse.csr_matrix(rng.poisson(0.1, (3000, 50)).astype("f4"))
+    features = Features(np.zeros((3000, 0), "f4"), x, *np.zeros((3, 3000), bool))
+    linear = sparse.csr_matrix(rng.normal(size=(50, sum(tax.sizes))).astype("f4"))
+    parts = mixing.Parts(params, np.arange(50, dtype=np.int32), [linear])
+
+    def log_p(shares):
+        mix, direct = mixing.mixed(parts, np.array(shares))
+        return log_softmax(
+            Network(mix, parts.table_rows, direct, tax, [], None, []).logits(features), 1
+        )
+
+    truth = [1.2, 0.3, 0.5]
+    leaves = np.argmax(log_p(truth) + rng.gumbel(size=(3000, len(tax.leaves))), axis=1)
+    rows = Rows(features, tax.encode(tax.leaves)[leaves], np.ones(3000, "f4"))
+    shares, loss = mixing.fit_shares(parts, rows, tax)
+    np.testing.assert_allclose(shares, truth, atol=0.12)
+    assert loss == pytest.approx(-log_p(shares)[np.arange(3000), leaves].mean(), rel=0.03)
