@@ -16,6 +16,7 @@ from .paths import chosen_paths as chosen_paths
 from .paths import predict as predict
 from .paths import top_paths as top_paths
 from .precision import precision_thresholds as precision_thresholds
+from .precision import rows_for_precision as rows_for_precision
 from .suspects import find_suspects as find_suspects
 from .suspects import suspect_labels as suspect_labels
 from .temperature import apply_temperature as apply_temperature

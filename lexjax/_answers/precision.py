@@ -5,11 +5,13 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtr
 
 from lexjax._base import Option, OptionError, check_number
 
-_RISK = 0.1  # The share of calibration sets for which a level's promise may fail.
+# The share of calibration sets for which a level's promise may fail. It is well below the 10% that
+# is stated, since people check the promise on other rows, which have luck of their own. With as
+# many of those, the spread is √2 times as wide, and this risk shows as Φ(Φ⁻¹(0.025) / √2) = 8%.
+_RISK = 0.025
 
 
 def precision_thresholds(
@@ -18,6 +20,7 @@ def precision_thresholds(
     min_precision: float,
     *get_rows: object,
     first_leaf: int | None = None,
+    at_least: float = 0.0,
 ) -> NDArray[np.floating]:
     """A threshold for each level, such that `min_precision` of that level's answers are right.
 
@@ -26,7 +29,7 @@ def precision_thresholds(
     rows answered at a level are just those that reach its own threshold. Each level can therefore
     be tested by itself, after Angelopoulos et al., "Learn then Test" (2021), and takes the lowest
     threshold that passes and is not below that of the level above. Each level's promise holds
-    with 90% confidence, and the last level's is that of the complete answers.
+    with at least 90% confidence, and the last level's is that of the complete answers.
 
     Args:
         confidence: `[rows, depth]`, the probability of each node on the chosen paths of rows that
@@ -36,13 +39,14 @@ def precision_thresholds(
         get_rows: For the error, the words that say how to get more rows.
         first_leaf: In a ragged tree, the length of the shortest leaf's path. From that level on
             an answer may be complete, so those levels share a threshold, which passes at each.
+        at_least: The lowest threshold to consider, which another promise may call for.
 
     Returns:
         `[depth]`, in the type of `confidence`. It is infinite from the first level at which no
         threshold passes, so that nothing is answered there.
 
-    >>> confidence = np.repeat([[1.0, 0.9], [0.8, 0.5]], 100, axis=0)
-    >>> right = np.repeat([[True, True], [True, False]], 100, axis=0)
+    >>> confidence = np.repeat([[1.0, 0.9], [0.8, 0.5]], 200, axis=0)
+    >>> right = np.repeat([[True, True], [True, False]], 200, axis=0)
     >>> precision_thresholds(confidence, right, 0.95).round(3).tolist()
     [0.0, 0.5]
     """
@@ -50,7 +54,7 @@ def precision_thresholds(
     answerable = ~np.isnan(confidence).any(axis=1)
     confidence, right = confidence[answerable], right[answerable]
     rows, depth = confidence.shape
-    if rows < (needed := _rows_needed(min_precision)):
+    if rows < (needed := rows_for_precision(min_precision)):
         raise OptionError(
             "To promise ",
             Option("min_precision", min_precision),
@@ -67,14 +71,14 @@ def precision_thresholds(
     shared = slice((first_leaf or depth) - 1, None)
     passed[shared] = passed[shared].all(axis=0)
 
-    thresholds, lowest = np.empty(depth, confidence.dtype), 0.0
+    thresholds, lowest = np.empty(depth, confidence.dtype), at_least
     for level in range(depth):
         lowest = candidates[passed[level] & (candidates >= lowest)].min(initial=np.inf)
         thresholds[level] = lowest
     return thresholds
 
 
-def _rows_needed(min_precision: float) -> int:
+def rows_for_precision(min_precision: float) -> int:
     """With fewer, even a model that falls short would too often get them all right."""
     return math.ceil(math.log(_RISK) / math.log(min_precision))
 
@@ -96,6 +100,8 @@ def _passed(
     precision crosses `min_precision` at one threshold. If it crosses at several, the bound holds
     given the rows' confidences.
     """
+    from scipy.special import bdtr  # It is slow to load, and plain prediction can do without.
+
     order = np.argsort(confidence)
     answered = len(order) - np.searchsorted(confidence[order], thresholds)
     sizes, test_of = np.unique(answered, return_inverse=True)
@@ -114,7 +120,7 @@ def _passed(
 
 def _starts(rows: int, min_precision: float) -> NDArray[np.floating]:
     """How many rows each scan starts with. They about double, up to all of them."""
-    needed = _rows_needed(min_precision)
+    needed = rows_for_precision(min_precision)
     # A scan from fewer rows would end at the first mistake or two, and waste its share.
     first = min(np.clip(rows // 2, 2 * needed, 3 * needed), rows)
     return np.geomspace(first, rows, 1 + round(math.log2(rows / first))).round()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lexjax._base import say
-from lexjax._estimator import Answers, distinct_nodes
+from lexjax._estimator import Answers, Fitted, distinct_nodes
 from lexjax._io import Table
 from lexjax._taxonomy import Path, Taxonomy, node_id, node_title
 
@@ -34,7 +34,7 @@ class AnswerColumns:
             for i, level in enumerate(tax.levels)
         ]
 
-    def names(self, levels: list[str], table: Table) -> list[str]:
+    def names(self, levels: list[str]) -> list[str]:
         """The headings."""
         names = [f"predicted_{aspect}" for aspect in self.aspects]
         for number, level in enumerate(levels, 1):
@@ -44,7 +44,7 @@ class AnswerColumns:
             names += [f"{level}_title"] * ("title" in self.aspects) + [f"{level}_probability"]
         for rank in range(1, self.top + 1):
             names += [f"top_{rank}_{aspect}" for aspect in [*self.aspects, "probability"]]
-        return new_names(names, table)
+        return names
 
     def cells(self, answers: Answers, guess: NDArray[np.int32]) -> list[pa.Array]:
         """The columns, in the order of their names. A cell is empty where `guess` has stopped."""
@@ -64,6 +64,12 @@ class AnswerColumns:
             columns += [_texts(aspect, nodes).take(answered) for aspect in self.aspects.values()]
             columns.append(_shares(chances, answers.withheld))
         return columns
+
+
+def unfamiliarity(fitted: Fitted, answers: Answers) -> pa.Array:
+    """From 0 to 1. `--unfamiliar 0.05` stops the rows from 0.95 up."""
+    assert answers.strangeness is not None
+    return _shares(fitted.calibration.unfamiliarity(answers.strangeness), answers.withheld)
 
 
 def new_names(names: list[str], table: Table) -> list[str]:

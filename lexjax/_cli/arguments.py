@@ -20,6 +20,8 @@ _MARK_FLAGS, _KEPT = ("--sep", "--label-sep", "--delimiter"), "\0"
 _OUTPUT = "in the format of its extension (default: CSV on standard output)"
 _REPORT = "also write the figures as an HTML page"
 _MAX_ERROR = "stop early where unsure, so that this share of rows, such as 0.05, is wrong"
+_MIN_PRECISION = "stop early where unsure, so that this share of answers, such as 0.95, is right"
+_UNFAMILIAR = "skip rows unlike the training rows, and this share of ordinary ones, such as 0.05"
 _UNLABELLED = "with several labels a row, a row without any has none (default), or is left out"
 _SHORT_LABELS = (
     "below a label that ends at an inner node, the rest is unknown (default), or nothing"
@@ -77,7 +79,7 @@ def parser() -> argparse.ArgumentParser:
     )
     calibrate = command(
         "calibrate",
-        "base --max-error on labelled rows like those that the model will meet",
+        "base --max-error and the like on labelled rows such as the model will meet",
         "model.safetensors recent.csv -o calibrated.safetensors",
     )
     predict = command(
@@ -166,13 +168,15 @@ def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> No
         "also give the N likeliest complete paths; with several labels, claim N nodes",
         type=_whole(1),
     )
-    add("--max-error SHARE", _MAX_ERROR, type=_share)
     predict.set_defaults(labels=None)
     add = evaluate.flags()
     add("--json", "print every figure as JSON", action="store_true")
     add("--report FILE", _REPORT)
-    add("--max-error SHARE", _MAX_ERROR, type=_share)
     for command in (predict, evaluate):
+        add = command.flags("to hold doubtful answers back")
+        add("--max-error SHARE", _MAX_ERROR, type=_share)
+        add("--min-precision SHARE", _MIN_PRECISION, type=_share)
+        add("--unfamiliar SHARE", _UNFAMILIAR, type=_share)
         add = command.flags("for a model of several labels a row, one of")
         add("--max-missed SHARE", "miss at most this share of a row's true nodes", type=_share)
         add("--max-wrong SHARE", "at most this share of a row's claims is wrong", type=_share)

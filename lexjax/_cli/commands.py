@@ -8,22 +8,20 @@ import json
 import sys
 import time
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Collection, Iterator
 
-import numpy as np
 import pyarrow as pa
 import wrapt
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from lexjax._base import count, enable_compilation_cache, say
-from lexjax._cli.answer_columns import AnswerColumns
+from lexjax._cli.answer_columns import AnswerColumns, new_names, unfamiliarity
 from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
+from lexjax._cli.outcome import Outcome
 from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
 from lexjax._cli.training_set import read_training_set
-from lexjax._estimator import Answers, Fitted, model_file
-from lexjax._features import Column, EncoderOptions
+from lexjax._estimator import Fitted, Promises, model_file
+from lexjax._features import EncoderOptions
 from lexjax._io import open_table, writers
 from lexjax._report import Scores
 
@@ -101,13 +99,18 @@ def evaluate(options: Namespace) -> None:
     check_names(report=options.report)
     check_outputs([options.report], [options.model, options.file])
     fitted, layout = _load(options)
-    fitted.calibration.threshold(options.max_error)  # With too few rows, fail before the work.
+    promises = _promises(options)
+    fitted.calibration.limits(promises, fitted.tax)  # With too few rows, fail before the work.
     x, paths = read_labelled(options.file, layout, fitted.tax, options)
     answers, doubt = fitted.examine(x, baseline=bool(options.report or not options.json))
-    scores = Scores(fitted, x, paths, answers, rows_of(options.file), options.max_error, doubt)
+    scores = Scores(fitted, x, paths, answers, rows_of(options.file), promises, doubt)
     say_unseen(fitted.encoder.count_unseen(answers.unseen))
     _report(scores, options.report, options.model)
-    print(json.dumps(scores.figures) if options.json else scores)
+    print(
+        json.dumps(scores.figures)
+        if options.json
+        else "\n".join([str(scores), *scores.automated_lines])
+    )
 
 
 def predict(options: Namespace) -> None:
@@ -115,18 +118,23 @@ def predict(options: Namespace) -> None:
     output, format = answers_output(options)
     # Only pictures are slow enough for their encoder to show a bar of its own.
     fitted, layout = _load(options, with_bars={"image"})
-    labels, outcome = layout.origin.labels, _Outcome()
-    threshold = fitted.calibration.threshold(options.max_error)
+    labels, promises = layout.origin.labels, _promises(options)
+    limits = fitted.calibration.limits(promises, fitted.tax)
+    outcome = Outcome(fitted, promises, limits)
     top = min(options.top or 0, len(fitted.tax.leaves))
     columns = AnswerColumns(fitted.tax, layout.origin.sep or " > ", top)
+    extras = ["unfamiliarity"] * bool(options.unfamiliar)
 
     def answered() -> Iterator[pa.Table]:
         for chunk in table.chunks:
             answers, cells = fitted.answer(read(chunk), top=top or 1), chunk.cells
-            guess = answers.guess(threshold)
-            for name, column in zip(added, columns.cells(answers, guess), strict=True):
+            guess = answers.guess(*limits)
+            own = columns.cells(answers, guess)
+            if options.unfamiliar:
+                own.append(unfamiliarity(fitted, answers))
+            for name, column in zip(added, own, strict=True):
                 cells = cells.append_column(name, column)
-            outcome.add(fitted, answers, guess)
+            outcome.add(answers, guess)
             bar.update(len(cells))
             yield cells
 
@@ -134,33 +142,16 @@ def predict(options: Namespace) -> None:
         if format == "xlsx":
             writers.check_sheet_rows(table.rows or 0)
         read = layout.reader(table, labels, options)
-        added = columns.names(fitted.level_names, table)
+        added = new_names([*columns.names(fitted.level_names), *extras], table)
         # On a terminal a bar would break up the answers.
         hidden = (output is None and sys.stdout.isatty()) or fitted.encoder.options.verbose or None
         with tqdm(total=table.rows, unit=" rows", disable=hidden, leave=False, delay=1) as bar:
             write_table(output, format, [*table.header, *added], answered())
-    say(f"Answered {count(outcome.answered, 'row')}{f' in {output}' if output else ''}.")
-    if options.max_error:
-        say(f"To keep within --max-error, {count(outcome.stopped, 'answer')} stopped early.")
-    for reason, rows in (+outcome.unanswered).items():
-        say(f"Left {count(rows, 'row')} with {reason} unanswered.")
-    say_unseen(outcome.unseen)
+    outcome.say(output)
 
 
-class _Outcome:
-    """Counts of what became of the rows, over all chunks."""
-
-    def __init__(self) -> None:
-        self.answered = self.stopped = 0
-        self.unanswered, self.unseen = Counter[str](), Counter[Column]()
-
-    def add(self, fitted: Fitted, answers: Answers, guess: NDArray[np.int32]) -> None:
-        answered = guess[:, 0] >= 0
-        self.answered += int(answered.sum())
-        self.stopped += int((guess[answered, -1] < 0).sum())
-        unsure = int((~answered & ~answers.withheld).sum())
-        self.unanswered.update({"too much doubt for --max-error": unsure} | answers.why_withheld)
-        self.unseen += fitted.encoder.count_unseen(answers.unseen)
+def _promises(options: Namespace) -> Promises:
+    return Promises(options.max_error, options.min_precision, options.unfamiliar)
 
 
 def _load(

@@ -27,10 +27,19 @@ _FLAGS = {
     "sample_weight": "weights",
     "y": "labels",
 }
-_ONE_PATH_FLAGS = "max_error", "class_weight", "time_limit"
+_ONE_PATH_FLAGS = (
+    "max_error",
+    "min_precision",
+    "unfamiliar",
+    "explain",
+    "class_weight",
+    "time_limit",
+)
 _MULTI_LABEL_FLAGS = "max_missed", "max_wrong", "abstain_cost", "unlabelled"
 _NOT_FOR_MULTI = " is for a model of one path a row."
-_INSTEAD = {"max_error": " For this one, use --max-wrong or --max-missed."}
+_INSTEAD = dict.fromkeys(
+    ["max_error", "min_precision"], " For this one, use --max-wrong or --max-missed."
+)
 _ONLY_FOR_MULTI = " is for a model of several labels a row, which `lexjax fit --multi-label` makes."
 _NOT_THE_USERS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 

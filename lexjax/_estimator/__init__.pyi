@@ -1,6 +1,7 @@
 from . import holdout as holdout
 from . import model_file as model_file
 from .answers import Answers as Answers
+from .answers import Limits as Limits
 from .answers import distinct_nodes as distinct_nodes
 from .base import Estimator as Estimator
 from .base import note_origin as note_origin
@@ -8,12 +9,14 @@ from .base import record_of as record_of
 from .checking import Findings as Findings
 from .checking import check_labels as check_labels
 from .classifier import LexClassifier as LexClassifier
+from .drift import Drift as Drift
 from .fitted import Fitted as Fitted
 from .fitted import Origin as Origin
 from .fitting import check_training as check_training
 from .fitting import seed_of as seed_of
 from .labels import Labels as Labels
 from .labels import checked_data as checked_data
+from .promises import Promises as Promises
 from .repeats import Seen as Seen
 from .repeats import fingerprints as fingerprints
 from .repeats import warn_of_repeats as warn_of_repeats

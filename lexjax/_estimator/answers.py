@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
+import math
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._answers import (
-    conformal_threshold,
-    contradictions,
-    lexicographic_paths,
-    likeliest_leaves,
-)
-from lexjax._base import Option
-from lexjax._features import Features, checked
+from lexjax._answers import lexicographic_paths, likeliest_leaves
+from lexjax._features import Features
+from lexjax._models import Model
 from lexjax._taxonomy import UNKNOWN, Path, Taxonomy
 
-Source = Literal["held-out", "validation", "calibrate"]
+
+class Limits(NamedTuple):
+    """The least confidence of a node, for all levels or for each; and the most strangeness."""
+
+    confidence: float | NDArray[np.floating] = 0.0
+    strangest: float = math.inf
 
 
 class Answers(NamedTuple):
@@ -32,6 +32,7 @@ class Answers(NamedTuple):
         chances: Their probabilities.
         blank, unseen: Those of the rows' `Features`.
         flat: The baseline's leaf for each row, if it was asked for.
+        strangeness: That of `Familiar`, if it was asked for and the model has the statistics.
     """
 
     path: NDArray[np.int32]
@@ -41,6 +42,7 @@ class Answers(NamedTuple):
     blank: NDArray[np.bool_]
     unseen: NDArray[np.bool_]
     flat: NDArray[np.intp] | None = None
+    strangeness: NDArray[np.float32] | None = None
 
     @classmethod
     def of(
@@ -75,9 +77,18 @@ class Answers(NamedTuple):
             "nothing that the model knows": int(self.blank.sum()),
         }
 
-    def guess(self, threshold: float = 0.0) -> NDArray[np.int32]:
-        """The paths, cut before their first node that is less likely than `threshold`."""
-        return np.where(self.confidence >= np.float32(threshold), self.path, np.int32(UNKNOWN))
+    def stranger_than(self, limit: float) -> NDArray[np.bool_]:
+        """Of the rows that could get an answer, those that are too unfamiliar."""
+        if self.strangeness is None:
+            return np.zeros(len(self.path), bool)
+        return (self.strangeness > limit) & ~self.withheld
+
+    def guess(self, threshold: Any = 0.0, strangest: float = math.inf) -> NDArray[np.int32]:
+        """The paths, as far as they keep within these `Limits`."""
+        kept = self.confidence >= np.float32(threshold)
+        if strangest < math.inf:
+            kept[self.stranger_than(strangest)] = False
+        return np.where(kept, self.path, np.int32(UNKNOWN))
 
 
 def distinct_nodes(guess: NDArray[np.int32], tax: Taxonomy) -> tuple[list[Path], NDArray[np.intp]]:
@@ -89,33 +100,13 @@ def distinct_nodes(guess: NDArray[np.int32], tax: Taxonomy) -> tuple[list[Path],
     return nodes, np.array(rows, np.intp)
 
 
-@dataclasses.dataclass(frozen=True)
-class Calibration:
-    """The scores of `lexjax.calibrate`, which serve any `max_error` later, and their source."""
-
-    scores: NDArray[np.float32]
-    surest: float
-    source: Source
-
-    def __post_init__(self) -> None:
-        checked("scores", self.scores, (self.scores.size,))
-
-    @classmethod
-    def fit(cls, answers: Answers, y: NDArray[np.int32], source: Source) -> Calibration:
-        """Partial labels and rows with no answer are left out."""
-        usable = (y != UNKNOWN).all(axis=1) & ~answers.withheld
-        confidence, wrong = answers.confidence[usable], contradictions(y, answers.path)[usable]
-        scores = np.max(confidence, axis=1, where=wrong, initial=-1)
-        return cls(np.sort(scores), float(confidence.max(initial=0)), source)
-
-    @property
-    def rows(self) -> int:
-        """The number of rows that count."""
-        return len(self.scores)
-
-    def threshold(self, max_error: float | None) -> float:
-        """Where answers must stop to keep within `max_error`; with None they never do."""
-        if max_error is None:
-            return 0.0
-        fix = "Use ", Option("calibrate"), " with more labelled rows that were not trained on"
-        return conformal_threshold(self.scores, self.surest, max_error, *fix)
+def softmax_of(model: Model, features: Features) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The leaves' probabilities, NaN for an unreadable picture; and the logits' log-sum-exp."""
+    logits = model.logits(features)
+    peaks = logits.max(axis=1, keepdims=True)
+    p = logits - peaks
+    np.exp(p, out=p)
+    sums = p.sum(axis=1, keepdims=True)
+    p /= sums
+    p[features.unreadable] = np.nan
+    return p, (peaks + np.log(sums))[:, 0]

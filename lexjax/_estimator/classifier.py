@@ -1,6 +1,5 @@
 """The scikit-learn estimator."""
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -13,15 +12,18 @@ from lexjax._answers import weighted_f1
 from lexjax._base import Option, count, warn
 from lexjax._core import Protect
 from lexjax._estimator import fitting, model_file, pickles
-from lexjax._estimator.answers import Calibration, distinct_nodes
+from lexjax._estimator.answers import distinct_nodes
 from lexjax._estimator.base import Estimator, record_of
+from lexjax._estimator.calibrating import calibrated
 from lexjax._estimator.checking import Findings, check_labels
+from lexjax._estimator.drift import FEWEST_ROWS, Drift
 from lexjax._estimator.fitted import Fitted
 from lexjax._estimator.labels import as_table, labelled_data
+from lexjax._estimator.promises import Promises
 from lexjax._estimator.spelling import Spelling
 from lexjax._estimator.weights import row_weights
 from lexjax._features import Column, Kind, Source
-from lexjax._taxonomy import UNKNOWN, Path, ShortLabels, Taxonomy
+from lexjax._taxonomy import Path, ShortLabels, Taxonomy
 
 
 class LexClassifier(Estimator[Fitted]):
@@ -129,26 +131,44 @@ class LexClassifier(Estimator[Fitted]):
         self._fitted = fitting.fit(self, X, y, sample_weight, groups, validation)
         return self
 
-    def predict(self, X: Any, *, max_error: float | None = None) -> NDArray[Any]:
+    def predict(
+        self,
+        X: Any,
+        *,
+        max_error: float | None = None,
+        min_precision: float | None = None,
+        unfamiliar: float | None = None,
+    ) -> NDArray[Any]:
         """A path per row: `[rows, depth]` with "" where it ends, or one label as in `classes_`.
 
         A row that holds nothing the model knows, such as an empty text, gets the empty path, and a
         warning counts such rows. Among flat labels that are integers, the empty path is -1.
 
+        The promises hold for rows like the held-out ones, or those of `calibrate`, and may be
+        combined. A warning says if many more rows are unfamiliar than those were.
+
         Args:
             X: Rows like those of training. A data frame's columns are matched by name.
             max_error: Stop early where unsure, so that this share of rows is wrong at most, on
-                average. That holds for rows like the held-out ones, or those of `calibrate`.
+                average.
+            min_precision: Stop early where unsure, so that at each level this share of the answers
+                is right, with at least 90% confidence.
+            unfamiliar: Give no answer for rows unlike the training rows, at the cost of this share
+                of ordinary rows.
         """
-        fitted = record_of(self)
-        threshold = fitted.calibration.threshold(max_error)
-        answers = fitted.answer(X)
+        fitted, promises = record_of(self), Promises(max_error, min_precision, unfamiliar)
+        limits = fitted.calibration.limits(promises, fitted.tax)
+        answers = fitted.answer(X, judged_from=FEWEST_ROWS if unfamiliar is None else 0)
+        if answers.strangeness is not None:
+            drift = Drift(fitted.calibration)
+            drift.add(answers)
+            drift.warn()
         if blank := int(np.count_nonzero(answers.blank)):
             warn(
                 f"No answer for {count(blank, 'row')} with nothing that the model "
                 f"knows, first at position {answers.blank.argmax()}."
             )
-        nodes, rows = distinct_nodes(answers.guess(threshold), fitted.tax)
+        nodes, rows = distinct_nodes(answers.guess(*limits), fitted.tax)
         if self.sep is None and not self.flat_labels:
             return as_table(nodes, fitted.tax.depth).take(rows, axis=0)
         return self._labels(nodes)[rows]
@@ -175,22 +195,11 @@ class LexClassifier(Estimator[Fitted]):
         return weighted_f1(y, fitted.answer(x).guess(), fitted.tax, weights)
 
     def calibrate(self, X: Any, y: Any) -> Self:
-        """Base `max_error` on these rows, which are like those to come and were not trained on.
+        """Base the promises of `predict` on rows that are like those to come, and not trained on.
 
-        The probabilities stay as they are, and so do the answers without `max_error`.
+        The probabilities stay as they are, and so do the answers without a promise.
         """
-        fitted, (x, labels) = record_of(self), labelled_data(X, y, self.sep)
-        y = labels.encoded(fitted.tax, strict=False)
-        partial = (y == UNKNOWN).any(axis=1) & labels.given()
-        calibration = Calibration.fit(fitted.examine(x)[0], y, "calibrate")
-        if not calibration.rows:
-            raise ValueError("No row has a complete label. Calibrate on rows labelled to a leaf.")
-        if partial.any():
-            warn(
-                f"{partial.sum():,} of {len(y):,} labels stop before a leaf, first in row "
-                f"{labels.numbers[np.argmax(partial)]}. They would hide errors, and are left out."
-            )
-        self._fitted = dataclasses.replace(fitted, calibration=calibration)
+        self._fitted = calibrated(record_of(self), *labelled_data(X, y, self.sep))
         return self
 
     def check(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Findings:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._base import warn
-from lexjax._estimator.answers import Answers, Calibration
+from lexjax._estimator.answers import Answers, softmax_of
+from lexjax._estimator.familiarity import Familiar
+from lexjax._estimator.promises import Calibration
 from lexjax._estimator.repeats import Seen, fingerprints
 from lexjax._estimator.spelling import Spelling
 from lexjax._features import FeatureEncoder, Features
@@ -53,6 +55,7 @@ class Fitted:
         seen: What tells the training rows from new ones.
         figures: `lexjax.evaluate` on the held-out rows, if there were any.
         origin: None unless `lexjax fit` made the model.
+        familiar: What tells a strange row. Files of formats 1 and 2 have none until calibrated.
     """
 
     tax: Taxonomy
@@ -65,6 +68,7 @@ class Fitted:
     figures: dict[str, Any] | None
     origin: Origin | None = None
     held_out: HeldOut | None = None
+    familiar: Familiar | None = None
 
     @property
     def network(self) -> Network:
@@ -82,17 +86,23 @@ class Fitted:
         labels, depth = self.origin.labels if self.origin else [], self.tax.depth
         return labels if len(labels) == depth else [f"level_{i}" for i in range(1, depth + 1)]
 
-    def answer(self, x: Any, *, top: int = 1) -> Answers:
-        """Answer rows of any number, with the `top` likeliest leaves."""
-        models = {ANSWERING: self.models[ANSWERING]}
-        return Answers.joined(answers_of(models, rows, self.tax, top) for _, rows in self._read(x))
+    def answer(self, x: Any, *, top: int = 1, judged_from: int = 0) -> Answers:
+        """Answer rows of any number, with the `top` likeliest leaves.
+
+        Fewer rows than `judged_from` are spared the time that their strangeness takes.
+        """
+        x, models = self.encoder.data_of(x), {ANSWERING: self.models[ANSWERING]}
+        familiar = self.familiar if x.shape[0] >= judged_from else None
+        return Answers.joined(
+            answers_of(models, rows, self.tax, top, familiar) for _, rows in self.read(x)
+        )
 
     def examine(self, x: Any, *, baseline: bool = False) -> tuple[Answers, str]:
         """Answer rows that will judge the model. If it was trained on them, warn and return why."""
         models = self.models if baseline else {ANSWERING: self.models[ANSWERING]}
         pieces, found = [], []
-        for _, rows in self._read(x):
-            pieces.append(answers := answers_of(models, rows, self.tax, 1))
+        for _, rows in self.read(self.encoder.data_of(x)):
+            pieces.append(answers := answers_of(models, rows, self.tax, 1, self.familiar))
             found.append(fingerprints(rows)[~answers.withheld])
         if doubt := self.seen.doubt(np.concatenate(found)):
             warn(doubt)
@@ -102,32 +112,33 @@ class Fitted:
         """`[rows, leaves]`; NaN in a row whose picture cannot be read."""
         x = self.encoder.data_of(x)
         p = np.empty((x.shape[0], len(self.tax.leaves)), np.float32)
-        for place, features in self._read(x):
-            p[place] = _probabilities(self.models[ANSWERING], features)
+        for place, features in self.read(x):
+            p[place] = softmax_of(self.models[ANSWERING], features)[0]
         return p
 
-    def _read(self, x: Any) -> Iterator[tuple[slice, Features]]:
-        return self.encoder.chunks(self.encoder.data_of(x), "get no answer", self._rows_at_once)
+    def read(self, x: Any) -> Iterator[tuple[slice, Features]]:
+        """The places and features of some rows at a time, from the encoder's `data_of`."""
+        return self.encoder.chunks(x, "get no answer", self._rows_at_once)
 
     @functools.cached_property
     def _rows_at_once(self) -> int:
         return rows_at_once(self.tax)
 
 
-def answers_of(models: dict[str, Model], features: Features, tax: Taxonomy, top: int) -> Answers:
+def answers_of(
+    models: dict[str, Model],
+    features: Features,
+    tax: Taxonomy,
+    top: int,
+    familiar: Familiar | None = None,
+) -> Answers:
     """The answers for one piece of rows. A blank row's would be a mere guess, so it gets none."""
-    p = _probabilities(models[ANSWERING], features)
+    p, evidence = softmax_of(models[ANSWERING], features)
     p[features.blank] = np.nan
     answers = Answers.of(p, tax, top, features)
+    if familiar is not None:
+        scores = familiar.strangeness(features, answers.top[:, 0], evidence)
+        answers = answers._replace(strangeness=scores)
     if "baseline" in models:
         return answers._replace(flat=models["baseline"].logits(features).argmax(axis=1))
     return answers
-
-
-def _probabilities(model: Model, features: Features) -> NDArray[np.float32]:
-    logits = model.logits(features)
-    p = logits - logits.max(axis=1, keepdims=True)
-    np.exp(p, out=p)
-    p /= p.sum(axis=1, keepdims=True)
-    p[features.unreadable] = np.nan
-    return p

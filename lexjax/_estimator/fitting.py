@@ -17,10 +17,12 @@ from lexjax._answers import evaluate
 from lexjax._base import Option, OptionError, check_count, check_number, count, say
 from lexjax._core import check_options
 from lexjax._estimator import holdout
-from lexjax._estimator.answers import Answers, Calibration
+from lexjax._estimator.answers import Answers
+from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.fitted import ANSWERING, Fitted, HeldOut, answers_of
 from lexjax._estimator.giveaways import warn_of_giveaways
 from lexjax._estimator.labels import Labels, labelled_data, warn_of_short_labels
+from lexjax._estimator.promises import Calibration
 from lexjax._estimator.repeats import Seen, fingerprints, warn_of_repeats
 from lexjax._estimator.room import check_room
 from lexjax._estimator.titles import titles_of
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from lexjax._estimator.classifier import LexClassifier
 
 _NEGLIGIBLE_SHARE = 0.05  # Fewer held-out rows than this are not worth a second run.
+_SAMPLED_ROWS = 20_000
 
 
 def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validation: Any) -> Fitted:
@@ -67,8 +70,10 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     named = np.arange(len(y), len(data.y))
     task = Task(data, training, held_out if len(held) else None, encoder, tax, settings, named)
     models = _fitted_models(task, baseline=asked.baseline)
+    # These statistics never learn the held-out rows, which must stay as strange as new ones.
+    familiar = Familiar.fit(data.take(_some(training)), models[ANSWERING], encoder, tax)
     pieces = held_out.features.pieces(rows_at_once(tax))
-    answers = Answers.joined(answers_of(models, features, tax, 1) for _, features in pieces)
+    answers = Answers.joined(answers_of(models, piece, tax, 1, familiar) for _, piece in pieces)
     if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows) and time.monotonic() < deadline:
         first, whole = models[ANSWERING], task._replace(rows=rows, held_out=None)
         models[ANSWERING] = first.fit(whole, after=first) or first
@@ -84,7 +89,13 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
         seen=Seen.of(seen[training]),
         figures=evaluate(held_out.y, answers.guess(), tax) if len(held) else None,
         held_out=HeldOut(held, answers) if len(held) else None,
+        familiar=familiar,
     )
+
+
+def _some(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Enough for statistics, and few enough to copy."""
+    return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 
 
 def _fitted_models(task: Task, *, baseline: bool) -> dict[str, Model]:

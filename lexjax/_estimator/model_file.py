@@ -9,9 +9,10 @@ import numpy as np
 
 import lexjax
 from lexjax._base import MODEL_FILE, Arrays, File
-from lexjax._estimator.answers import Calibration
+from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.fitted import ANSWERING, Fitted, Origin
 from lexjax._estimator.format_1 import upgraded
+from lexjax._estimator.promises import Calibration
 from lexjax._estimator.repeats import Seen
 from lexjax._estimator.spelling import Spelling
 from lexjax._features import ENCODERS, FeatureEncoder
@@ -34,6 +35,7 @@ def stored(fitted: Fitted) -> tuple[Description, Arrays]:
         "spelling": fields_of(fitted.spelling, "spelling/", arrays),
         "majority": fitted.majority,
         "seen": fields_of(fitted.seen, "seen/", arrays),
+        "familiar": fitted.familiar and fields_of(fitted.familiar, "familiar/", arrays),
         "held_out": fitted.figures,
         "notes": fitted.origin._asdict() if fitted.origin else {},
     }
@@ -64,8 +66,10 @@ def restored(description: Description, arrays: Arrays) -> Fitted:
     seen = Seen(**description["seen"], **under("seen/", arrays))
     layout = {name: notes[name] for name in Origin._fields if name in notes}
     origin = Origin(**layout) if layout else None
-    figures = description["held_out"]
-    return Fitted(tax, encoder, models, calibration, spelling, majority, seen, figures, origin)
+    if familiar := description.get("familiar"):
+        familiar = Familiar(**familiar, **under("familiar/", arrays)).checked(encoder, tax)
+    parts = tax, encoder, models, calibration, spelling, majority, seen, description["held_out"]
+    return Fitted(*parts, origin, familiar=familiar)
 
 
 def save(path: File, settings: dict[str, Any], fitted: Fitted) -> None:

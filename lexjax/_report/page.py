@@ -72,7 +72,7 @@ def _write(template: str, file: str, model_file: str, **content: Any) -> None:
 def _promises(scores: Scores) -> dict[float, dict[str, Any]]:
     """The figures under each of some usual values of `max_error`."""
     found = {}
-    for limit in sorted({*_MAX_ERRORS, scores.max_error or _MAX_ERRORS[0]}):
+    for limit in sorted({*_MAX_ERRORS, scores.promises.max_error or _MAX_ERRORS[0]}):
         with suppress(ValueError):  # Too few rows were held out to promise that little.
             threshold = scores.fitted.calibration.threshold(limit)
             found[limit] = scores.figures_of(scores.answers.guess(threshold))

@@ -1,17 +1,34 @@
 """A model's figures on labelled rows, beside those of two simple baselines."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._answers import evaluate
-from lexjax._base import count
-from lexjax._estimator import Answers, Fitted, Labels
+from lexjax._answers import evaluate, rows_for_precision
+from lexjax._base import OptionError, count
+from lexjax._estimator import Answers, Fitted, Labels, Promises
 from lexjax._taxonomy import UNKNOWN, Path, Taxonomy, node_id, show_node, show_titled_path
+
+_PRECISIONS = 0.9, 0.95, 0.99
+_NO_PROMISES = Promises()
+
+
+class Automated(NamedTuple):
+    """Per level, the share of the labelled rows that is answered, and of those that is right."""
+
+    answered: list[float | None]
+    right: list[float | None]
+
+    @classmethod
+    def of(cls, y: NDArray[np.int32], guess: NDArray[np.int32]) -> Self:
+        """From encoded labels and answers."""
+        answered = (y != UNKNOWN) & (guess != UNKNOWN)
+        return cls(_shares(answered, y != UNKNOWN), _shares(answered & (guess == y), answered))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +43,7 @@ class Scores:
     paths: pd.Series
     answers: Answers
     source: str
-    max_error: float | None = None
+    promises: Promises = _NO_PROMISES
     repeats_note: str = ""
 
     @cached_property
@@ -36,8 +53,50 @@ class Scores:
 
     @cached_property
     def guess(self) -> NDArray[np.int32]:
-        """The answers, which stop early if there is a `max_error`."""
-        return self.answers.guess(self.fitted.calibration.threshold(self.max_error))
+        """The answers, as far as the `promises` allow."""
+        return self.guess_under(self.promises)
+
+    @cached_property
+    def automated(self) -> dict[float, Automated | None]:
+        """For some usual values of `min_precision`; None if the calibration rows are too few."""
+        if self.fitted.calibration.confidence is None:
+            return {}
+        shares = sorted({*_PRECISIONS, self.promises.min_precision or _PRECISIONS[0]})
+        found: dict[float, Automated | None] = dict.fromkeys(shares)
+        for share in shares:
+            with suppress(OptionError):
+                guess = self.guess_under(self.promises._replace(min_precision=share))
+                found[share] = Automated.of(self.y, guess)
+        return found
+
+    @property
+    def automated_lines(self) -> list[str]:
+        """`automated` in words, for the complete answers."""
+        lines = ["Share of the work that can be automated, with --min-precision:"]
+        for share, found in self.automated.items():
+            if found is None:
+                outcome = self.too_few(share)
+            else:
+                outcome = f"{percent(found.answered[-1]):>6} of rows get a complete answer"
+                if found.right[-1] is not None:
+                    outcome += f", and {percent(found.right[-1])} of those are right"
+            lines.append(f"  {share:<4g}  {outcome}")
+        return lines if self.automated else []
+
+    def too_few(self, min_precision: float) -> str:
+        """Why a precision cannot be promised."""
+        familiar = "familiar " * bool(self.promises.unfamiliar)
+        return f"needs {rows_for_precision(min_precision):,} {familiar}calibration rows"
+
+    def guess_under(self, promises: Promises) -> NDArray[np.int32]:
+        """The answers, as far as other promises allow."""
+        return self.answers.guess(*self.fitted.calibration.limits(promises, self.tax))
+
+    @property
+    def flags(self) -> str:
+        """The `promises`, as they are typed."""
+        made = self.promises.made.items()
+        return " ".join(f"--{name.replace('_', '-')} {share:g}" for name, share in made)
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -62,8 +121,7 @@ class Scores:
     @property
     def answered(self) -> list[float | None]:
         """Per level, the share of those same rows that have an answer there."""
-        counts = ((self.y != UNKNOWN) & (self.guess != UNKNOWN)).sum(axis=0).tolist()
-        return [n / rows if rows else None for n, rows in zip(counts, self.labelled, strict=True)]
+        return Automated.of(self.y, self.guess).answered
 
     @property
     def unanswered_notes(self) -> list[str]:
@@ -124,7 +182,7 @@ class Scores:
     def __str__(self) -> str:
         figures, (ours, *others) = self.figures, self.accuracies.items()
         shares = {"accuracy": ours[1], **dict(others)}
-        if self.max_error:
+        if self.flags:
             shares |= {"answered": self.answered, "answered right": figures["accuracy"]}
         columns = {name: list(map(percent, column)) for name, column in shares.items()}
         if self.labelled[-1] < len(self.y):
@@ -134,7 +192,7 @@ class Scores:
         for i, level in enumerate(self.levels):
             cells = [column[i].rjust(len(name)) for name, column in columns.items()]
             lines.append("  ".join(["", level.ljust(width), *cells]))
-        limit = f" at --max-error {self.max_error:g}" if self.max_error else ""
+        limit = f" at {self.flags}" if self.flags else ""
         lines.append(
             f"Wrong answers{limit}: {percent(figures['error'])} of rows. "
             f"Hierarchical F1: {percent(figures['h_f1'])}."
@@ -143,6 +201,11 @@ class Scores:
         if self.fitted.baseline and self.fitted.baseline.is_cut_short:
             lines.append(self.baseline_note)
         return "\n".join(lines)
+
+
+def _shares(some: NDArray[np.bool_], of: NDArray[np.bool_]) -> list[float | None]:
+    counts = zip(some.sum(axis=0).tolist(), of.sum(axis=0).tolist(), strict=True)
+    return [part / whole if whole else None for part, whole in counts]
 
 
 def percent(share: float | None) -> str:

@@ -45,8 +45,25 @@ def test_the_promise_is_broken_in_at_most_a_tenth_of_the_splits(name, rows, step
 
 def test_most_of_the_allowed_risk_is_used():
     precision, coverage, best = simulate(CHANCES["rising"], 3000, 600)
-    assert (precision < 0.95).mean() > 0.05
-    assert coverage.mean() > 0.92 * best
+    assert (precision < 0.95).mean() > 0.01
+    assert coverage.mean() > 0.88 * best
+
+
+@pytest.mark.parametrize(("rows", "chance"), [(150, 0.97), (500, 0.96), (2000, 0.955)])
+def test_the_other_half_of_the_rows_seldom_falls_short(rows, chance):
+    rng, short = np.random.default_rng(0), 0
+    for _ in range(400):
+        confidence, right = draw(lambda c: chance + 0.05 * (c - 0.5), 2 * rows, rng)
+        limit = precision_thresholds(confidence[:rows], right[:rows], 0.95)
+        answered = right[rows:][confidence[rows:] >= limit]
+        short += answered.sum() < 0.95 * len(answered)
+    assert short <= 40
+
+
+def test_a_floor_leads_only_to_thresholds_that_pass():
+    confidence, right = draw(CHANCES["wrong where surest"], 3000, np.random.default_rng(0))
+    assert 0.4 <= precision_thresholds(confidence, right, 0.95, at_least=0.4) < 0.41
+    assert precision_thresholds(confidence, right, 0.95, at_least=0.97) == np.inf
 
 
 def test_confident_mistakes_do_not_end_the_search():
@@ -95,8 +112,8 @@ def test_a_level_where_nothing_passes_is_not_answered():
 
 
 def test_a_shallow_leaf_must_pass_the_threshold_of_complete_answers():
-    confidence = np.repeat(np.float32([[1, 1, 0.9], [0.9, 0.6, 0.5]]), 100, axis=0)
-    right = np.repeat([[True, True, True], [True, True, False]], 100, axis=0)
+    confidence = np.repeat(np.float32([[1, 1, 0.9], [0.9, 0.6, 0.5]]), 200, axis=0)
+    right = np.repeat([[True, True, True], [True, True, False]], 200, axis=0)
     assert precision_thresholds(confidence, right, 0.95).round(3).tolist() == [0, 0, 0.5]
     ragged = precision_thresholds(confidence, right, 0.95, first_leaf=2)
     assert ragged.round(3).tolist() == [0, 0.5, 0.5]
@@ -104,7 +121,7 @@ def test_a_shallow_leaf_must_pass_the_threshold_of_complete_answers():
 
 @pytest.mark.parametrize("share", [0.5, 0.9, 0.95, 0.99])
 def test_the_error_says_just_how_many_rows_are_needed(share):
-    needed = next(rows for rows in itertools.count() if share**rows <= 0.1)
+    needed = next(rows for rows in itertools.count() if share**rows <= 0.025)
     confidence, right = np.linspace(0.5, 1, needed)[:, None], np.ones((needed, 1), bool)
     assert precision_thresholds(confidence, right, share) == 0
     confidence[0] = np.nan

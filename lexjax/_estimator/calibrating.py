@@ -1,0 +1,52 @@
+"""From a fitted record and fresh labelled rows to a record that is calibrated on them."""
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lexjax._base import warn
+from lexjax._estimator.familiarity import Familiar
+from lexjax._estimator.fitted import Fitted
+from lexjax._estimator.labels import Labels
+from lexjax._estimator.promises import Calibration
+from lexjax._features import Data
+from lexjax._models import Rows
+from lexjax._taxonomy import UNKNOWN
+
+_MOST_LENT = 5000
+
+
+def calibrated(fitted: Fitted, x: Data, labels: Labels) -> Fitted:
+    """`LexClassifier.calibrate`."""
+    y = labels.encoded(fitted.tax, strict=False)
+    lent = np.empty(0, np.intp)
+    if fitted.familiar is None:
+        fitted, lent = _with_statistics(fitted, x, y)
+    answers = fitted.examine(x)[0]
+    if answers.strangeness is not None:
+        answers.strangeness[lent] = np.nan  # They would look more familiar than new rows will.
+    calibration = Calibration.fit(answers, y, "calibrate")
+    if not calibration.rows:
+        raise ValueError("No row has a complete label. Calibrate on rows labelled to a leaf.")
+    if (partial := (y == UNKNOWN).any(axis=1) & labels.given()).any():
+        warn(
+            f"{partial.sum():,} of {len(y):,} labels stop before a leaf, first in row "
+            f"{labels.numbers[np.argmax(partial)]}. They would hide errors, and are left out."
+        )
+    return dataclasses.replace(fitted, calibration=calibration)
+
+
+def _with_statistics(
+    fitted: Fitted, x: Data, y: NDArray[np.int32]
+) -> tuple[Fitted, NDArray[np.intp]]:
+    """An older file has none of its training rows, so half of these stand in. Returns which."""
+    lent = np.random.default_rng(0).permutation(len(y))[: min(len(y) // 2, _MOST_LENT)]
+    features = fitted.encoder(x.iloc[lent] if hasattr(x, "iloc") else x[lent], "are left out")
+    if not (usable := ~(features.blank | features.unreadable)).any():
+        return fitted, lent
+    rows = Rows(features, y[lent], np.ones(len(lent), np.float32)).take(usable)
+    familiar = Familiar.fit(rows, fitted.network, fitted.encoder, fitted.tax)
+    # With the logits as the only sign, the statistics change no row's rank.
+    is_fitted = familiar.means.size or familiar.values.size
+    return dataclasses.replace(fitted, familiar=familiar), lent if is_fitted else lent[:0]

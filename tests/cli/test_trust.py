@@ -1,0 +1,58 @@
+"""--min-precision, --unfamiliar and --explain."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lexjax import LexClassifier
+from tests.cli.shop import lexjax, products, save
+
+
+@pytest.fixture(scope="module")
+def calibrated(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trust")
+    recent = save(products(300, seed=2), folder / "recent.csv")
+    assert lexjax("calibrate", model, recent, "-o", folder / "m").status == 0
+    return folder / "m"
+
+
+def test_predict_holds_back_what_python_does(calibrated, tmp_path):
+    rows = products(100, seed=3)
+    flags = "--min-precision", 0.9, "--unfamiliar", 0.1
+    result = lexjax("predict", calibrated, save(rows, tmp_path / "new.csv"), *flags)
+    expected = LexClassifier.load(calibrated).predict(rows, min_precision=0.9, unfamiliar=0.1)
+    found = [[row["predicted_kind"], row["predicted_part"]] for row in result.rows]
+    assert found == expected.tolist()
+    strange = np.array([float(row["unfamiliarity"]) >= 0.9 for row in result.rows])
+    assert (expected[strange] == "").all()
+    assert f"Left {strange.sum()} rows with too little likeness" in result.err
+    assert "warning" not in result.err
+
+
+def test_predict_warns_once_of_unfamiliar_rows(calibrated, tmp_path):
+    file = save(products(50, seed=3).assign(price=1e6), tmp_path / "new.csv")
+    said = lexjax("predict", calibrated, file).err
+    assert len(re.findall("warning: 50 of 50 rows .* --min-precision do not hold", said)) == 1
+
+
+def test_evaluate_says_how_much_can_be_automated(calibrated, tmp_path):
+    file = save(products(200, seed=3), tmp_path / "test.csv")
+    result = lexjax("evaluate", calibrated, file, "--report", tmp_path / "r.html")
+    figures = lexjax("evaluate", calibrated, file, "--min-precision", 0.9, "--json").json
+    assert f"0.9   {figures['coverage'][-1]:6.1%} of rows get a complete answer" in result.out
+    for text in result.out, (tmp_path / "r.html").read_text("utf-8"):
+        assert "needs 368 calibration rows" in text
+
+
+def test_too_few_rows_say_how_many_are_needed(predict):
+    error = predict("", "--min-precision", "95%").error
+    assert "--min-precision 0.95, at least 72 rows are needed, but there are 40" in error
+
+
+@pytest.mark.parametrize("flags", [["--min-precision", 0.9], ["--unfamiliar", 0.1]])
+def test_a_model_of_several_labels_refuses_them(flags):
+    model = Path(__file__).parents[1] / "multilabel" / "format-2" / "notes.safetensors"
+    error = lexjax("predict", model, "new.csv", *flags).error
+    assert f"{flags[0]} is for a model of one path a row" in error
