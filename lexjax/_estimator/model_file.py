@@ -31,7 +31,7 @@ def stored(fitted: Fitted) -> tuple[Description, Arrays]:
         "lexjax": lexjax.__version__,
         "taxonomy": fitted.tax.to_json(),
         **stored_encoder(fitted.encoder, arrays),
-        "calibration": fields_of(fitted.calibration, "calibration/", arrays),
+        "calibration": _present(fields_of(fitted.calibration, "calibration/", arrays)),
         "spelling": fields_of(fitted.spelling, "spelling/", arrays),
         "majority": fitted.majority,
         "seen": fields_of(fitted.seen, "seen/", arrays),
@@ -157,6 +157,10 @@ def fields_of(record: Any, prefix: str, arrays: Arrays) -> dict[str, Any]:
     for name in [name for name, value in fields.items() if isinstance(value, np.ndarray)]:
         arrays[prefix + name] = fields.pop(name)
     return {name: _plain(value) for name, value in fields.items()}
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _prefix(model: str) -> str:

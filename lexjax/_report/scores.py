@@ -72,16 +72,16 @@ class Scores:
     @property
     def automated_lines(self) -> list[str]:
         """`automated` in words, for the complete answers."""
-        lines = ["Share of the work that can be automated, with --min-precision:"]
+        lines = []
         for share, found in self.automated.items():
             if found is None:
                 outcome = self.too_few(share)
             else:
-                outcome = f"{percent(found.answered[-1]):>6} of rows get a complete answer"
+                outcome = f"{percent(found.answered[-1])} of rows get a complete answer"
                 if found.right[-1] is not None:
                     outcome += f", and {percent(found.right[-1])} of those are right"
-            lines.append(f"  {share:<4g}  {outcome}")
-        return lines if self.automated else []
+            lines.append(f"Automated at --min-precision {share:g}: {outcome}.")
+        return lines
 
     def too_few(self, min_precision: float) -> str:
         """Why a precision cannot be promised."""

@@ -85,7 +85,8 @@ def test_calibrate_allows_a_smaller_error_and_keeps_the_rest(model, test_file, t
     (copy := tmp_path / "copy.safetensors").write_bytes(model.read_bytes())
     assert "on 200 rows" in lexjax("calibrate", copy, test_file, "-o", copy).err
     assert lexjax("evaluate", copy, test_file, "--max-error", 0.01, "--json").json["error"] <= 0.01
-    assert lexjax("evaluate", copy, test_file).out == lexjax("evaluate", model, test_file).out
+    after, before = (lexjax("evaluate", each, test_file).out for each in (copy, model))
+    assert after.partition("Automated")[0] == before.partition("Automated")[0]
 
 
 def test_the_same_rows_in_another_form_train_the_same_model(model, test_file, tmp_path):
@@ -142,7 +143,7 @@ def test_validation_rows_give_the_figures_and_a_giveaway_is_named(test_file, tmp
     flags = ["--labels", "kind,part", "--features", "price,shelf", "--epochs", "2", "--validation"]
     result = lexjax("fit", files[0], *flags, files[1], "-o", tmp_path / "m")
     assert "Column 'shelf' gives the label away" in result.err
-    assert result.out == lexjax("evaluate", tmp_path / "m", files[1]).out
+    assert result.out == lexjax("evaluate", tmp_path / "m", files[1]).out.partition("Automated")[0]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_evaluate_says_how_much_can_be_automated(calibrated, tmp_path):
     file = save(products(200, seed=3), tmp_path / "test.csv")
     result = lexjax("evaluate", calibrated, file, "--report", tmp_path / "r.html")
     figures = lexjax("evaluate", calibrated, file, "--min-precision", 0.9, "--json").json
-    assert f"0.9   {figures['coverage'][-1]:6.1%} of rows get a complete answer" in result.out
+    assert f"0.9: {figures['coverage'][-1]:.1%} of rows get a complete answer" in result.out
     for text in result.out, (tmp_path / "r.html").read_text("utf-8"):
         assert "needs 368 calibration rows" in text
 
