@@ -27,6 +27,7 @@ class Categories:
 
     column: Column
     values: list[str]
+    stays_dense: bool = False  # However many values updates have added.
 
     @classmethod
     def fit(cls, column: pd.Series, most: int) -> Self:
@@ -42,7 +43,7 @@ class Categories:
     @property
     def is_sparse(self) -> bool:
         """A few values go with the numbers, where one more layer can combine them."""
-        return self.size > _FEW_CATEGORIES
+        return self.size > _FEW_CATEGORIES and not self.stays_dense
 
     def names(self) -> list[str]:
         """Such as "colour is 'red'"."""
@@ -50,7 +51,7 @@ class Categories:
 
     def __call__(self, frame: pd.DataFrame | Strings) -> Encoded:
         cells = _folded(frame[self.column])
-        place_of = {cell: self._place(cell) for cell in set(cells)}
+        place_of = {cell: self.place(cell) for cell in set(cells)}
         places = np.array([place_of[cell] for cell in cells], int)
         filled, found = np.array(list(map(bool, cells)), bool), places >= 0
         if len(places) >= _TELLING_ROWS and np.mean(~found) > (0.95 if self.is_sparse else 0.5):
@@ -65,7 +66,8 @@ class Categories:
             features = np.float32(2) * (places[:, None] == np.arange(self.size))
         return Encoded(features, filled & found, filled & ~found)
 
-    def _place(self, cell: str) -> int:
+    def place(self, cell: str) -> int:
+        """A value's feature, or -1 if it has none."""
         if cell in self._places:
             return self._places[cell]
         alike = self._alike.get(loosely(cell), [])

@@ -1,3 +1,6 @@
+from .carrying import relabelled as relabelled
+from .carrying import with_features as with_features
+from .carrying import with_tree as with_tree
 from .interface import Model as Model
 from .interface import Rows as Rows
 from .interface import Settings as Settings
@@ -14,6 +17,8 @@ from .recipe import StepSettings as StepSettings
 from .recipe import make_recipe as make_recipe
 from .recipe import settled as settled
 from .registry import MODELS as MODELS
+from .rehearsal import rehearsed as rehearsed
+from .summary import Summary as Summary
 from .traced import drop as drop
 from .traced import jittered as jittered
 from .traced import shared_features as shared_features

@@ -35,10 +35,10 @@ def node_means(rows: Rows, tax: Taxonomy) -> sparse.csr_matrix:
     sizes = np.diff(sums.indptr)
     lengths = np.sqrt(np.asarray(sums.power(2).sum(axis=1)).ravel())
     sums.data /= np.maximum(lengths, np.finfo(np.float32).tiny).repeat(sizes)
-    return _strongest(sums.T.tocsr(), _MOST_NODES)
+    return strongest(sums.T.tocsr(), _MOST_NODES)
 
 
-def _strongest(matrix: sparse.csr_matrix, most: int) -> sparse.csr_matrix:
+def strongest(matrix: sparse.csr_matrix, most: int) -> sparse.csr_matrix:
     """`matrix`, with only the `most` largest entries of each row."""
     sizes, kept = np.diff(matrix.indptr), np.ones(matrix.nnz, bool)
     for row in np.flatnonzero(sizes > most):

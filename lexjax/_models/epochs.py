@@ -24,7 +24,7 @@ _PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for a tie, a
 _TIE_NATS, _TIE_FACTOR, _MANY = 2.0, 1.02, 500
 _WATCHED_ROWS = 2000
 _CHEAP_STEPS = 100
-_TABLE_CELLS, _FEW_FEATURES = 2**24, 2**14
+TABLE_CELLS, _FEW_FEATURES = 2**24, 2**14
 _LAST_SHARE, _LAST_RATE = 0.3, 0.7  # The last run's steps and rate, as shares of the first one's.
 
 
@@ -44,7 +44,7 @@ class Training:
         self.task, self.rng = task, np.random.default_rng(settings.seed)
         self.history: list[dict[str, Any]] = []
         self.recipe = recipe.for_one_path(task)
-        self.table_rows = _table_rows(data.features.sparse, _TABLE_CELLS // settings.width)
+        self.table_rows = _table_rows(data.features.sparse, TABLE_CELLS // settings.width)
         self.feed = Feed(data, tax, self.recipe, self.table_rows, settings.seed + 1)
         self.titles = mixing.leaves_only(node_means(data.take(task.titles), tax), tax)
 
@@ -117,7 +117,8 @@ class Training:
 
         That is half of the steps or of the time until the `end`, whichever comes first.
         """
-        batches, nodes = self._batches(rows), jax.device_put(self.slots.nodes)
+        batches = shuffled_batches(rows, self.recipe.batch_size, self.rng)
+        nodes = jax.device_put(self.slots.nodes)
         average, start, left = self.state.weights, time.monotonic(), 1.0
         self.state = jax.device_put(self.state, may_alias=False)
         with progress_bar(stage, epochs * steps, shown=self.task.settings.verbose) as bar:
@@ -144,15 +145,6 @@ class Training:
                 if not left:
                     return
 
-    def _batches(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-        """Without end. Every row comes once before any comes again."""
-        waiting, size = rows[:0], self.recipe.batch_size
-        while True:
-            while len(waiting) < size:
-                waiting = np.concatenate([waiting, self.rng.permutation(rows)])
-            yield waiting[:size]
-            waiting = waiting[size:]
-
     def _watched(self) -> Rows | None:
         """The held-out rows that say when to stop, and how to mix."""
         if (held_out := self.task.held_out) is None:
@@ -162,6 +154,18 @@ class Training:
         telling = np.flatnonzero(np.isin(leaves, taught) | (leaves < 0))
         rows = telling if len(telling) else np.arange(len(leaves))
         return held_out.take(np.sort(self.rng.permutation(rows)[:_WATCHED_ROWS]))
+
+
+def shuffled_batches(
+    rows: NDArray[np.intp], size: int, rng: np.random.Generator
+) -> Iterator[NDArray[np.intp]]:
+    """Without end. Every row comes once before any comes again."""
+    waiting = rows[:0]
+    while True:
+        while len(waiting) < size:
+            waiting = np.concatenate([waiting, rng.permutation(rows)])
+        yield waiting[:size]
+        waiting = waiting[size:]
 
 
 def _table_rows(features: sparse.csr_matrix, most: int) -> NDArray[np.int32]:

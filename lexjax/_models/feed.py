@@ -67,10 +67,11 @@ class Feed:
         self.weights = data.weights / data.weights[data.weights > 0].mean()
         self.rooms = [0, 0]
 
-    def make_room(self, slots: Slots) -> None:
-        """Size the entries for nearly every batch, by the spread of the rows' lengths."""
+    def make_room(self, slots: Slots, rows: NDArray[np.intp] | None = None) -> None:
+        """Size the entries for nearly every batch of `rows`, by the spread of their lengths."""
         matrix, size = self.data.features.sparse, self.recipe.batch_size
-        sample = matrix[:: 1 + matrix.nnz // 1_000_000].sign().power(2)
+        rows = np.arange(matrix.shape[0]) if rows is None else rows
+        sample = matrix[rows[:: 1 + matrix.nnz // 1_000_000]].sign().power(2)
         for kind, costs in enumerate([self.table_rows > 0, np.diff(slots.starts)]):
             lengths = sample @ (costs * (1 - self.recipe.hiding))
             spread = np.sqrt(size * (lengths.var() + lengths.mean() * costs.max(initial=0)))

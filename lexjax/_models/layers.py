@@ -74,6 +74,12 @@ def restored_params(
     return make_params(find, encoder.size(is_sparse=False), rows, arrays["table"].shape[-1], tax)
 
 
+def scaled_heads(heads: list[Params], factors: NDArray[np.float32]) -> list[Params]:
+    """Each head's logits, times its factor."""
+    pairs = zip(heads, factors, strict=True)
+    return [{name: part * factor for name, part in head.items()} for head, factor in pairs]
+
+
 def head_inputs(
     params: Params, dense: NDArray[np.float32], looked_up: NDArray[np.float32]
 ) -> NDArray[np.float32]:

@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from lexjax._models.direct import first_columns
 from lexjax._models.feed import label_spans
 from lexjax._models.interface import Rows
-from lexjax._models.layers import Params, head_inputs, rows_at_once, summed_down
+from lexjax._models.layers import Params, head_inputs, rows_at_once, scaled_heads, summed_down
 from lexjax._models.products import table_product
 from lexjax._taxonomy import Taxonomy
 
@@ -78,10 +78,7 @@ def fit_shares(parts: Parts, rows: Rows, tax: Taxonomy) -> tuple[NDArray[np.floa
 def mixed(parts: Parts, shares: NDArray[np.float64]) -> tuple[Params, sparse.csr_matrix | None]:
     """The network with its heads scaled, and one matrix for all linear terms."""
     heads, factors = parts.params["heads"], shares.astype(np.float32)
-    scaled = [
-        {name: part * factor for name, part in head.items()}
-        for head, factor in zip(heads, factors, strict=False)
-    ]
+    scaled = scaled_heads(heads, factors[: len(heads)])
     terms = [m * factor for m, factor in zip(parts.linear, factors[len(heads) :], strict=True)]
     return parts.params | {"heads": scaled}, sum(terms[1:], terms[0]) if terms else None
 

@@ -17,11 +17,13 @@ from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._models.interface import Task
 from lexjax._models.layers import Params, head_inputs, restored_params, stored_params, summed_down
 from lexjax._models.products import restored_matrix, sparse_product, stored_matrix, table_product
+from lexjax._models.summary import Summary
 from lexjax._taxonomy import Taxonomy
 
 if TYPE_CHECKING:
     from lexjax._models.epochs import Training
 
+_SUMMARY = "summary/"
 _FIRST_RUN_SHARE = 0.7  # Of the time that is left, if a run on all rows may follow.
 
 
@@ -34,6 +36,7 @@ class Network:
         direct: The linear model, `[sparse features, nodes]`, which adds to the heads' logits.
         shares: What each head and each linear term was multiplied by; see `mixing`.
         temperature: Divides the logits. It is 1 unless the model is from a file of format 1 or 2.
+        summary: What an update needs of the training rows. Those formats have none.
         training: What a second run goes on from, so it is not stored.
     """
 
@@ -45,6 +48,7 @@ class Network:
     protect: Protect
     history: list[dict[str, Any]]
     temperature: float = 1.0
+    summary: Summary | None = None
     training: Training | None = None
 
     @classmethod
@@ -62,7 +66,8 @@ class Network:
         weights, shares, _ = training.best
         params, direct = mixed(training.parts(weights), shares)
         how = shares.tolist(), task.settings.protect, training.history
-        return cls(params, training.table_rows, direct, task.tax, *how, training=training)
+        summary = Summary.of(task.data, task.rows, task.settings.seed)
+        return cls(params, training.table_rows, direct, task.tax, *how, 1.0, summary, training)
 
     @property
     def width(self) -> int:
@@ -87,6 +92,8 @@ class Network:
             arrays["has_row"] = self.table_rows > 0
         if self.direct is not None:
             arrays |= stored_matrix(self.direct, "direct/")
+        if self.summary is not None:
+            arrays |= {_SUMMARY + name: array for name, array in self.summary.stored().items()}
         names = "temperature", "shares", "protect", "history"
         return {name: getattr(self, name) for name in names}, arrays
 
@@ -106,7 +113,9 @@ class Network:
         rows = features if table_rows is None else int(table_rows.max(initial=0)) + 1
         params = restored_params(arrays, encoder, tax, table_rows=rows)
         how = fields.get("shares", []), fields["protect"], fields["history"], fields["temperature"]
-        return cls(params, table_rows, direct, tax, *how)
+        own = {name.removeprefix(_SUMMARY): arrays[name] for name in arrays if _SUMMARY in name}
+        summary = Summary.restored(own, encoder, tax) if own else None
+        return cls(params, table_rows, direct, tax, *how, summary)
 
     @functools.cached_property
     def _heads(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

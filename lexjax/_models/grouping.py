@@ -1,0 +1,58 @@
+"""Rows in groups that share a label and lie close together."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SAMPLED_ROWS, _LEAST_OF_A_LABEL = 40_000, 50
+
+
+def label_codes(y: NDArray[np.int32]) -> NDArray[np.intp]:
+    """A number for each distinct label, from 0. Its deepest node tells which it is."""
+    depths = (y >= 0).sum(axis=1)
+    deepest = y[np.arange(len(y)), depths - 1].astype(np.int64)
+    return np.unique(deepest * (y.shape[1] + 1) + depths, return_inverse=True)[1]
+
+
+def sample_of(
+    y: NDArray[np.int32], rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Enough rows of every label for its statistics, and how many rows each stands for."""
+    codes = label_codes(y)
+    sizes, order = np.bincount(codes), np.lexsort([rng.random(len(y)), codes])
+    taken = np.minimum(sizes, np.maximum(sizes * _SAMPLED_ROWS // len(y), _LEAST_OF_A_LABEL))
+    ranks = np.arange(len(y)) - (sizes.cumsum() - sizes).repeat(sizes)
+    sample = order[ranks < taken.repeat(sizes)]
+    return sample, (sizes / taken).repeat(taken).astype(np.float32)
+
+
+def groups_of(
+    y: NDArray[np.int32], points: NDArray[np.float32], counts: NDArray[np.float32], least: float
+) -> NDArray[np.intp]:
+    """Each point's group. A label's points are halved while both halves count at `least` so many.
+
+    One Gaussian would blur a class that has several forms, and cover its neighbours.
+    """
+    groups = label_codes(y)
+    if not points.shape[1]:
+        return groups
+    waiting, found = np.split(groups.argsort(), np.bincount(groups).cumsum()[:-1]), 0
+    while waiting:
+        members = waiting.pop()
+        if (total := counts[members].sum()) >= 2 * least and len(members) > 1:
+            members = members[_along_main_axis(points[members]).argsort()]
+            before = counts[members].cumsum()[:-1]
+            smaller = np.minimum(before, total - before)
+            if smaller.max() >= least:
+                waiting += np.split(members, [smaller.argmax() + 1])
+                continue
+        groups[members], found = found, found + 1
+    return groups
+
+
+def _along_main_axis(points: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Roughly, by two steps of the power method from the farthest point."""
+    centred = points - points.mean(axis=0)
+    places = centred @ centred[np.einsum("ij,ij->i", centred, centred).argmax()]
+    for _ in range(2):
+        places = centred @ (places / (np.abs(places).max() or 1) @ centred)
+    return places

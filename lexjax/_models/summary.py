@@ -1,0 +1,170 @@
+"""Statistics of groups of training rows, from which an update draws rows to stand in for them."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lexjax._base import Arrays
+from lexjax._features import FeatureEncoder, Features, Growth, checked
+from lexjax._models.grouping import groups_of, label_codes, sample_of
+from lexjax._models.interface import Rows
+from lexjax._models.products import restored_matrix, spread_out, stored_matrix
+from lexjax._taxonomy import Taxonomy, checked_labels
+
+_MOST_ENTRIES, _MOST_CELLS = 300_000, 400_000  # At 8 and 4 bytes each in the model file.
+_GROUP_ROWS, _MOST_GROUPS = 8, 2000
+_STAND_INS, _DRAWN_CELLS = 12_000, 2**23
+_LEAST_DRAWN, _MOST_COPIES = 4, 30  # Of a group, and for each row.
+_TELLING_ROWS = 3  # The mean and the spread of fewer would give the rows away.
+_BLUR = 0.4  # The deviation of the noise on such a mean, where a feature's own is about 1.
+
+
+class Summary(NamedTuple):
+    """A line for each group of similar rows that share a label.
+
+    Attributes:
+        counts: The number of rows.
+        weights: Their mean weight.
+        means, spreads: Of the dense features.
+        entries: For each sparse feature, its mean + 1j * the share of rows that have it. As one
+            number, the two keep the same pattern through every product.
+    """
+
+    y: NDArray[np.int32]
+    counts: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    means: NDArray[np.float32]
+    spreads: NDArray[np.float32]
+    entries: sparse.csr_matrix
+
+    @classmethod
+    def of(
+        cls, data: Rows, rows: NDArray[np.intp], seed: int, earlier: "Summary | None" = None
+    ) -> "Summary":
+        """Of these `rows` of `data`, and of those that an `earlier` summary stands for."""
+        rng = np.random.default_rng(seed)
+        sample, counts = sample_of(data.y[rows], rng)
+        (dense, matrix, *_), y, weights = data.take(rows[sample])
+        matrix.eliminate_zeros()
+        entries = _like(matrix, matrix.data + np.complex64(1j))
+        lines = cls(y, counts, weights, dense, np.zeros_like(dense), entries)
+        if earlier is not None:
+            arrays: Any = map(np.concatenate, zip(lines[:-1], earlier[:-1], strict=True))
+            lines = cls._make([*arrays, sparse.vstack([entries, earlier.entries], "csr")])
+        most = min(_MOST_CELLS // max(dense.shape[1], 1), _MOST_GROUPS)
+        least = max(_GROUP_ROWS, 1.5 * lines.counts.sum() / max(most, 1))
+        groups = groups_of(lines.y, lines.means, lines.counts, least)
+        summary = lines._pooled(groups)._blurred(np.unique(groups[: len(y)]), rng)
+        weights = summary.weights / np.average(summary.weights, weights=summary.counts)
+        return summary._replace(weights=weights, entries=_pruned(summary.entries, rng))
+
+    def drawn(self, encoder: FeatureEncoder, rng: np.random.Generator) -> Rows:
+        """Stand-ins, whose features are independent in a group. They weigh what the group did."""
+        rows = self.counts.sum()
+        cells = self.means.shape[1] + (self.counts @ self.entries).imag.sum() / rows
+        copies = min(min(_STAND_INS, _DRAWN_CELLS / (1 + cells)) / rows, _MOST_COPIES)
+        sizes = np.maximum(copies * self.counts, _LEAST_DRAWN).astype(np.intp)
+        group, starts = np.arange(len(sizes)).repeat(sizes), sizes.cumsum() - sizes
+        dense = rng.standard_normal((len(group), self.means.shape[1]), np.float32)
+        dense *= self.spreads[group]
+        dense += self.means[group]
+
+        # Each entry goes to a run of its group's rows, which starts anywhere and wraps around.
+        entries = self.entries.tocoo()
+        size, chances = sizes[entries.row], entries.data.imag
+        first = rng.integers(size)
+        length = np.minimum(size * chances + rng.random(len(size)), size).astype(int)
+        entry, place = spread_out(first, first + length)
+        cells = starts[entries.row][entry] + place % size[entry], entries.col[entry]
+        values = (entries.data.real / chances)[entry]
+        matrix = sparse.csr_matrix((values, cells), (len(group), entries.shape[1]), np.float32)
+
+        no, weights = np.zeros(len(group), bool), self.weights * self.counts / sizes
+        features = Features(dense, matrix, no, no, np.zeros((len(group), len(encoder.parts)), bool))
+        return Rows(features, self.y[group], weights[group].astype(np.float32))
+
+    def grown(self, growth: Growth) -> Self:
+        """With the features of a larger vocabulary, which the rows did not have."""
+        means, spreads = (block @ growth.dense for block in (self.means, self.spreads))
+        return self._replace(means=means, spreads=spreads, entries=self.entries @ growth.sparse)
+
+    def stored(self) -> Arrays:
+        """The statistics of features at half the precision."""
+        chances = self.entries.data.imag.clip(np.finfo(np.float16).tiny)
+        return stored_matrix(_like(self.entries, self.entries.data.real), "") | {
+            "chances": chances.astype(np.float16),
+            "y": self.y.astype(np.int32),
+            "counts": self.counts.astype(np.float32),
+            "weights": self.weights.astype(np.float32),
+            "means": self.means.astype(np.float16),
+            "spreads": self.spreads.astype(np.float16),
+        }
+
+    @classmethod
+    def restored(cls, arrays: Arrays, encoder: FeatureEncoder, tax: Taxonomy) -> Self:
+        """The summary that `stored` named."""
+
+        def find(name: str, *shape: int) -> NDArray[np.float32]:
+            return checked(name, arrays[name].astype(np.float32), shape)
+
+        y = checked_labels(arrays["y"], tax, "summary/y")
+        matrix = restored_matrix(arrays, "", (len(y), encoder.size(is_sparse=True)))
+        counts, weights = find("counts", len(y)), find("weights", len(y))
+        chances = find("chances", matrix.nnz)
+        if any((part <= 0).any() for part in (counts, weights, chances)):
+            raise ValueError("its summary of the training rows has counts that are not positive")
+        shape = len(y), encoder.size(is_sparse=False)
+        entries = _like(matrix, matrix.data + np.complex64(1j) * chances)
+        return cls(y, counts, weights, find("means", *shape), find("spreads", *shape), entries)
+
+    def usual_weights(self, y: NDArray[np.int32]) -> NDArray[np.float32]:
+        """The mean weight of the rows that had each of these labels, and 1 for a new label."""
+        own, asked = np.split(label_codes(np.concatenate([self.y, y])), [len(self.y)])
+        rows = np.bincount(own, self.counts, asked.max() + 1)[asked]
+        totals = np.bincount(own, self.counts * self.weights, asked.max() + 1)[asked]
+        return np.divide(totals, rows, out=np.ones(len(y)), where=rows > 0).astype(np.float32)
+
+    def _pooled(self, groups: NDArray[np.intp]) -> "Summary":
+        counts = np.bincount(groups, self.counts).astype(np.float32)
+        mean = sparse.csr_matrix((self.counts / counts[groups], (groups, np.arange(len(groups)))))
+        means = mean @ self.means
+        spreads = np.sqrt(mean @ (self.spreads**2 + (self.means - means[groups]) ** 2))
+        y = self.y[np.unique(groups, return_index=True)[1]]
+        return Summary(y, counts, mean @ self.weights, means, spreads, mean @ self.entries)
+
+    def _blurred(self, changed: NDArray[np.intp], rng: np.random.Generator) -> Self:
+        """Of the `changed` groups, those of a few rows or of copies of one must not keep them.
+
+        Their dense features get noise, and a random half of their sparse ones is dropped.
+        """
+        entries, means, spreads = self.entries.copy(), self.means.copy(), self.spreads.copy()
+        group = np.arange(len(self.y)).repeat(np.diff(entries.indptr))
+        varies = np.bincount(group, entries.data.imag < 0.999, len(self.y)) > 0
+        varies |= (spreads > 1e-3).any(axis=1)
+        few = changed[(self.counts[changed] < _TELLING_ROWS) | ~varies[changed]]
+        means[few] += _BLUR * rng.standard_normal(means[few].shape, np.float32)
+        spreads[few] = _BLUR
+        hidden = np.flatnonzero(np.isin(group, few))
+        hidden = hidden[np.lexsort([rng.random(len(hidden)), group[hidden]])]
+        entries.data[hidden[::2]] = 0
+        entries.eliminate_zeros()
+        return self._replace(means=means, spreads=spreads, entries=entries)
+
+
+def _pruned(entries: sparse.csr_matrix, rng: np.random.Generator) -> sparse.csr_matrix:
+    """By priority sampling: the rare features that stay also stand for those that go."""
+    if entries.nnz <= _MOST_ENTRIES:
+        return entries
+    chances = entries.data.imag
+    priorities = chances / (1 - rng.random(entries.nnz, np.float32))
+    bar = np.partition(priorities, -_MOST_ENTRIES - 1)[-_MOST_ENTRIES - 1]
+    factors = (priorities > bar) * np.maximum(min(bar, 1) / chances, 1)
+    entries = _like(entries, entries.data * factors).copy()
+    entries.eliminate_zeros()
+    return entries
+
+
+def _like(matrix: sparse.csr_matrix, values: NDArray[Any]) -> sparse.csr_matrix:
+    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
