@@ -57,7 +57,7 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     settings = _settings(asked, tax, encoder, deadline)
     check_room(encoder, x, tax, settings.width)
     warn_of_giveaways(x, encoder.kinds, y)
-    data, rows = _usable_rows(encoder, x, labels, y, weights)
+    data, rows = usable_rows(encoder, x, labels, y, weights)
     if validation is None:
         held = holdout.hold_out(y, rows, asked.validation_fraction, groups, settings.seed)
         training, held_out = np.setdiff1d(rows, held), data.take(held)
@@ -82,7 +82,7 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     return Fitted(
         tax,
         encoder,
-        {name: _as_stored(model, encoder, tax) for name, model in models.items()},
+        {name: as_stored(model, encoder, tax) for name, model in models.items()},
         Calibration.fit(answers, held_out.y, "held-out" if validation is None else "validation"),
         spelling,
         majority=[int(np.bincount(level + 1, minlength=2)[1:].argmax()) for level in y[rows].T],
@@ -113,7 +113,7 @@ def seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _as_stored(model: Model, encoder: FeatureEncoder, tax: Taxonomy) -> Model:
+def as_stored(model: Model, encoder: FeatureEncoder, tax: Taxonomy) -> Model:
     """At the precision of the model file, so that saving changes no answer."""
     return model.restored(*model.stored(), encoder, tax)
 
@@ -128,7 +128,7 @@ def _settings(
     return Settings(width, protect, epochs, seed_of(asked.random_state), asked.verbose, deadline)
 
 
-def _usable_rows(
+def usable_rows(
     encoder: FeatureEncoder, x: Data, labels: Labels, y: NDArray[np.int32], weights: NDArray[Any]
 ) -> tuple[Rows, NDArray[np.intp]]:
     """All rows, and the positions of those that have a label, a weight and readable images."""
@@ -145,7 +145,7 @@ def _validation_rows(
     try:
         x, labels = labelled_data(pair[0], pair[1], sep)
         y = labels.encoded(tax, strict=False)
-        data, rows = _usable_rows(encoder, x, labels, y, row_weights(None, len(y)))
+        data, rows = usable_rows(encoder, x, labels, y, row_weights(None, len(y)))
     except ValueError as error:
         raise OptionError("In the validation rows: ", error) from None
     return data.take(rows), rows

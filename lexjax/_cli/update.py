@@ -1,0 +1,64 @@
+"""`lexjax update`: new rows and new names for a model, without its old rows."""
+
+import sys
+from argparse import Namespace
+
+from lexjax._base import is_multi_label, say
+from lexjax._cli.commands import keep_compiled_code
+from lexjax._cli.inputs import Layout, read_labelled
+from lexjax._cli.outputs import check_names, check_outputs
+from lexjax._estimator import LexClassifier, Origin, Renaming, note_origin, record_of
+from lexjax._taxonomy import Path, clean_path
+
+_CALIBRATE_NEXT = """It has no calibration now. For --max-error, label some other rows and run:
+lexjax calibrate {0} recent.csv -o {0}"""
+
+
+def update(options: Namespace) -> None:
+    """Update and save. The output may be the model itself, which is replaced at the end."""
+    check_names(model=options.output)
+    check_outputs([options.output], [options.file])
+    if is_multi_label(options.model):
+        raise ValueError(
+            f"{options.model} is a model of several labels a row, which cannot be updated. Run "
+            "`lexjax fit --multi-label` on the old and the new rows together."
+        )
+    if not (options.file or options.rename):
+        raise ValueError("There is nothing to update with. Pass a FILE of rows, --rename or both.")
+    model = LexClassifier.load(options.model)
+    model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
+    fitted, x, paths = record_of(model), None, None
+    layout = Layout.of(fitted, model.sep)
+    renamed = _renamed(options.rename or [], layout.origin.sep)
+    if options.file:
+        known = Renaming.of(renamed, fitted.tax, model.sep).tree((), model.short_labels)
+        x, paths = read_labelled(options.file, layout, known, options)
+    keep_compiled_code()
+    model.update(x, paths, renamed)
+    if options.labels and model.taxonomy_.depth != fitted.tax.depth:
+        note_origin(model, _with_new_levels(layout.origin, options))
+    model.save(options.output)
+    sizes = " / ".join(f"{size:,}" for size in model.taxonomy_.sizes)
+    say(f"Wrote {options.output}. Classes by level: {sizes}.")
+    if not record_of(model).calibration.rows:
+        say(_CALIBRATE_NEXT.format(options.output))
+
+
+def _renamed(rules: list[str], sep: str | None) -> dict[Path, Path]:
+    """Paths may be typed with ">", or as the training file had them."""
+    renamed: dict[Path, Path] = {}
+    for rule in rules:
+        if rule.count("=") != 1:
+            raise ValueError(f'--rename needs one "=", as in "a > old=a > new"; got {rule!r}.')
+        mark = sep if sep and ">" not in rule else ">"
+        old, new = (clean_path(side, mark, 0) for side in rule.split("="))
+        if renamed.setdefault(old, new) != new:
+            raise ValueError(f"--rename gives {rule.split('=')[0]!r} two new paths. Keep one.")
+    return renamed
+
+
+def _with_new_levels(origin: Origin, options: Namespace) -> Origin:
+    """Later files will have the columns of labels that this one had."""
+    if options.labels[1:] or options.sep or options.code_lengths:
+        origin = origin._replace(sep=options.sep, code_lengths=options.code_lengths)
+    return origin._replace(labels=options.labels)
