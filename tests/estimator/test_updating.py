@@ -1,0 +1,200 @@
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from lexjax import LexClassifier, Taxonomy
+from lexjax._estimator import Renaming, record_of
+from lexjax._features import as_data, grown
+from lexjax._models import Rows, Summary
+from lexjax._models import summary as summaries
+from lexjax._taxonomy import described
+from tests.estimator.shop import LEAVES, blobs, catalogue, encoder_of, quick
+
+SAIL = "boat", "sail"
+
+
+@pytest.fixture(scope="module")
+def first():
+    return quick(baseline=True).fit(*catalogue())
+
+
+@pytest.fixture
+def model(first):
+    return copy.copy(first)
+
+
+def sails(rows=40, seed=2):
+    titles = [f"canvas {word}" for word in np.resize(["jib", "mast"], rows)]
+    return catalogue(rows, seed)[0].assign(title=titles, colour="white"), [SAIL] * rows
+
+
+def accuracy(model, x, y):
+    return np.mean([tuple(filter(None, a)) == b for a, b in zip(model.predict(x), y, strict=True)])
+
+
+def by_leaf(model, x):
+    return dict(zip(model.taxonomy_.leaves, model.predict_proba(x).T, strict=True))
+
+
+def test_a_new_class_is_learnt_and_the_old_ones_are_kept(model, tmp_path, capsys):
+    assert model.update(*sails()) is model
+    assert "Added 2 nodes: boat; boat > sail." in capsys.readouterr().err
+    assert accuracy(model, *sails(seed=3)) == 1
+    assert accuracy(model, *catalogue(seed=1)) > 0.95
+    assert model.held_out_ is None
+    assert record_of(model).baseline is None
+
+    model.save(tmp_path / "model.safetensors")
+    loaded, (x, y) = LexClassifier.load(tmp_path / "model.safetensors"), catalogue(seed=1)
+    np.testing.assert_array_equal(loaded.predict_proba(x), model.predict_proba(x))
+    for promise in ("max_error", "min_precision", "unfamiliar"):
+        with pytest.raises(ValueError, match=r"was updated.*calibrate"):
+            loaded.predict(x, **{promise: 0.5})
+    assert (loaded.calibrate(x, y).predict(x, max_error=0.1, unfamiliar=0.1) != "").mean() > 0.7
+
+
+def test_a_renaming_keeps_answers_and_all_that_was_measured(model, first, capsys):
+    x, swap = catalogue(seed=1)[0], {"bike": "car", "car": "bike"}
+    model.update(renamed=swap)
+    assert "Renamed 2 nodes: bike to car; car to bike." in capsys.readouterr().err
+    before, after = (each.predict(x, max_error=0.1, unfamiliar=0.2) for each in (first, model))
+    assert after.tolist() == [[swap.get(kind, ""), part] for kind, part in before]
+    rows = {tuple(node["path"]): node["support"] for node in first.held_out_["per_node"]}
+    for node, path in zip(model.held_out_["per_node"], model.taxonomy_.nodes, strict=True):
+        assert (tuple(node["path"]), node["support"]) == (path, rows[swap[path[0]], *path[1:]])
+    flat = [record_of(each).examine(x, baseline=True)[0].flat for each in (first, model)]
+    np.testing.assert_array_equal((flat[0] + 2) % 4, flat[1])
+
+
+@pytest.mark.parametrize("path", [("car", "tyre"), ("tyre",), ("car", "wheel", "tyre")])
+def test_a_move_keeps_probabilities_but_no_calibration(model, first, path):
+    x = catalogue(20, seed=1)[0]
+    after = by_leaf(model.update(renamed={("bike", "tyre"): path}), x)
+    for leaf, p in by_leaf(first, x).items():
+        np.testing.assert_allclose(after[path if leaf[1] == "tyre" else leaf], p, atol=2e-3)
+    with pytest.raises(ValueError, match="was updated"):
+        model.predict(x, max_error=0.1)
+
+
+def test_merged_classes_get_the_rows_of_both(model, capsys):
+    model.update(renamed={"bike > bell": "car > seat"})
+    assert "Merged 1 node: bike > bell into car > seat." in capsys.readouterr().err
+    x, y = catalogue(seed=1)
+    assert accuracy(model, x, [LEAVES[3] if leaf == LEAVES[0] else leaf for leaf in y]) > 0.95
+
+
+def test_a_class_is_divided_on_a_new_level(model, capsys):
+    def finer(x, y):
+        words = x.title.str.split().str[0]
+        return x, [(*a, b) if a == LEAVES[0] else a for a, b in zip(y, words, strict=True)]
+
+    x, y = finer(*catalogue(seed=2))
+    bells = [len(label) == 3 for label in y]
+    model.update(x[bells], [label for label in y if label[2:]])
+    assert "Divided 1 node: bike > bell." in capsys.readouterr().err
+    assert accuracy(model, *finer(*catalogue(seed=1))) > 0.9
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_updates_in_a_row_forget_nothing(form):
+    leaves = [*LEAVES, SAIL, ("boat", "oar")]
+    (x, y), (new_x, new_y) = blobs(leaves, each=30), blobs(leaves, seed=1)
+    model = quick(epochs=20).fit(form(x[:120]), y[:120])
+    for start in (120, 150):
+        model.update(form(x[start : start + 30]), y[start : start + 30])
+    assert accuracy(model, form(new_x), new_y) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "nothing to update with"),
+        ({"renamed": {"bike > bel": "bike > horn"}}, "the nearest is 'bike > bell'"),
+        ({"renamed": {"bike": ""}}, "no new path"),
+        ({"renamed": {"bike": "a", ("bike",): "b"}}, "two new paths"),
+        ({"X": sails()[0].drop(columns="title"), "y": sails()[1]}, "needs the column 'title'"),
+        ({"X": sails()[0], "y": [SAIL], "renamed": {"bike": "cycle"}}, "one label a row"),
+    ],
+)
+def test_a_failure_changes_nothing(model, arguments, message):
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=message):
+        model.update(**arguments)
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.filterwarnings("ignore:.*leave the taxonomy")
+def test_calibrate_sends_rows_of_new_classes_to_update(model):
+    x, y = catalogue(seed=1)
+    model.calibrate(x, [SAIL] * 10 + y[10:])
+    with pytest.raises(ValueError, match=r"40 of 200 labels.*update"):
+        model.calibrate(x, [SAIL] * 40 + y[40:])
+
+
+@pytest.mark.parametrize("name", ["format-1/table", "format-2/coded"])
+def test_an_old_file_is_renamed_but_learns_nothing(name):
+    model = LexClassifier.load(Path(__file__).parent / f"{name}.safetensors")
+    x, old = catalogue(20)[0], copy.copy(model)
+    leaves = old.taxonomy_.leaves
+    with pytest.raises(ValueError, match="Fit it again"):
+        model.update(renamed={leaves[0]: leaves[1]})
+    model.update(renamed={leaves[0]: ("zoo", "ape")})
+    assert ("zoo", "ape") in model.taxonomy_.leaves
+    p = (np.sort(each.predict_proba(x)) for each in (model, old))
+    np.testing.assert_allclose(*p, atol=1e-5)
+
+
+def test_titles_and_ids_follow_their_nodes():
+    ids = {"1": ("1",), "11": ("1", "11"), "12": ("1", "12"), "2": ("2",)}
+    tax = described(Taxonomy(ids.values()), {node: f"t{id}" for id, node in ids.items()}, ids)
+    merged = Renaming.of({"11": "12"}, tax, None).tree([("2", "21")])
+    assert merged.titles == {("1",): "t1", ("1", "12"): "t12", ("2",): "t2"}
+    assert merged.decode(merged.encode(["11", "21"])) == [("1", "12"), ("2", "21")]
+
+
+def test_labels_keep_their_spelling():
+    x, y = blobs(["a/x", "a / y", "b/z"])
+    model = quick(sep="/", taxonomy=Taxonomy(y, sep="/")).fit(x, y).update(renamed={"b": "c"})
+    assert model.classes_.tolist() == ["a/x", "a / y", "c/z"]
+    assert model.taxonomy == model.taxonomy_
+
+
+def test_old_rows_keep_their_features_in_a_grown_encoder():
+    x = catalogue()[0]
+    encoder, new = encoder_of(x), sails()[0].assign(colour=[f"hue {i}" for i in range(40)])
+    growth = grown(encoder, as_data(new), [], len(x))
+    before, after = encoder(as_data(x)), growth.encoder(as_data(x))
+    np.testing.assert_array_equal(before.dense @ growth.dense, after.dense)
+    assert {"colour is 'hue 0'", "title has the words 'canvas jib'"} < set(growth.encoder.names())
+    words = np.char.startswith(growth.encoder.names()[after.dense.shape[1] :], "title has the w")
+    assert abs(before.sparse @ growth.sparse - after.sparse)[:, words].max() < 1e-6
+
+
+def rows_of(x, y):
+    encoder = encoder_of(catalogue()[0])
+    return Rows(encoder(as_data(x)), Taxonomy(LEAVES).encode(y), np.ones(len(y), "f4")), encoder
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_a_summary_holds_no_row(copies):
+    x, y = catalogue(1)
+    rows, _ = rows_of(x.iloc[[0] * copies], y * copies)
+    summary = Summary.of(rows, np.arange(copies), 0)
+    assert np.abs(summary.means - rows.features.dense[0]).mean(axis=1).min() > 0.2
+    assert summary.entries.getnnz(axis=1).max() <= rows.features.sparse[0].nnz / 2
+
+
+@pytest.mark.parametrize("most", [10**6, 1500])
+def test_stand_ins_have_the_means_of_the_rows(most, monkeypatch):
+    monkeypatch.setattr(summaries, "_MOST_ENTRIES", most)
+    rows, encoder = rows_of(*catalogue())
+    summary = Summary.of(rows, np.arange(100, 200), 0, Summary.of(rows, np.arange(100), 0))
+    drawn = summary.drawn(encoder, np.random.default_rng(0))
+    assert summary.entries.nnz <= most
+    for leaf in range(4):
+        real, fake = (r.features.matrix().T @ (r.weights * (r.y[:, 1] == leaf)) for r in (rows, drawn))
+        assert np.linalg.norm(real - fake) < 0.1 * np.linalg.norm(real)
