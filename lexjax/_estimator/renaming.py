@@ -53,8 +53,8 @@ class Renaming:
                 (node,) = respelt([node], tax.leaves)
             if node not in nodes:
                 near = nearest(show_path(node), list(map(show_path, tax.nodes)))
-                problem = f"{show_path(node)}, which the model's tree lacks; the nearest is {near!r}."
-                raise OptionError(option, " names ", problem)
+                problem = f", which the model's tree lacks; the nearest is {near!r}."
+                raise OptionError(option, " names ", show_path(node), problem)
             if not target:
                 raise OptionError(
                     option, f" gives {old!r} no new path. To drop a class, fit the model again."

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ class Categories:
     A value never seen has none, unless it differs from just one of them only in case or spacing.
     """
 
+    DENSE_VALUE: ClassVar = 2
     column: Column
     values: list[str]
     stays_dense: bool = False  # However many values updates have added.
@@ -63,7 +64,7 @@ class Categories:
             columns, starts = places[found].astype(np.int32), np.append(0, found.cumsum())
             features = sparse_block(np.ones(len(columns), np.float32), columns, starts, self.size)
         else:
-            features = np.float32(2) * (places[:, None] == np.arange(self.size))
+            features = np.float32(self.DENSE_VALUE) * (places[:, None] == np.arange(self.size))
         return Encoded(features, filled & found, filled & ~found)
 
     def place(self, cell: str) -> int:

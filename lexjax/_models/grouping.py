@@ -41,7 +41,9 @@ def groups_of(
         if (total := counts[members].sum()) >= 2 * least and len(members) > 1:
             members = members[_along_main_axis(points[members]).argsort()]
             before = counts[members].cumsum()[:-1]
-            smaller = np.minimum(before, total - before)
+            # Copies of a row stay together.
+            apart = np.diff(points[members], axis=0).any(axis=1)
+            smaller = np.minimum(before, total - before) * apart
             if smaller.max() >= least:
                 waiting += np.split(members, [smaller.argmax() + 1])
                 continue

@@ -19,7 +19,7 @@ from lexjax._models.layers import scaled_heads
 from lexjax._models.network import Network
 
 _STAND_INS_A_ROW = 1.5  # In a batch.
-_STAND_IN_WEIGHT = 1.5  # They are easier than real rows, and would give way to them.
+_STAND_IN_WEIGHT = 1.3  # They are easier than real rows, and would give way to them.
 _PASSES, _LEAST_STEPS = 0.4, 10  # For each epoch that a fresh fit would take.
 _RATE = 0.7
 _PAST_GRADIENTS = 1e-4  # The mean square that Adagrad is told that each old row left.
@@ -110,7 +110,7 @@ def _thinned(
 def _table(
     network: Network, new: sparse.csr_matrix
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Each feature's row, and the table. Those that `new` rows share get zeros, if there is room."""
+    """Each feature's row, and the table. What `new` rows share gets zeros, if there is room."""
     old, table = np.asarray(network.table_rows), network.params["table"]
     counts = np.bincount(new.indices, minlength=len(old)) * (old == 0)
     commonest = np.argsort(-counts, kind="stable")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._base import Arrays
-from lexjax._features import FeatureEncoder, Features, Growth, checked
+from lexjax._features import Categories, FeatureEncoder, Features, Growth, checked
 from lexjax._models.grouping import groups_of, label_codes, sample_of
 from lexjax._models.interface import Rows
 from lexjax._models.products import restored_matrix, spread_out, stored_matrix
@@ -70,6 +70,11 @@ class Summary(NamedTuple):
         dense = rng.standard_normal((len(group), self.means.shape[1]), np.float32)
         dense *= self.spreads[group]
         dense += self.means[group]
+        end = 0
+        for part in (part for part in encoder.parts if not part.is_sparse):
+            block = slice(end, end := end + part.size)
+            if isinstance(part, Categories):
+                dense[:, block] = _one_value(self.means[group, block], rng)
 
         # Each entry goes to a run of its group's rows, which starts anywhere and wraps around.
         entries = self.entries.tocoo()
@@ -151,6 +156,14 @@ class Summary(NamedTuple):
         entries.data[hidden[::2]] = 0
         entries.eliminate_zeros()
         return self._replace(means=means, spreads=spreads, entries=entries)
+
+
+def _one_value(means: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+    """A column of categories, in which each row has one value at most."""
+    # A mean below zero was blurred, and shows how much of the others is noise.
+    sums = (means + means.min(axis=1, keepdims=True).clip(max=0)).clip(0).cumsum(axis=1)
+    passed = sums > sums[:, -1:] * rng.random((len(means), 1))
+    return np.float32(Categories.DENSE_VALUE) * np.diff(passed, axis=1, prepend=False)
 
 
 def _pruned(entries: sparse.csr_matrix, rng: np.random.Generator) -> sparse.csr_matrix:

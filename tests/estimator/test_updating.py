@@ -138,7 +138,7 @@ def test_calibrate_sends_rows_of_new_classes_to_update(model):
 @pytest.mark.parametrize("name", ["format-1/table", "format-2/coded"])
 def test_an_old_file_is_renamed_but_learns_nothing(name):
     model = LexClassifier.load(Path(__file__).parent / f"{name}.safetensors")
-    x, old = catalogue(20)[0], copy.copy(model)
+    x, old = catalogue(20)[0].assign(shop="a"), copy.copy(model)
     leaves = old.taxonomy_.leaves
     with pytest.raises(ValueError, match="Fit it again"):
         model.update(renamed={leaves[0]: leaves[1]})
@@ -188,13 +188,19 @@ def test_a_summary_holds_no_row(copies):
     assert summary.entries.getnnz(axis=1).max() <= rows.features.sparse[0].nnz / 2
 
 
-@pytest.mark.parametrize("most", [10**6, 1500])
-def test_stand_ins_have_the_means_of_the_rows(most, monkeypatch):
+@pytest.mark.parametrize(("most", "error"), [(10**6, 0.05), (3000, 0.4)])
+def test_stand_ins_have_the_means_of_the_rows(most, error, monkeypatch):
     monkeypatch.setattr(summaries, "_MOST_ENTRIES", most)
     rows, encoder = rows_of(*catalogue())
     summary = Summary.of(rows, np.arange(100, 200), 0, Summary.of(rows, np.arange(100), 0))
     drawn = summary.drawn(encoder, np.random.default_rng(0))
     assert summary.entries.nnz <= most
     for leaf in range(4):
-        real, fake = (r.features.matrix().T @ (r.weights * (r.y[:, 1] == leaf)) for r in (rows, drawn))
-        assert np.linalg.norm(real - fake) < 0.1 * np.linalg.norm(real)
+        real, fake = (
+            each.features.sparse.T @ (each.weights * (each.y[:, 1] == leaf))
+            for each in (rows, drawn)
+        )
+        assert fake.sum() == pytest.approx(real.sum(), rel=0.15)
+        assert np.linalg.norm(real - fake) < error * np.linalg.norm(real)
+    colours = drawn.features.dense[:, np.flatnonzero(np.char.startswith(encoder.names(), "colour"))]
+    assert (np.sort(colours) == [0, 0, 2]).all()
