@@ -14,23 +14,24 @@ from lexjax._models.descent import State, Weights, first_state, step
 from lexjax._models.direct import Slots, first_columns, node_means, strongest
 from lexjax._models.epochs import TABLE_CELLS, shuffled_batches
 from lexjax._models.feed import Feed, rounded_up
-from lexjax._models.interface import Rows, Task
+from lexjax._models.interface import Task
 from lexjax._models.layers import scaled_heads
 from lexjax._models.network import Network
 
 _STAND_INS_A_ROW = 1.5  # In a batch.
-_STAND_IN_WEIGHT = 1.3  # They are easier than real rows, and would give way to them.
+_STAND_IN_WEIGHT = 1.2  # They are easier than real rows, and would give way to them.
 _PASSES, _LEAST_STEPS = 0.4, 10  # For each epoch that a fresh fit would take.
-_RATE = 0.7
-_PAST_GRADIENTS = 1e-4  # The mean square that Adagrad is told that each old row left.
+_RATE = 0.6
+# Adagrad starts as if each old row had left these squared gradients, so that what many rows
+# taught moves slowly, and the weights of new words and classes move freely.
+_PAST_TABLE, _PAST_DIRECT = 5e-4, 10.0
 _MOST_NODES = 96  # For one feature, so that many updates do not fill the linear model.
 _LEAST_SHARE, _PLACE_HOLDER = 0.1, 1e-6
 
 
 def rehearsed(network: Network, task: Task, stand_ins: NDArray[np.intp]) -> Network:
     """`network`, trained on the task's rows and titles, and on these `stand_ins` of its data."""
-    tax, rng = task.tax, np.random.default_rng(task.settings.seed)
-    plan, epochs = recipe.for_one_path(task), recipe.most_epochs(task)
+    tax, plan, epochs = task.tax, recipe.for_one_path(task), recipe.most_epochs(task)
     whole_pass = len(task.rows) * (1 + _STAND_INS_A_ROW) / plan.batch_size
     steps = round(epochs * max(_PASSES * whole_pass, _LEAST_STEPS))
 
@@ -44,11 +45,13 @@ def rehearsed(network: Network, task: Task, stand_ins: NDArray[np.intp]) -> Netw
     layers["heads"] = scaled_heads(network.params["heads"], 1 / of_heads)
     state = first_state(Weights(layers, table, slots.filled(direct / of_direct)), plan.step)
     squares = task.data.features.sparse[stand_ins].power(2).T @ task.data.weights[stand_ins]
-    state.table_sums[table_rows] = _PAST_GRADIENTS * squares
+    state.table_sums[table_rows] = _PAST_TABLE * squares
+    if network.direct is not None:
+        past = sparse.diags(_PAST_DIRECT * squares) @ (network.direct != 0)
+        state.direct_sums[:] = slots.filled(past.tocsr())
 
     rows, weights = _schedule(task, stand_ins)
-    data = _thinned(task.data, stand_ins, plan.hiding, rng)
-    feed = Feed(data, tax, plan, table_rows, task.settings.seed + 1)
+    feed = Feed(task.data, tax, plan, table_rows, task.settings.seed)
     feed.weights = weights
     feed.make_room(slots, rows)
     layers, table, values = _trained(state, feed, slots, rows, steps, task)
@@ -93,18 +96,6 @@ def _schedule(
     weights[stand_ins] *= _STAND_IN_WEIGHT / old
     weights[task.titles] = 1
     return rows, weights / weights[rows].mean()
-
-
-def _thinned(
-    data: Rows, stand_ins: NDArray[np.intp], hiding: NDArray[np.float32], rng: np.random.Generator
-) -> Rows:
-    """A real text's n-grams come in bunches, so it varies as much as far fewer independent ones."""
-    matrix = data.features.sparse.copy()
-    is_drawn = np.isin(np.arange(len(data.y)), stand_ins).repeat(np.diff(matrix.indptr))
-    chances = 1 - hiding[matrix.indices] * is_drawn
-    matrix.data *= (rng.random(matrix.nnz, np.float32) < chances) / chances
-    matrix.eliminate_zeros()
-    return data._replace(features=data.features._replace(sparse=matrix))
 
 
 def _table(
