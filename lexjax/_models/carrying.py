@@ -75,7 +75,7 @@ def _carrying(old: Taxonomy, tax: Taxonomy, rename: Rename) -> sparse.csr_matrix
         for leaf in tax.leaves
     ]
     # A leaf's own weights make up for whatever its new ancestors say that the old ones did not.
-    has_source = sparse.diags(np.float32([source is not None for source in sources]))
+    has_source = sparse.diags(np.array([source is not None for source in sources], np.float32))
     above = inner @ _paths(tax)[: len(asked)] @ has_source
     return sparse.hstack([inner, _paths(old) @ _means(leaves, sources) - above], "csr", np.float32)
 

@@ -36,7 +36,7 @@ def rehearsed(network: Network, task: Task, stand_ins: NDArray[np.intp]) -> Netw
     steps = round(epochs * max(_PASSES * whole_pass, _LEAST_STEPS))
 
     # Each part learns on the scale of its own loss, so the mix is undone, and redone afterwards.
-    of_heads = np.float32(network.shares[: tax.depth])
+    of_heads = np.array(network.shares[: tax.depth], np.float32)
     of_direct = max([*network.shares[tax.depth :][:1], _LEAST_SHARE])
     table_rows, table = _table(network, task.data.features.sparse[task.rows])
     direct = _direct(network, task, stand_ins)

@@ -54,7 +54,7 @@ class Summary(NamedTuple):
             arrays: Any = map(np.concatenate, zip(lines[:-1], earlier[:-1], strict=True))
             lines = cls._make([*arrays, sparse.vstack([entries, earlier.entries], "csr")])
         most = min(_MOST_CELLS // max(dense.shape[1], 1), _MOST_GROUPS)
-        least = max(_GROUP_ROWS, 1.5 * lines.counts.sum() / max(most, 1))
+        least = max(_GROUP_ROWS, 1.5 * float(lines.counts.sum()) / max(most, 1))
         groups = groups_of(lines.y, lines.means, lines.counts, least)
         summary = lines._pooled(groups)._blurred(np.unique(groups[: len(y)]), rng)
         weights = summary.weights / np.average(summary.weights, weights=summary.counts)
