@@ -103,9 +103,15 @@ def parser() -> argparse.ArgumentParser:
         "categories.txt",
         "train.csv --labels domain,intent",
     )
+    update = command(
+        "update",
+        "teach a model new rows, classes and names, without its old rows",
+        'model.safetensors new.csv --rename "bike > tyre=wheels > tyre" -o model.safetensors',
+    )
     _fit(fit)
     _with_a_model(calibrate, predict, evaluate)
     _check(check)
+    _update(update)
     _tree(tree)
     return main
 
@@ -192,6 +198,18 @@ def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> No
         add("--features COLUMN,...", "the columns to use for the model's, in its order", **_NAMES)
         add("--encoder FOLDER", "a copy of the model's encoder", action="append")
         _reading(command)
+
+
+def _update(command: _Parser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a file that `lexjax fit` wrote")
+    command.add_argument("file", metavar="FILE", nargs="?", help=f"the new rows: {_FILE}")
+    add = command.flags()
+    add("-o --output MODEL", "the model to write; may be the same", required=True)
+    add("--rename OLD=NEW", "rename, move or merge a node; may be repeated", action="append")
+    _labels(add := command.flags("if it differs from training"))
+    add("--features COLUMN,...", "the columns to use for the model's, in its order", **_NAMES)
+    add("--encoder FOLDER", "a copy of the model's encoder", action="append")
+    _reading(command)
 
 
 def _tree(command: _Parser) -> None:

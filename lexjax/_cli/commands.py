@@ -42,7 +42,7 @@ def fit(options: Namespace) -> None:
     check_outputs([options.output, options.report], inputs)
     say(f"Reading the {rows_of(options.file)}.")
     data = read_training_set(options)
-    _keep_compiled_code()
+    keep_compiled_code()
     model = LexClassifier(
         taxonomy=data.taxonomy,
         sep=options.sep,
@@ -84,7 +84,7 @@ def calibrate(options: Namespace) -> None:
     model = LexClassifier.load(options.model)
     model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
     if (fitted := record_of(model)).encoder.pretrained:
-        _keep_compiled_code()
+        keep_compiled_code()
     x, paths = read_labelled(options.file, Layout.of(fitted, model.sep), fitted.tax, options)
     model.calibrate(x, paths).save(options.output)
     rows = record_of(model).calibration.rows
@@ -159,14 +159,14 @@ def _load(
 ) -> tuple[Fitted, Layout]:
     settings, fitted = model_file.load(options.model)
     if pretrained := fitted.encoder.pretrained:
-        _keep_compiled_code()
+        keep_compiled_code()
     verbose = sys.stderr.isatty() and any(kind in with_bars for kind in pretrained)
     asked = EncoderOptions(options.encoder or settings["encoder"], settings["image_size"], verbose)
     encoder = dataclasses.replace(fitted.encoder, options=asked)
     return dataclasses.replace(fitted, encoder=encoder), Layout.of(fitted, settings["sep"])
 
 
-def _keep_compiled_code() -> None:
+def keep_compiled_code() -> None:
     """Once JAX is loaded, if it ever is. Until then, other work need not wait for it."""
     wrapt.register_post_import_hook(lambda _: enable_compilation_cache(), "jax")
 

@@ -24,6 +24,7 @@ _FLAGS = {
     "column_kinds": "kinds",
     "format": "layout",
     "groups": "group",
+    "renamed": "rename",
     "sample_weight": "weights",
     "y": "labels",
 }
@@ -79,7 +80,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
 def _module(options: Namespace) -> str:
     """Where the command is, for this kind of model. `tree` need not load JAX."""
-    if options.command in ("check", "tree"):
+    if options.command in ("check", "tree", "update"):
         return options.command
     from lexjax._base import is_multi_label  # It loads NumPy, which --help can do without.
 
@@ -124,8 +125,8 @@ def _abandon_output() -> None:
 def _as_flag(option: Option) -> str:
     """What to type for an argument that a message of the library names."""
     name, value = option
-    if name == "calibrate":
-        return "`lexjax calibrate`"
+    if name in ("calibrate", "update"):
+        return f"`lexjax {name}`"
     flag = f"--{'no-' * (value is False)}{_FLAGS.get(name, name).replace('_', '-')}"
     if value is ... or isinstance(value, bool):
         return flag

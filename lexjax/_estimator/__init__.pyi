@@ -17,6 +17,7 @@ from .fitting import seed_of as seed_of
 from .labels import Labels as Labels
 from .labels import checked_data as checked_data
 from .promises import Promises as Promises
+from .renaming import Renaming as Renaming
 from .repeats import Seen as Seen
 from .repeats import fingerprints as fingerprints
 from .repeats import warn_of_repeats as warn_of_repeats

@@ -5,21 +5,29 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._base import warn
+from lexjax._base import Option, OptionError, warn
 from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.fitted import Fitted
 from lexjax._estimator.labels import Labels
 from lexjax._estimator.promises import Calibration
 from lexjax._features import Data
 from lexjax._models import Rows
-from lexjax._taxonomy import UNKNOWN
+from lexjax._taxonomy import OFF_TREE, UNKNOWN
 
+_MOST_OUTSIDE = 0.1
 _MOST_LENT = 5000
 
 
 def calibrated(fitted: Fitted, x: Data, labels: Labels) -> Fitted:
     """`LexClassifier.calibrate`."""
     y = labels.encoded(fitted.tax, strict=False)
+    if (outside := int((y == OFF_TREE).any(axis=1).sum())) > _MOST_OUTSIDE * len(y):
+        raise OptionError(
+            f"{outside:,} of {len(y):,} labels are outside the model's tree, so its answers for "
+            "them can only be wrong. Correct them, or first teach it the new classes with ",
+            Option("update"),
+            ".",
+        )
     lent = np.empty(0, np.intp)
     if fitted.familiar is None:
         fitted, lent = _with_statistics(fitted, x, y)

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from lexjax._answers import weighted_f1
-from lexjax._base import Option, count, warn
+from lexjax._base import Option, count, say, warn
 from lexjax._core import Protect
-from lexjax._estimator import fitting, model_file, pickles
+from lexjax._estimator import fitting, model_file, pickles, updating
 from lexjax._estimator.answers import distinct_nodes
 from lexjax._estimator.base import Estimator, record_of
 from lexjax._estimator.calibrating import calibrated
@@ -200,6 +200,26 @@ class LexClassifier(Estimator[Fitted]):
         The probabilities stay as they are, and so do the answers without a promise.
         """
         self._fitted = calibrated(record_of(self), *labelled_data(X, y, self.sep))
+        return self
+
+    def update(
+        self, X: Any = None, y: Any = None, renamed: Mapping[Any, Any] | None = None
+    ) -> Self:
+        """Learn new rows and classes without the old rows, and say what changed in the tree.
+
+        Unless only names change, the calibration and `held_out_` go: `calibrate` again.
+
+        Args:
+            X: New rows, with the columns of training; or None.
+            y: Their labels, under the new names. Those that the tree lacks are added to it.
+            renamed: From a node's label to its new one, which renames it, moves it, or merges it
+                with the node that is there. All that is below it goes along.
+        """
+        self._fitted, changes = updating.update(self, X, y, renamed)
+        if self.taxonomy is not None:
+            self.taxonomy = self.taxonomy_
+        for change in changes:
+            say(change)
         return self
 
     def check(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Findings:

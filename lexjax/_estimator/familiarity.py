@@ -159,7 +159,7 @@ def _known_values(
             counts = np.asarray(_has(features, columns).sum(axis=0)).ravel()
             # After Good and Turing, a new value is as likely as one that was seen only once.
             rows = len(features.dense)
-            rare = rows - counts[counts > 1].sum()
+            rare = max(rows - counts[counts > 1].sum(), 0)  # A stand-in may have two values.
             surprise = float(np.log((rows + 1) / (rare + 1)))
             values += columns[counts > 0].tolist()
             surprises += [surprise] * np.count_nonzero(counts)

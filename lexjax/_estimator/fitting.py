@@ -71,7 +71,7 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     task = Task(data, training, held_out if len(held) else None, encoder, tax, settings, named)
     models = _fitted_models(task, baseline=asked.baseline)
     # These statistics never learn the held-out rows, which must stay as strange as new ones.
-    familiar = Familiar.fit(data.take(_some(training)), models[ANSWERING], encoder, tax)
+    familiar = Familiar.fit(data.take(sampled(training)), models[ANSWERING], encoder, tax)
     pieces = held_out.features.pieces(rows_at_once(tax))
     answers = Answers.joined(answers_of(models, piece, tax, 1, familiar) for _, piece in pieces)
     if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows) and time.monotonic() < deadline:
@@ -93,7 +93,7 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     )
 
 
-def _some(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+def sampled(rows: NDArray[np.intp]) -> NDArray[np.intp]:
     """Enough for statistics, and few enough to copy."""
     return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 

@@ -16,7 +16,7 @@ from lexjax._estimator.answers import Answers, Limits
 from lexjax._features import checked
 from lexjax._taxonomy import UNKNOWN, Taxonomy
 
-Source = Literal["held-out", "validation", "calibrate"]
+Source = Literal["held-out", "validation", "calibrate", "update"]
 
 _GET_ROWS = "Use ", Option("calibrate"), " with more labelled rows that were not trained on"
 _NO_LIMITS = Limits()
@@ -88,6 +88,7 @@ class Calibration:
         """Where answers must stop to keep within `max_error`; with None they never do."""
         if max_error is None:
             return 0.0
+        self._check_holds()
         return conformal_threshold(self.scores, self.surest, max_error, *_GET_ROWS)
 
     def limits(self, promises: Promises, tax: Taxonomy) -> Limits:
@@ -99,6 +100,7 @@ class Calibration:
         max_error, min_precision, unfamiliar = promises
         if max_error is None and min_precision is None and unfamiliar is None:
             return _NO_LIMITS
+        self._check_holds()
         limits = Limits(self.threshold(max_error), self._strangest(unfamiliar))
         if min_precision is None:
             return limits
@@ -113,6 +115,14 @@ class Calibration:
     def unfamiliarity(self, strangeness: NDArray[np.float32]) -> NDArray[np.float64]:
         """One less the conformal p-value: about the share of ordinary rows with a lower score."""
         return self.ordinary.searchsorted(strangeness) / (len(self.ordinary) + 1)
+
+    def _check_holds(self) -> None:
+        if self.source == "update":
+            raise OptionError(
+                "This model was updated, so its calibration no longer holds. Use ",
+                Option("calibrate"),
+                " again, with labelled rows that were not trained on.",
+            )
 
     def _strangest(self, share: float | None) -> float:
         """The strangeness that a new ordinary row exceeds with a chance of at most `share`."""

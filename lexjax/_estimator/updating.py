@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._estimator.answers import Calibration
 from lexjax._estimator.base import record_of
+from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.fitted import ANSWERING, Fitted
-from lexjax._estimator.fitting import as_stored, seed_of, usable_rows
+from lexjax._estimator.fitting import as_stored, sampled, seed_of, usable_rows
 from lexjax._estimator.labels import Labels, labelled_data
+from lexjax._estimator.promises import Calibration
 from lexjax._estimator.renaming import Renaming
 from lexjax._estimator.repeats import Seen, fingerprints
 from lexjax._estimator.spelling import Spelling
@@ -65,7 +66,10 @@ def update(
 def _moved(old: Fitted, tax: Taxonomy, rename: Renaming) -> Fitted:
     """The record on another tree, less all that was measured on the old one."""
     network = with_tree(old.network, tax, rename)
-    commonest = old.tax.encode([old.tax.leaves[old.majority[-1]]])
+    commonest, familiar = old.tax.encode([old.tax.leaves[old.majority[-1]]]), old.familiar
+    if familiar is not None and rename.keeps_leaves(tax):  # Or else training makes it anew.
+        groups = dict(zip(map(rename, old.tax.leaves), familiar.groups, strict=True))
+        familiar = dataclasses.replace(familiar, groups=np.array([groups[n] for n in tax.leaves]))
     return dataclasses.replace(
         old,
         tax=tax,
@@ -77,6 +81,7 @@ def _moved(old: Fitted, tax: Taxonomy, rename: Renaming) -> Fitted:
         else relabelled(commonest, old.tax, tax, rename)[0].clip(0).tolist(),
         figures=None,
         held_out=None,
+        familiar=familiar,
     )
 
 
@@ -128,6 +133,10 @@ def _taught(fitted: Fitted, asked: LexClassifier, x: Data | None, labels: Labels
     settings = Settings(network.width, network.protect, None, seed, asked.verbose, deadline)
     network = rehearsed(network, Task(data, rows, None, encoder, tax, settings, named), stand_ins)
 
+    familiar = Familiar.fit(data.take(sampled(np.arange(ends[1]))), network, encoder, tax)
+    if fitted.familiar is not None:  # Stand-ins stray beyond the range of the real rows.
+        real = np.vstack([fitted.familiar.bounds @ growth.dense, data.features.dense[rows]])
+        familiar = dataclasses.replace(familiar, bounds=np.array([real.min(0), real.max(0)]))
     seen = fitted.seen
     if new:
         summary, seen = Summary.of(data, rows, seed, summary), _seen(seen, new[0])
@@ -137,6 +146,7 @@ def _taught(fitted: Fitted, asked: LexClassifier, x: Data | None, labels: Labels
         models={ANSWERING: dataclasses.replace(network, summary=summary)},
         majority=_majority(summary),
         seen=seen,
+        familiar=familiar,
     )
 
 

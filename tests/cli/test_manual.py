@@ -79,7 +79,7 @@ def test_the_worked_example_with_a_code_list(tmp_path, monkeypatch):
 
 def test_every_flag_is_on_the_page():
     commands = re.findall(r"^    (\w+)(?:  |$)", lexjax("--help").out, re.M)
-    assert commands == ["fit", "calibrate", "predict", "evaluate", "check", "tree"]
+    assert commands == ["fit", "calibrate", "predict", "evaluate", "check", "tree", "update"]
     helps = "".join(lexjax(name, "--help").out for name in commands)
     flags = set(re.findall(r"--[a-z-]+", helps)) - {"--help"}
     assert len(flags) > 30

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -148,6 +148,13 @@ class MultiLabelClassifier(Estimator[Fitted]):
         curves = Curves.of(fitted.examine(x)[0], targets, graph)
         self._fitted = dataclasses.replace(fitted, curves=curves)
         return self
+
+    def update(self, X: Any = None, y: Any = None, renamed: Any = None) -> NoReturn:
+        """Refuse: only a `LexClassifier` keeps what an update needs."""
+        raise NotImplementedError(
+            "A model of several labels a row cannot be updated. Call `fit` with the old and the "
+            "new rows together."
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file. A failure leaves an existing file as it was."""
