@@ -28,7 +28,6 @@ class Categories:
     DENSE_VALUE: ClassVar = 2
     column: Column
     values: list[str]
-    stays_dense: bool = False  # However many values updates have added.
 
     @classmethod
     def fit(cls, column: pd.Series, most: int) -> Self:
@@ -44,7 +43,7 @@ class Categories:
     @property
     def is_sparse(self) -> bool:
         """A few values go with the numbers, where one more layer can combine them."""
-        return self.size > _FEW_CATEGORIES and not self.stays_dense
+        return self.size > _FEW_CATEGORIES
 
     def names(self) -> list[str]:
         """Such as "colour is 'red'"."""
@@ -92,6 +91,12 @@ class Categories:
         for place, value in enumerate(self.values):
             alike.setdefault(loosely(value), []).append(place)
         return alike
+
+
+class DenseCategories(Categories):
+    """A column that began with a few values. It stays with the numbers as updates add more."""
+
+    is_sparse = False
 
 
 def _folded(column: pd.Series | list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from lexjax._base import Option, OptionError, warn
 from lexjax._features.blocks import side_by_side
-from lexjax._features.categories import Categories
+from lexjax._features.categories import Categories, DenseCategories
 from lexjax._features.cells import as_strings
 from lexjax._features.embeddings import Embeddings, EncoderOptions
 from lexjax._features.ends import Ends
@@ -30,6 +30,7 @@ from lexjax._features.part import Part
 ENCODERS: dict[str, type[Part]] = {
     "numbers": Numbers,
     "categories": Categories,
+    "dense categories": DenseCategories,
     "ngrams": Ngrams,
     "ends": Ends,
     "sparse": SparseColumns,

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._features.categories import Categories
+from lexjax._features.categories import Categories, DenseCategories
 from lexjax._features.cells import as_strings
 from lexjax._features.encoder import FeatureEncoder
 from lexjax._features.ends import Ends
@@ -86,7 +86,7 @@ def _extended(
 def _more_values(part: Categories, column: pd.Series) -> Categories:
     values = Categories.fit(column, part.size + (_ROOM if part.is_sparse else _DENSE_ROOM)).values
     new = [value for value in values if part.place(value) < 0]
-    return Categories(part.column, [*part.values, *new], stays_dense=not part.is_sparse)
+    return (Categories if part.is_sparse else DenseCategories)(part.column, [*part.values, *new])
 
 
 def _more_columns(part: SparseColumns, x: Data) -> tuple[SparseColumns, Places]:
