@@ -42,7 +42,7 @@ def rehearsed(network: Network, task: Task, stand_ins: NDArray[np.intp]) -> Netw
     direct = _direct(network, task, stand_ins)
     slots = Slots.of(direct, rounded_up(int(Slots.chunks_for(direct).sum())))
     layers = {name: network.params[name] for name in ("hidden", "shared")}
-    layers["heads"] = scaled_heads(network.params["heads"], 1 / of_heads)
+    layers["heads"] = scaled_heads(network.params["heads"], np.reciprocal(of_heads))
     state = first_state(Weights(layers, table, slots.filled(direct / of_direct)), plan.step)
     squares = task.data.features.sparse[stand_ins].power(2).T @ task.data.weights[stand_ins]
     state.table_sums[table_rows] = _PAST_TABLE * squares
