@@ -21,7 +21,8 @@ _MOST_LENT = 5000
 def calibrated(fitted: Fitted, x: Data, labels: Labels) -> Fitted:
     """`LexClassifier.calibrate`."""
     y = labels.encoded(fitted.tax, strict=False)
-    if (outside := int((y == OFF_TREE).any(axis=1).sum())) > _MOST_OUTSIDE * len(y):
+    outside = int((y == OFF_TREE).any(axis=1).sum())
+    if outside > max(_MOST_OUTSIDE * len(y), 1):
         raise OptionError(
             f"{outside:,} of {len(y):,} labels are outside the model's tree, so its answers for "
             "them can only be wrong. Correct them, or first teach it the new classes with ",

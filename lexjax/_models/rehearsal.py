@@ -14,14 +14,14 @@ from lexjax._models.descent import State, Weights, first_state, step
 from lexjax._models.direct import Slots, first_columns, node_means, strongest
 from lexjax._models.epochs import TABLE_CELLS, shuffled_batches
 from lexjax._models.feed import Feed, rounded_up
-from lexjax._models.interface import Task
+from lexjax._models.interface import Settings, Task
 from lexjax._models.layers import scaled_heads
 from lexjax._models.network import Network
 
 _STAND_INS_A_ROW = 1.5  # In a batch.
 _STAND_IN_WEIGHT = 1.2  # They are easier than real rows, and would give way to them.
 _PASSES, _LEAST_STEPS = 0.4, 10  # For each epoch that a fresh fit would take.
-_RATE = 0.6
+_RATES = 0.3, 0.6  # For rows of known classes, which need only a nudge, and for any others.
 # Adagrad starts as if each old row had left these squared gradients, so that what many rows
 # taught moves slowly, and the weights of new words and classes move freely.
 _PAST_TABLE, _PAST_DIRECT = 5e-4, 10.0
@@ -54,7 +54,10 @@ def rehearsed(network: Network, task: Task, stand_ins: NDArray[np.intp]) -> Netw
     feed = Feed(task.data, tax, plan, table_rows, task.settings.seed)
     feed.weights = weights
     feed.make_room(slots, rows)
-    layers, table, values = _trained(state, feed, slots, rows, steps, task)
+    leaves = task.data.y[:, -1]
+    known = np.isin(leaves[task.rows], leaves[stand_ins]).sum() / max(len(task.rows), 1)
+    rate = float(np.dot(_RATES, [known, 1 - known]))
+    layers, table, values = _trained(state, feed, slots, rows, steps, rate, task.settings)
 
     heads, table = scaled_heads(layers["heads"], of_heads), table[: table_rows.max(initial=0) + 1]
     return dataclasses.replace(
@@ -66,19 +69,25 @@ def rehearsed(network: Network, task: Task, stand_ins: NDArray[np.intp]) -> Netw
 
 
 def _trained(
-    state: State, feed: Feed, slots: Slots, rows: NDArray[np.intp], steps: int, task: Task
+    state: State,
+    feed: Feed,
+    slots: Slots,
+    rows: NDArray[np.intp],
+    steps: int,
+    rate: float,
+    settings: Settings,
 ) -> Weights:
     """Over the second half of the steps or of the time, the rate falls to nothing."""
     batches = shuffled_batches(rows, feed.recipe.batch_size, feed.rng)
     state, nodes = jax.device_put((state, slots.nodes), may_alias=False)
     start, left, losses = time.monotonic(), 1.0, []
-    with progress_bar("Updating", steps, shown=task.settings.verbose) as bar:
+    with progress_bar("Updating", steps, shown=settings.verbose) as bar:
         while left > 0:
-            batch, rate = feed.batch(next(batches), slots), np.float32(_RATE * min(1, 2 * left))
-            state, loss = step(state, batch, nodes, rate, feed.recipe.step)
+            batch, share = feed.batch(next(batches), slots), np.float32(rate * min(1, 2 * left))
+            state, loss = step(state, batch, nodes, share, feed.recipe.step)
             losses.append(loss)
             jax.block_until_ready(losses[-3:-2])  # Or the clock would run ahead of the work.
-            spent = (time.monotonic() - start) / max(task.settings.deadline - start, 1e-9)
+            spent = (time.monotonic() - start) / max(settings.deadline - start, 1e-9)
             left = 1 - max(len(losses) / steps, spent)
             bar.update()
     return jax.device_get(state.weights)
