@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lexjax._models.epochs import Training
 
 _SUMMARY = "summary/"
+_DENSE_CELLS = 2**24
 _FIRST_RUN_SHARE = 0.7  # Of the time that is left, if a run on all rows may follow.
 
 
@@ -80,7 +81,9 @@ class Network:
         kernel, bias = self._heads
         own = head_inputs(self.params, features.dense, looked_up) @ kernel
         own += bias
-        if self.direct is not None:
+        if self._dense_direct is not None:
+            own += table_product(features.sparse, self._dense_direct, None)
+        elif self.direct is not None:
             own += sparse_product(features.sparse, self.direct)
         logits = summed_down(own, self.tax)
         return logits if self.temperature == 1 else logits / np.float32(self.temperature)
@@ -122,3 +125,10 @@ class Network:
         """All heads as one kernel and one bias."""
         heads = self.params["heads"]
         return np.hstack([h["kernel"] for h in heads]), np.hstack([h["bias"] for h in heads])
+
+    @functools.cached_property
+    def _dense_direct(self) -> NDArray[np.float32] | None:
+        """With few nodes, whole rows of weights are added up several times sooner."""
+        if self.direct is None or np.prod(self.direct.shape) > _DENSE_CELLS:
+            return None
+        return self.direct.toarray()

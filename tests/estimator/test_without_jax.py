@@ -44,8 +44,11 @@ def run(program, folder):
 
 
 @pytest.mark.parametrize("tax", TREES)
-@pytest.mark.parametrize(("dense", "columns"), [(3, 20), (0, 20), (3, 0)])
-def test_the_network_gives_the_logits_that_it_was_trained_on(tax, dense, columns):
+@pytest.mark.parametrize(("dense", "columns", "room"), [(3, 20, 0), (0, 20, 10**6), (3, 0, 0)])
+def test_the_network_gives_the_logits_that_it_was_trained_on(
+    tax, dense, columns, room, monkeypatch
+):
+    monkeypatch.setattr("lexjax._models.network._DENSE_CELLS", room)
     rng = np.random.default_rng(0)
     params = make_params(
         lambda _, shape: rng.normal(size=shape).astype("f4"), dense, columns, 8, tax
