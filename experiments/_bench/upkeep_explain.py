@@ -12,13 +12,15 @@ from experiments._bench.upkeep_task import Figures, Task
 
 REMOVED, ROWS = 3, 1000
 _WORD = re.compile(r"\w+(?:'\w+)*")
+_WHOLE = "(the whole text)"  # An encoder's vector, which is no word to remove.
 
 
 def measure(task: Task) -> Figures:
     """The mean fall of the margin, on test rows that have a word to spare."""
     model, rng = task.fitted_model(), np.random.default_rng(task.seed)
     texts = [text for text in rng.permutation(task.test.x) if len(_words(text)) > REMOVED][:ROWS]
-    by_row = model.explain(texts).groupby("row")
+    found = model.explain(texts)
+    by_row = found[found["evidence"] != _WHOLE].groupby("row")
     contests = by_row.head(1)
     texts = [texts[row] for row in contests["row"]]
     removals = {

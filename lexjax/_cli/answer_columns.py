@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 from lexjax._base import say
 from lexjax._estimator import Answers, Fitted, distinct_nodes
 from lexjax._io import Table
+from lexjax._report import reasons_of
 from lexjax._taxonomy import Path, Taxonomy, node_id, node_title
 
 _DIGITS = 6
 
 Aspect = Callable[[Path], str]
+
+
+REASONS = "explained_path", "runner_up_path", "evidence_for", "evidence_against"
 
 
 class AnswerColumns:
@@ -64,6 +68,13 @@ class AnswerColumns:
             columns += [_texts(aspect, nodes).take(answered) for aspect in self.aspects.values()]
             columns.append(_shares(chances, answers.withheld))
         return columns
+
+    def reasons(self, fitted: Fitted, x: Any) -> list[pa.Array]:
+        """The columns of `REASONS`."""
+        path, cells = self.aspects["path"], np.full((len(x), len(REASONS)), None)
+        for row, (answer, runner_up, *sides) in reasons_of(fitted, x).items():
+            cells[row] = path(answer), path(runner_up), *("; ".join(s) or None for s in sides)
+        return [pa.array(column, pa.large_string()) for column in cells.T]
 
 
 def unfamiliarity(fitted: Fitted, answers: Answers) -> pa.Array:

@@ -174,6 +174,8 @@ def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> No
         "also give the N likeliest complete paths; with several labels, claim N nodes",
         type=_whole(1),
     )
+    explain = "also give the words and values that spoke for each answer, and against it"
+    add("--explain", explain, action="store_true", default=None)
     predict.set_defaults(labels=None)
     add = evaluate.flags()
     add("--json", "print every figure as JSON", action="store_true")

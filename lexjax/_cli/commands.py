@@ -15,7 +15,7 @@ import wrapt
 from tqdm import tqdm
 
 from lexjax._base import count, enable_compilation_cache, say
-from lexjax._cli.answer_columns import AnswerColumns, new_names, unfamiliarity
+from lexjax._cli.answer_columns import REASONS, AnswerColumns, new_names, unfamiliarity
 from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
 from lexjax._cli.outcome import Outcome
 from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
@@ -123,15 +123,17 @@ def predict(options: Namespace) -> None:
     outcome = Outcome(fitted, promises, limits)
     top = min(options.top or 0, len(fitted.tax.leaves))
     columns = AnswerColumns(fitted.tax, layout.origin.sep or " > ", top)
-    extras = ["unfamiliarity"] * bool(options.unfamiliar)
+    extras = ["unfamiliarity"] * bool(options.unfamiliar) + [*REASONS] * bool(options.explain)
 
     def answered() -> Iterator[pa.Table]:
         for chunk in table.chunks:
-            answers, cells = fitted.answer(read(chunk), top=top or 1), chunk.cells
+            answers, cells = fitted.answer(x := read(chunk), top=top or 1), chunk.cells
             guess = answers.guess(*limits)
             own = columns.cells(answers, guess)
             if options.unfamiliar:
                 own.append(unfamiliarity(fitted, answers))
+            if options.explain:
+                own += columns.reasons(fitted, x)
             for name, column in zip(added, own, strict=True):
                 cells = cells.append_column(name, column)
             outcome.add(answers, guess)

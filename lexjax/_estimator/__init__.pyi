@@ -10,6 +10,7 @@ from .checking import Findings as Findings
 from .checking import check_labels as check_labels
 from .classifier import LexClassifier as LexClassifier
 from .drift import Drift as Drift
+from .explaining import explain as explain
 from .fitted import Fitted as Fitted
 from .fitted import Origin as Origin
 from .fitting import check_training as check_training

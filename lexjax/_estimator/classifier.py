@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
@@ -17,6 +18,7 @@ from lexjax._estimator.base import Estimator, record_of
 from lexjax._estimator.calibrating import calibrated
 from lexjax._estimator.checking import Findings, check_labels
 from lexjax._estimator.drift import FEWEST_ROWS, Drift
+from lexjax._estimator.explaining import explain
 from lexjax._estimator.fitted import Fitted
 from lexjax._estimator.labels import as_table, labelled_data
 from lexjax._estimator.promises import Promises
@@ -186,6 +188,17 @@ class LexClassifier(Estimator[Fitted]):
                 ".",
             )
         return p
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """The words and values that spoke for each complete answer, and those that spoke against.
+
+        Returns:
+            A line for each piece of `evidence`, with the position of its `row` in `X`, its `column`
+            and its `weight`. That is its part in the log odds of the `answer` over the `runner_up`,
+            at the `level`, from 1, where those two paths part. The lines are sorted by row and by
+            falling weight. A row that gets no answer has none.
+        """
+        return explain(record_of(self), X)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The hierarchical F1. A label that the tree lacks is wrong from where it leaves it."""

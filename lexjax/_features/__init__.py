@@ -4,6 +4,7 @@ from lexjax._features.categories import Categories
 from lexjax._features.embeddings import Embeddings, EncoderOptions, Source
 from lexjax._features.encoder import ENCODERS, FeatureEncoder, Features
 from lexjax._features.ends import Ends
+from lexjax._features.evidence import evidence_of
 from lexjax._features.growth import Growth, grown
 from lexjax._features.inputs import Column, Data, as_data, is_named, is_sparse, row_numbers
 from lexjax._features.kinds import Kind, column_kinds

@@ -1,6 +1,7 @@
 from .carrying import relabelled as relabelled
 from .carrying import with_features as with_features
 from .carrying import with_tree as with_tree
+from .derivatives import feature_slopes as feature_slopes
 from .interface import Model as Model
 from .interface import Rows as Rows
 from .interface import Settings as Settings

@@ -9,11 +9,12 @@ import numpy as np
 
 from lexjax._answers import contradictions
 from lexjax._io import cells
+from lexjax._report.reasons import reasons_of
 from lexjax._report.scores import Scores
 from lexjax._taxonomy import OFF_TREE
 
 _TEXTS, _PICTURES, _COLUMNS = 3, 6, 6
-_THUMBNAIL = 128
+_THUMBNAIL, _REASONS = 128, 3
 
 
 def mistakes(scores: Scores) -> list[dict[str, Any]]:
@@ -37,7 +38,10 @@ def _examples(scores: Scores, rows: Any) -> Iterator[dict[str, Any]]:
     pictured = [name for name in kinds if kinds[name] == "image"]
     shown = [name for name in kinds if kinds[name] not in ("image", "ignore")]
     shown.sort(key=lambda name: kinds[name] != "text")  # Texts say the most about a row.
-    for row in rows[: _TEXTS if shown else _PICTURES]:
+    rows = rows[: _TEXTS if shown else _PICTURES]
+    # Of a picture alone there is only to say that it was the picture.
+    reasons = reasons_of(scores.fitted, scores.x.iloc[rows], _REASONS) if shown else {}
+    for place, row in enumerate(rows):
         values = scores.x.iloc[row]
         words = [cells.spell(values[name]) for name in shown[:_COLUMNS]]
         if len(shown) > 1:
@@ -46,6 +50,7 @@ def _examples(scores: Scores, rows: Any) -> Iterator[dict[str, Any]]:
             "row": scores.x.index[row],
             "lacked": scores.paths.iloc[row] if OFF_TREE in scores.y[row] else None,
             "words": words + ["…"] * (len(shown) > _COLUMNS),
+            "reasons": reasons.get(place),
             "pictures": dict(_thumbnails(values[pictured])),
         }
 

@@ -46,12 +46,32 @@ def test_evaluate_says_how_much_can_be_automated(calibrated, tmp_path):
         assert "needs 368 calibration rows" in text
 
 
+def test_explain_adds_the_strongest_evidence(model, new, tmp_path):
+    rows = lexjax("predict", model, save(new, tmp_path / "new.csv"), "--explain").rows
+    firsts = LexClassifier.load(model).explain(new).groupby("row").head(1)
+    for row, first in zip(rows, firsts.itertuples(), strict=True):
+        assert row["explained_path"] == row["predicted_path"]
+        assert row["runner_up_path"] == " > ".join(first.runner_up)
+        assert (
+            row["evidence_for"].split("; ")[0].endswith(f"{first.evidence} ({first.weight:+.2f})")
+        )
+
+
+def test_the_report_explains_its_mistakes_and_keeps_values_as_text(tmp_path):
+    rows = products(60).assign(colour=lambda rows: "<i>" + rows["part"])[["colour", "kind", "part"]]
+    train, model = save(rows, tmp_path / "train.csv"), tmp_path / "m"
+    assert lexjax("fit", train, "--labels", "kind,part", "--epochs", 4, "-o", model).status == 0
+    wrong = save(rows[:4].assign(kind="car", part="seat"), tmp_path / "test.csv")
+    assert lexjax("evaluate", model, wrong, "--report", tmp_path / "r.html").status == 0
+    assert "<b>For:</b> colour: &lt;i&gt;bell (+" in (tmp_path / "r.html").read_text("utf-8")
+
+
 def test_too_few_rows_say_how_many_are_needed(predict):
     error = predict("", "--min-precision", "95%").error
     assert "--min-precision 0.95, at least 72 rows are needed, but there are 40" in error
 
 
-@pytest.mark.parametrize("flags", [["--min-precision", 0.9], ["--unfamiliar", 0.1]])
+@pytest.mark.parametrize("flags", [["--min-precision", 0.9], ["--unfamiliar", 0.1], ["--explain"]])
 def test_a_model_of_several_labels_refuses_them(flags):
     model = Path(__file__).parents[1] / "multilabel" / "format-2" / "notes.safetensors"
     error = lexjax("predict", model, "new.csv", *flags).error
