@@ -73,7 +73,7 @@ def integrated_gradients(
     return dense, entries
 
 
-def _softmax_among(logits: NDArray[np.float32], leaves: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _softmax_among(logits: NDArray[np.float32], leaves: NDArray[np.bool_]) -> NDArray[Any]:
     """The derivative of their log-sum-exp."""
     logits = np.where(leaves, logits, -np.inf)
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))

@@ -60,7 +60,8 @@ def test_explain_adds_the_strongest_evidence(model, new, tmp_path):
 def test_the_report_explains_its_mistakes_and_keeps_values_as_text(tmp_path):
     rows = products(60).assign(colour=lambda rows: "<i>" + rows["part"])[["colour", "kind", "part"]]
     train, model = save(rows, tmp_path / "train.csv"), tmp_path / "m"
-    assert lexjax("fit", train, "--labels", "kind,part", "--epochs", 4, "-o", model).status == 0
+    flags = "--labels", "kind,part", "--kinds", "colour=category", "--epochs", 4
+    assert lexjax("fit", train, *flags, "-o", model).status == 0
     wrong = save(rows[:4].assign(kind="car", part="seat"), tmp_path / "test.csv")
     assert lexjax("evaluate", model, wrong, "--report", tmp_path / "r.html").status == 0
     assert "<b>For:</b> colour: &lt;i&gt;bell (+" in (tmp_path / "r.html").read_text("utf-8")
