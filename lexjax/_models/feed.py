@@ -11,6 +11,7 @@ from lexjax._models.products import spread_out
 from lexjax._models.recipe import Recipe
 from lexjax._taxonomy import Taxonomy, child_offsets
 
+_SPARE = 1.04  # Held-out rows bring more weights, and compiling again would take seconds.
 _MOST_COLUMNS = 1024  # Of a level in one step, so that a step's cost does not follow the tree.
 
 
@@ -75,7 +76,7 @@ class Feed:
         for kind, costs in enumerate([self.table_rows > 0, np.diff(slots.starts)]):
             lengths = sample @ (costs * (1 - self.recipe.hiding))
             spread = np.sqrt(size * (lengths.var() + lengths.mean() * costs.max(initial=0)))
-            self.rooms[kind] = rounded_up(int(size * lengths.mean() + 4 * spread))
+            self.rooms[kind] = rounded_up(int(_SPARE * size * lengths.mean() + 5 * spread))
 
     def batch(self, rows: NDArray[np.intp], slots: Slots) -> Batch:
         """These rows, with noise on the dense features and many of the sparse ones hidden."""
