@@ -89,6 +89,7 @@ def _out_of_fold(
     """Each row's probabilities from a model of the other folds; NaN if it is in none."""
     plain = {"sep": None, "flat_labels": False, "short_labels": "unknown", "baseline": False}
     learner = clone(model).set_params(taxonomy=tax, validation_fraction=0, verbose=False, **plain)
+    learner.set_params(class_weight=None)  # It would skew the probabilities that judge the labels.
     p, rows_of = np.full((len(y), len(tax.leaves)), np.nan, np.float32), getattr(x, "iloc", x)
     for fold in tqdm(range(folds.max() + 1), "Checking", unit=" folds", disable=not model.verbose):
         others, own = np.flatnonzero(~np.isin(folds, [fold, EMPTY])), np.flatnonzero(folds == fold)

@@ -228,7 +228,7 @@ class LexClassifier(Estimator[Fitted]):
             renamed: From a node's label to its new one, which renames it, moves it, or merges it
                 with the node that is there. All that is below it goes along.
         """
-        self._fitted, changes = updating.update(self, X, y, renamed)
+        self._fitted, self.class_weight, changes = updating.update(self, X, y, renamed)
         if self.taxonomy is not None:
             self.taxonomy = self.taxonomy_
         for change in changes:

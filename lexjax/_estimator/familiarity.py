@@ -5,6 +5,7 @@ far-away row of numbers gets large logits, but lies far from its answer's usual 
 """
 
 import dataclasses
+import zlib
 from typing import Any, Self
 
 import numpy as np
@@ -117,12 +118,14 @@ def _node_means(
     dense, paths = rows.features.dense, np.concatenate([rows.y, tax.encode(tax.leaves)])
     means = [np.zeros((1, dense.shape[1]))]  # For the root, since features are about centred.
     deepest = np.zeros(len(paths), np.int32)
+    copies = np.array([zlib.crc32(row.tobytes()) for row in dense], int)  # Their mean is the row.
     for labels, nodes, size in zip(rows.y.T, paths.T, tax.sizes, strict=True):
         (known,) = np.nonzero((labels >= 0) & (rows.weights > 0))
         members = sparse.csr_matrix(
             (rows.weights[known], (labels[known], known)), (size, len(labels))
         )
-        enough = np.diff(members.indptr) >= _FEWEST
+        distinct = np.unique(np.column_stack([labels, copies])[known], axis=0)
+        enough = np.bincount(distinct[:, 0], minlength=size) >= _FEWEST
         places = sum(map(len, means)) - 1 + enough.cumsum(dtype=np.int32)
         deepest = np.where((nodes >= 0) & enough[nodes.clip(0)], places[nodes.clip(0)], deepest)
         means.append(members[enough] @ dense / np.asarray(members[enough].sum(axis=1)))

@@ -27,7 +27,7 @@ from lexjax._estimator.repeats import Seen, fingerprints, warn_of_repeats
 from lexjax._estimator.room import check_room
 from lexjax._estimator.titles import titles_of
 from lexjax._estimator.weights import class_weighted, row_weights
-from lexjax._features import Data, EncoderOptions, FeatureEncoder
+from lexjax._features import Data, EncoderOptions, FeatureEncoder, as_strangers
 from lexjax._models import MODELS, Model, Rows, Settings, Task, rows_at_once, settled
 from lexjax._taxonomy import Taxonomy, check_sep
 
@@ -68,6 +68,10 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
 
     data = titles.appended(data, encoder)
     named = np.arange(len(y), len(data.y))
+    if validation is None and len(held):
+        known = np.zeros(data.features.sparse.shape[1], bool)
+        known[data.features.sparse[np.concatenate([training, named])].indices] = True
+        held_out = held_out._replace(features=as_strangers(held_out.features, known, encoder))
     task = Task(data, training, held_out if len(held) else None, encoder, tax, settings, named)
     models = _fitted_models(task, baseline=asked.baseline)
     # These statistics never learn the held-out rows, which must stay as strange as new ones.

@@ -31,8 +31,10 @@ class Titles(NamedTuple):
         }
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of the empty cells.
             own = encoder(pd.DataFrame(cells, dtype=object))
-        weights = np.full(len(self.y), rows.weights[rows.weights > 0].mean(), np.float32)
-        return Rows.joined([rows, Rows(own, self.y, weights)])
+        # A title counts as one of its class's rows does, and so not at all if they do not.
+        means = pd.Series(rows.weights).groupby(rows.y[:, -1]).mean().reindex(self.y[:, -1])
+        weights = means.fillna(rows.weights[rows.weights > 0].mean()).to_numpy(np.float32)
+        return Rows.joined([rows, Rows(own, self.y, weights).take(np.flatnonzero(weights))])
 
 
 def titles_of(tax: Taxonomy) -> Titles:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +39,8 @@ if TYPE_CHECKING:
 
 def update(
     asked: LexClassifier, x: Any, y: Any, renamed: Mapping[Any, Any] | None
-) -> tuple[Fitted, list[str]]:
-    """`LexClassifier.update`: the next record, and sentences on what changed in the tree."""
+) -> tuple[Fitted, Any, list[str]]:
+    """`LexClassifier.update`: the next record and `class_weight`, and what changed in the tree."""
     old, labels = record_of(asked), None
     rename = Renaming.of(renamed, old.tax, asked.sep)
     tax = rename.tree((), asked.short_labels)
@@ -54,13 +52,18 @@ def update(
     elif not rename.paths:
         raise ValueError("There is nothing to update with. Pass new rows, renamed nodes or both.")
 
-    fitted = _moved(old, tax, rename)
+    fitted, weights = _moved(old, tax, rename), asked.class_weight
+    if rename.paths and isinstance(weights, Mapping) and weights:
+        nodes = old.tax.decode(
+            Labels(list(weights), asked.sep, len(weights)).encoded(old.tax, strict=True)
+        )
+        weights = dict(zip(map(rename, nodes), weights.values(), strict=True))
     if labels is not None or not rename.keeps_leaves(tax):
-        fitted = _taught(fitted, asked, x, labels)
+        fitted = _taught(fitted, asked, weights, x, labels)
     elif rename.keeps_shape(tax):
         fitted = _with_figures(fitted, old, rename)
     models = {name: as_stored(model, fitted.encoder, tax) for name, model in fitted.models.items()}
-    return dataclasses.replace(fitted, models=models), rename.changes(tax)
+    return dataclasses.replace(fitted, models=models), weights, rename.changes(tax)
 
 
 def _moved(old: Fitted, tax: Taxonomy, rename: Renaming) -> Fitted:
@@ -109,28 +112,35 @@ def _with_figures(fitted: Fitted, old: Fitted, rename: Renaming) -> Fitted:
     )
 
 
-def _taught(fitted: Fitted, asked: LexClassifier, x: Data | None, labels: Labels | None) -> Fitted:
+def _taught(
+    fitted: Fitted, asked: LexClassifier, class_weight: Any, x: Data | None, labels: Labels | None
+) -> Fitted:
     """After training on any new rows, on stand-ins for the old ones, and on the titles."""
     from lexjax._models import rehearsed  # Renaming should not wait for JAX.
 
-    deadline, seed = time.monotonic() + (asked.time_limit or math.inf), seed_of(asked.random_state)
-    tax, titles = fitted.tax, titles_of(fitted.tax)
+    tax, titles, seed = fitted.tax, titles_of(fitted.tax), seed_of(asked.random_state)
     growth = grown(fitted.encoder, x, titles.texts, int(_summary_of(fitted.network).counts.sum()))
     network, encoder = with_features(fitted.network, growth), growth.encoder
     summary, new = _summary_of(network), list[Rows]()
     if labels is not None:
         y = labels.encoded(tax, strict=True)
         labels.spelling(y, tax, flat=asked.flat_labels)  # It refuses paths as flat labels.
-        data, usable = usable_rows(encoder, x, labels, y, summary.usual_weights(y))
+        weights = summary.usual_weights(y)
+        if isinstance(class_weight, Mapping):  # A new class may lie below a node that has a weight.
+            both = np.concatenate([summary.y, y])
+            given = class_weighted(np.ones(len(both), "f4"), class_weight, both, tax, asked.sep)
+            of_old, weights = np.split(given, [len(summary.y)])
+            weights *= (summary.counts @ summary.weights) / (summary.counts @ of_old)
+        data, usable = usable_rows(encoder, x, labels, y, weights)
         new.append(data.take(usable))
-        if asked.class_weight == "balanced":
+        if class_weight == "balanced":
             summary, new[0] = _balanced(summary, new[0], tax)
 
     drawn = summary.drawn(encoder, np.random.default_rng(seed))
     data = titles.appended(Rows.joined([*new, drawn]), encoder)
     ends = np.cumsum([sum(len(rows.y) for rows in new), len(drawn.y)])
     rows, stand_ins, named = np.split(np.arange(len(data.y)), ends)
-    settings = Settings(network.width, network.protect, None, seed, asked.verbose, deadline)
+    settings = Settings(network.width, network.protect, None, seed, asked.verbose)
     network = rehearsed(network, Task(data, rows, None, encoder, tax, settings, named), stand_ins)
 
     familiar = Familiar.fit(data.take(sampled(np.arange(ends[1]))), network, encoder, tax)

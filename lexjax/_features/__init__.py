@@ -12,3 +12,4 @@ from lexjax._features.ngrams import Ngrams
 from lexjax._features.numeric import Numbers
 from lexjax._features.part import Part, checked
 from lexjax._features.reading import FileReader
+from lexjax._features.strangers import as_strangers

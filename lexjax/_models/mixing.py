@@ -70,7 +70,9 @@ def fit_shares(parts: Parts, rows: Rows, tax: Taxonomy) -> tuple[NDArray[np.floa
 
     units = np.sqrt(covariance.diagonal())
     bounds = [(low, None) for low in (least - usual) / units]
-    best = minimize(penalised, 0 * usual, jac=True, bounds=bounds, tol=1e-4)
+    best = minimize(
+        penalised, 0 * usual, jac=True, bounds=bounds, options={"ftol": 1e-7, "gtol": 5e-4}
+    )
     shares = usual + best.x * units
     return shares, loss(shares)[0]
 

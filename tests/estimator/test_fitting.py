@@ -1,5 +1,6 @@
 """What shapes a fit besides its rows: titles, weights of classes, time and memory."""
 
+import dataclasses
 import io
 import itertools
 import types
@@ -14,12 +15,12 @@ from lexjax import LexClassifier, Taxonomy
 from lexjax._estimator import record_of, room
 from lexjax._estimator.titles import titles_of
 from lexjax._estimator.weights import class_weighted
-from lexjax._features import Features
+from lexjax._features import Features, as_data, as_strangers
 from lexjax._features.ends import Ends
 from lexjax._models import Network, Rows, epochs, mixing
 from lexjax._models.layers import make_params
 from tests.cli.shop import lexjax
-from tests.estimator.shop import LEAVES, blobs, quick
+from tests.estimator.shop import LEAVES, blobs, encoder_of, quick
 
 CODES = "code,title\n1,Bikes\n11,Bells\n12,Tyres\n2,Cars\n21,Doors\n22,Leather seats"
 
@@ -129,3 +130,42 @@ def test_the_mix_finds_the_shares_that_made_the_labels(children):
     shares, loss = mixing.fit_shares(parts, rows, tax)
     np.testing.assert_allclose(shares, truth, atol=0.12)
     assert loss == pytest.approx(-log_p(shares)[np.arange(3000), leaves].mean(), rel=0.03)
+
+
+def test_held_out_rows_are_encoded_as_new_rows_would_be():
+    x = pd.DataFrame({"text": ["red bell", "red tyre", "red zebra", "xyz"], "size": [1, 2, 3, 4]})
+    whole = encoder_of(x, {"text": "text"})
+    features = whole(as_data(x))
+    known = features.sparse[:2].getnnz(axis=0) > 0
+    found = as_strangers(features.take(slice(2, 4)), known, whole).sparse.toarray()
+
+    def narrowed(part, kept):
+        words = np.array(part.words)[kept[: len(part.words)]].tolist()
+        more = {}
+        if hasattr(part, "characters"):
+            more["characters"] = np.array(part.characters)[kept[len(part.words) :]].tolist()
+        return dataclasses.replace(part, words=words, idf=part.idf[kept], **more)
+
+    ngrams, ends = whole.parts[1:]
+    parts = narrowed(ngrams, known[: ngrams.size]), narrowed(ends, known[ngrams.size :])
+    expected = np.hstack([part(x[2:]).features.toarray() for part in parts])
+    np.testing.assert_allclose(found[:, known], expected, atol=1e-6)
+    assert found[0].any()
+    assert not found[:, ~known].any()
+
+
+def test_class_weights_follow_a_renaming_and_reach_new_classes():
+    x, y = blobs(LEAVES, each=10)
+    labels = np.array([">".join(path) for path in y], object)
+    model = quick(sep=">", class_weight={"bike": 4, "car>door": 2}).fit(x[10:], labels[10:])
+    model.update(x[:10], ["cycle>bell"] * 10, renamed={"bike": "cycle"})
+    assert model.class_weight == {("cycle",): 4, ("car", "door"): 2}
+    summary = record_of(model).network.summary
+    weights = dict(zip(model.taxonomy_.decode(summary.y), summary.weights, strict=True))
+    assert weights["cycle", "bell"] / weights["car", "seat"] == pytest.approx(4, rel=0.01)
+    assert quick(sep=">", class_weight={"car>door": 2}).check(x, labels).suspects.empty
+
+
+def test_a_class_of_no_weight_is_not_taught_by_its_title():
+    x, y = ["ring", "ding", "hatch", "gate"], ["bell", "bell", "door", "door"]
+    assert quick(class_weight={"door": 0}).fit(x, y).predict(["door"]).tolist() == [["bell"]]
