@@ -17,6 +17,7 @@ from tests.pretrained import tiny
 
 STORED = Path(__file__).parent / "format-1"
 CODED = Path(__file__).parent / "format-2" / "coded.safetensors"
+UPDATED = Path(__file__).parent / "format-3" / "updated.safetensors"
 FILES = {file.stem: file for file in [*sorted(STORED.glob("*.safetensors")), CODED]}
 
 
@@ -79,6 +80,40 @@ def test_the_file_of_format_2_keeps_its_titles_spelling_and_training_rows():
     assert tax.titles[tax.ids["012"]] == "Tyre"
     with pytest.warns(UserWarning, match="18 of these 18 rows were in the training data"):
         model.calibrate(x.drop([9, 19]), np.delete(then["labels"], [9, 19]))
+
+
+def test_the_file_of_format_3_keeps_its_promises_and_can_be_updated_again():
+    then = json.loads(UPDATED.with_suffix(".json").read_text("utf-8"))
+    model, x = LexClassifier.load(UPDATED), pd.DataFrame(then["rows"])
+    np.testing.assert_allclose(model.predict_proba(x), then["probabilities"], atol=1e-4)
+    assert model.predict(x, min_precision=0.9, unfamiliar=0.05).tolist() == then["answers"]
+    assert model.class_weight == {("bike",): 2}
+    before = model.predict(x[:-1]).tolist()
+    model.update(x[-1:], [("food", "rice")])
+    assert model.predict(x).tolist() == [*before, ["food", "rice"]]
+
+
+def test_it_still_writes_format_3(tmp_path):
+    LexClassifier.load(UPDATED).save(tmp_path / "m")
+    then, now = MODEL_FILE.read(UPDATED), MODEL_FILE.read(tmp_path / "m")
+    assert now[0] | {"lexjax": ""} == then[0] | {"lexjax": ""}
+    assert checksum(now[1]) == checksum(then[1])
+
+
+@pytest.mark.parametrize("fault", ["short", "nan"])
+def test_a_faulty_array_of_format_3_is_refused(fault, tmp_path):
+    description, arrays = MODEL_FILE.read(UPDATED)
+    free = "calibration/scores", "seen/fingerprints"  # Any number of these rows is possible.
+    may_be_nan = "calibration/strangeness"
+    for key, array in arrays.items():
+        if fault == "short" and array.size and key not in free:
+            MODEL_FILE.write(tmp_path / "m", description, arrays | {key: array[:-1]})
+        elif fault == "nan" and array.size and array.dtype.kind == "f" and key != may_be_nan:
+            MODEL_FILE.write(tmp_path / "m", description, arrays | {key: array * np.nan})
+        else:
+            continue
+        with pytest.raises(ValueError, match="m is damaged"):
+            LexClassifier.load(tmp_path / "m")
 
 
 def test_format_1_gets_each_levels_majority_from_its_held_out_rows(tmp_path):
