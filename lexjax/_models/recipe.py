@@ -22,6 +22,7 @@ from lexjax._taxonomy import Taxonomy
 
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
 _TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
+_MANY_INPUTS = 320
 _LEAST_STEPS = 16
 _BATCH_ENTRIES = 2**18  # Long documents go in smaller batches.
 
@@ -97,7 +98,11 @@ def for_one_path(task: Task) -> Recipe:
         size //= 2
     step, noise = recipe.step, recipe.noise
     if size >= 256:  # Few rows are soon learnt by heart, but many bear a quicker pace.
-        step = dataclasses.replace(step, learning_rate=5e-3, table_rate=0.1, weight_decay=0.2)
+        # Adam moves every weight alike, so a layer with many inputs needs a lower rate.
+        rate = 5e-3 * min(1, _MANY_INPUTS / max(features.dense.shape[1], 1))
+        step = dataclasses.replace(
+            step, learning_rate=rate, table_rate=0.1, weight_decay=1e-3 / rate
+        )
     elif features.dense.shape[1]:
         step = dataclasses.replace(step, dropout=0.25)
     return Recipe(size, step, 1.3 * noise, 0.9 * recipe.hiding)
