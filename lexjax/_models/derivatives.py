@@ -1,5 +1,7 @@
 """The true derivatives of the network's logits by its features, in NumPy."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -52,7 +54,7 @@ def _summed_up(by_leaf: NDArray[np.float32], tax: Taxonomy) -> NDArray[np.float3
 
 def _paired_products(
     matrix: sparse.csr_matrix, own: NDArray, other: NDArray[np.float32], others: NDArray
-) -> NDArray[np.floating]:
+) -> NDArray[Any]:
     """`matrix[own[i]] · other[others[i]]` for each i."""
     pair, at = spread_out(matrix.indptr[own], matrix.indptr[own + 1])
     return np.bincount(pair, matrix.data[at] * other[others[pair], matrix.indices[at]], len(own))

@@ -75,6 +75,8 @@ def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(model, tmp_path, mo
     answers = Answers(said, np.ones(said.shape, np.float32), None, None, blank, None)
     fitted = dataclasses.replace(record_of(library.LexClassifier.load(model)), tax=tax)
     scores = Scores(fitted, pd.DataFrame({"text": paths.map(str)}), paths, answers, "rows")
+    # These answers are made up, so no model can give reasons for them.
+    monkeypatch.setattr("lexjax._report.mistakes.reasons_of", lambda *_: {})
 
     def report():
         write_report(scores, tmp_path / "r.html", "model")
