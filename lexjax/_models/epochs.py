@@ -12,6 +12,7 @@ from scipy import sparse
 
 from lexjax._base import progress_bar
 from lexjax._models import mixing, recipe
+from lexjax._models.countdown import Countdown
 from lexjax._models.descent import State, Weights, first_state, step
 from lexjax._models.direct import Slots, node_means
 from lexjax._models.feed import Feed, rounded_up
@@ -24,7 +25,8 @@ _PATIENT_STEPS, _PATIENT_EPOCHS = 1000, (3, 12)  # How long to wait for a tie, a
 _TIE_NATS, _TIE_FACTOR, _MANY = 2.0, 1.02, 500
 _WATCHED_ROWS = 2000
 _CHEAP_STEPS = 100
-TABLE_CELLS, _FEW_FEATURES = 2**24, 2**14
+_FEW_FEATURES = 2**14
+_FIRST_RUN_SHARE = 0.7  # Of the time that is left, if a run on all rows may follow.
 _LAST_SHARE, _LAST_RATE = 0.3, 0.7  # The last run's steps and rate, as shares of the first one's.
 
 
@@ -44,7 +46,7 @@ class Training:
         self.task, self.rng = task, np.random.default_rng(settings.seed)
         self.history: list[dict[str, Any]] = []
         self.recipe = recipe.for_one_path(task)
-        self.table_rows = _table_rows(data.features.sparse, TABLE_CELLS // settings.width)
+        self.table_rows = _table_rows(data.features.sparse, recipe.TABLE_CELLS // settings.width)
         self.feed = Feed(data, tax, self.recipe, self.table_rows, settings.seed + 1)
         self.titles = mixing.leaves_only(node_means(data.take(task.titles), tax), tax)
 
@@ -68,14 +70,15 @@ class Training:
         linear = [self.slots.matrix(weights.direct), leaves, self.titles] if means.nnz else []
         return mixing.Parts(params, self.table_rows, linear)
 
-    def run(self, deadline: float) -> None:
+    def run(self) -> None:
         """Train on the task's rows, and keep the best epoch."""
         task, held_out = self.task, self._watched()
         rows = np.concatenate([task.rows, task.titles])
         steps, epochs = self.recipe.steps_for(len(rows)), recipe.epochs_for(task)
         patience = int(np.clip(_PATIENT_STEPS / steps, *_PATIENT_EPOCHS))
-        least = np.inf
-        for record, weights in self._epochs(rows, epochs, steps, 1.0, deadline, "Training"):
+        share, least = 1 if held_out is None else _FIRST_RUN_SHARE, np.inf
+        countdown = Countdown(epochs * steps, task.settings.deadline, share)
+        for record, weights in self._epochs(rows, epochs, steps, 1.0, countdown, "Training"):
             self.history.append(record)
             if held_out is None:
                 self.best = Best(weights, self.best.shares, record["epoch"])
@@ -90,7 +93,7 @@ class Training:
             if record["epoch"] - self.best.epoch >= patience:
                 break
 
-    def absorb(self, everything: NDArray[np.intp], deadline: float) -> None:
+    def absorb(self, everything: NDArray[np.intp]) -> None:
         """Go on from the best epoch with all rows, until each has been seen about as often."""
         task, old = self.task, self.slots
         known, new = np.concatenate([task.rows, task.titles]), np.setdiff1d(everything, task.rows)
@@ -105,44 +108,40 @@ class Training:
         rows = np.concatenate([known, np.tile(new, round(1 / _LAST_SHARE))])
         whole = self.best.epoch * self.recipe.steps_for(len(rows))
         steps = max(math.ceil(_LAST_SHARE * whole), min(whole, _CHEAP_STEPS))
-        for _, weights in self._epochs(
-            rows, 1, steps, _LAST_RATE, deadline, "Training on all rows"
-        ):
+        countdown, stage = Countdown(steps, task.settings.deadline), "Training on all rows"
+        for _, weights in self._epochs(rows, 1, steps, _LAST_RATE, countdown, stage):
             self.best = self.best._replace(weights=weights)
 
     def _epochs(
-        self, rows: NDArray[np.intp], epochs: int, steps: int, rate: float, end: float, stage: str
+        self,
+        rows: NDArray[np.intp],
+        epochs: int,
+        steps: int,
+        rate: float,
+        countdown: Countdown,
+        stage: str,
     ) -> Iterator[tuple[dict[str, Any], Weights]]:
-        """Each epoch's record and weights. Over the second half, the rate falls to nothing.
-
-        That is half of the steps or of the time until the `end`, whichever comes first.
-        """
+        """Each epoch's record and weights."""
         batches = shuffled_batches(rows, self.recipe.batch_size, self.rng)
         nodes = jax.device_put(self.slots.nodes)
-        average, start, left = self.state.weights, time.monotonic(), 1.0
+        average = self.state.weights
         self.state = jax.device_put(self.state, may_alias=False)
         with progress_bar(stage, epochs * steps, shown=self.task.settings.verbose) as bar:
             for epoch in range(1, epochs + 1):
                 began, losses = time.monotonic(), []
-                for done in range((epoch - 1) * steps + 1, epoch * steps + 1):
-                    batch, share = self.feed.batch(next(batches), self.slots), min(1, 2 * left)
-                    self.state, loss = step(
-                        self.state, batch, nodes, np.float32(rate * share), self.recipe.step
-                    )
+                while len(losses) < steps and countdown.left:
+                    batch = self.feed.batch(next(batches), self.slots)
+                    share = np.float32(rate * countdown.rate)
+                    self.state, loss = step(self.state, batch, nodes, share, self.recipe.step)
                     losses.append(loss)
-                    jax.block_until_ready(
-                        losses[-3:-2]
-                    )  # Or the clock would run ahead of the work.
-                    spent = (time.monotonic() - start) / max(end - start, 1e-9)
-                    left = max(1 - max(done / (epochs * steps), spent), 0)
+                    jax.block_until_ready(losses[-3:-2])  # Or the clock would run ahead.
+                    countdown.tick()
                     bar.update()
-                    if not left:
-                        break
                 # While the rate is high, an average over epochs does what lowering it would.
-                average = _moved(average, self.state, 1 - min(1, 2 * left) * (1 - 3 / (epoch + 2)))
+                average = _moved(average, self.state, 1 - countdown.rate * (1 - 3 / (epoch + 2)))
                 mean = np.mean(jax.device_get(losses), axis=0).tolist()
                 yield {"epoch": epoch, "losses": mean, "seconds": time.monotonic() - began}, average
-                if not left:
+                if not countdown.left:
                     return
 
     def _watched(self) -> Rows | None:

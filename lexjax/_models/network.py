@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import time
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 _SUMMARY = "summary/"
 _DENSE_CELLS = 2**24
-_FIRST_RUN_SHARE = 0.7  # Of the time that is left, if a run on all rows may follow.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +57,10 @@ class Network:
         from lexjax._models.mixing import mixed
 
         if after is not None and (training := after.training):
-            training.absorb(task.rows, task.settings.deadline)
+            training.absorb(task.rows)
         else:
-            training, now = Training(task), time.monotonic()
-            share = 1 if task.held_out is None else _FIRST_RUN_SHARE
-            training.run(now + share * (task.settings.deadline - now))
+            training = Training(task)
+            training.run()
         weights, shares, _ = training.best
         params, direct = mixed(training.parts(weights), shares)
         how = shares.tolist(), task.settings.protect, training.history

@@ -20,6 +20,7 @@ from lexjax._features import (
 from lexjax._models.interface import Task
 from lexjax._taxonomy import Taxonomy
 
+TABLE_CELLS = 2**24  # The most weights from sparse features to the hidden layer.
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
 _TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
 _MANY_INPUTS = 320

@@ -1,7 +1,6 @@
 """A short run that teaches a network new rows, while stand-ins remind it of the old ones."""
 
 import dataclasses
-import time
 
 import jax
 import numpy as np
@@ -10,9 +9,10 @@ from scipy import sparse
 
 from lexjax._base import progress_bar
 from lexjax._models import recipe
+from lexjax._models.countdown import Countdown
 from lexjax._models.descent import State, Weights, first_state, step
 from lexjax._models.direct import Slots, first_columns, node_means, strongest
-from lexjax._models.epochs import TABLE_CELLS, shuffled_batches
+from lexjax._models.epochs import shuffled_batches
 from lexjax._models.feed import Feed, rounded_up
 from lexjax._models.interface import Settings, Task
 from lexjax._models.layers import scaled_heads
@@ -77,18 +77,16 @@ def _trained(
     rate: float,
     settings: Settings,
 ) -> Weights:
-    """Over the second half of the steps or of the time, the rate falls to nothing."""
     batches = shuffled_batches(rows, feed.recipe.batch_size, feed.rng)
     state, nodes = jax.device_put((state, slots.nodes), may_alias=False)
-    start, left, losses = time.monotonic(), 1.0, []
+    countdown, losses = Countdown(steps, settings.deadline), []
     with progress_bar("Updating", steps, shown=settings.verbose) as bar:
-        while left > 0:
-            batch, share = feed.batch(next(batches), slots), np.float32(rate * min(1, 2 * left))
+        while countdown.left:
+            batch, share = feed.batch(next(batches), slots), np.float32(rate * countdown.rate)
             state, loss = step(state, batch, nodes, share, feed.recipe.step)
             losses.append(loss)
             jax.block_until_ready(losses[-3:-2])  # Or the clock would run ahead of the work.
-            spent = (time.monotonic() - start) / max(settings.deadline - start, 1e-9)
-            left = 1 - max(len(losses) / steps, spent)
+            countdown.tick()
             bar.update()
     return jax.device_get(state.weights)
 
@@ -114,7 +112,7 @@ def _table(
     old, table = np.asarray(network.table_rows), network.params["table"]
     counts = np.bincount(new.indices, minlength=len(old)) * (old == 0)
     commonest = np.argsort(-counts, kind="stable")
-    commonest = commonest[: max(TABLE_CELLS // network.width - len(table), 0)]
+    commonest = commonest[: max(recipe.TABLE_CELLS // network.width - len(table), 0)]
     kept = old > 0
     kept[commonest[counts[commonest] > 1]] = True
     rows = np.zeros(rounded_up(int(kept.sum()) + 1), np.intp)
