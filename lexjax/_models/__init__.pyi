@@ -14,6 +14,7 @@ from .layers import rows_at_once as rows_at_once
 from .layers import stored_params as stored_params
 from .linear import Linear as Linear
 from .network import Network as Network
+from .recipe import TABLE_CELLS as TABLE_CELLS
 from .recipe import StepSettings as StepSettings
 from .recipe import make_recipe as make_recipe
 from .recipe import settled as settled

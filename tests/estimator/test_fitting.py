@@ -17,7 +17,7 @@ from lexjax._estimator.titles import titles_of
 from lexjax._estimator.weights import class_weighted
 from lexjax._features import Features, as_data, as_strangers
 from lexjax._features.ends import Ends
-from lexjax._models import Network, Rows, epochs, mixing
+from lexjax._models import Network, Rows, countdown, mixing
 from lexjax._models.layers import make_params
 from tests.cli.shop import lexjax
 from tests.estimator.shop import LEAVES, blobs, encoder_of, quick
@@ -85,15 +85,25 @@ def test_balanced_classes_get_even_odds_where_the_features_say_nothing(tmp_path)
 def test_a_time_limit_ends_the_fit_with_a_usable_model(monkeypatch):
     ticks = itertools.count()  # A clock that moves by a second whenever it is read.
     clock = types.SimpleNamespace(monotonic=lambda: next(ticks))
-    for module in epochs.__name__, Network.__module__, "lexjax._estimator.fitting":
+    for module in countdown.__name__, "lexjax._estimator.fitting":
         monkeypatch.setattr(f"{module}.time", clock)
     x, y = blobs(LEAVES, each=30)
     model = quick(epochs=1000, time_limit=100).fit(x, y)
     assert 100 <= next(ticks) < 110
-    assert (len(model.history_), model.score(x, y)) == (4, 1)
+    assert (len(model.history_), model.score(x, y)) == (5, 1)
     assert len(quick(time_limit=0.5).fit(x, y).history_) == 1
     with pytest.raises(ValueError, match=r"time_limit.*seconds above 0"):
         quick(time_limit=0).fit(x, y)
+
+
+def test_the_time_that_compiling_takes_leaves_the_rate_alone(monkeypatch):
+    times = iter([60, 70, 75, 80])  # The first step ends late. Half of what then remains is 20 s.
+    monkeypatch.setattr(countdown, "time", types.SimpleNamespace(monotonic=lambda: next(times)))
+    run, rates = countdown.Countdown(1000, deadline=100, share=0.5), []
+    while run.left:
+        run.tick()
+        rates.append(run.rate)
+    assert rates == [1, 1, 0.5, 0]
 
 
 def test_a_fit_that_cannot_be_held_is_refused_with_what_to_change(monkeypatch, tmp_path):
@@ -103,9 +113,11 @@ def test_a_fit_that_cannot_be_held_is_refused_with_what_to_change(monkeypatch, t
     with pytest.raises(MemoryError, match="Lower `width`"):
         quick(width=10**6).fit(["a bell", "a tyre"], LEAVES[:2])
     lines = [f"{' '.join(map(str, range(i, i + 300)))},{i % 2}" for i in range(200)]
+    with pytest.raises(MemoryError, match="or shorter texts"):
+        quick(width=2).fit(lines, LEAVES * 50)
     (tmp_path / "a.csv").write_text("\n".join(["text,label", *lines]))
     result = lexjax("fit", tmp_path / "a.csv", "--labels", "label", "-o", tmp_path / "m")
-    assert (result.status, "or shorter texts" in result.err) == (1, True)
+    assert (result.status, "n-grams or sparse features" in result.err) == (1, True)
 
 
 @pytest.mark.parametrize("children", [3, 40])  # With many leaves, a few stand for the others.
