@@ -42,6 +42,7 @@ _INSTEAD = dict.fromkeys(
     ["max_error", "min_precision"], " For this one, use --max-wrong or --max-missed."
 )
 _ONLY_FOR_MULTI = " is for a model of several labels a row, which `lexjax fit --multi-label` makes."
+_OBJECTS_A_COLLECTION = 100_000
 _NOT_THE_USERS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO
 
 
@@ -150,6 +151,9 @@ def _surroundings() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        # Imports make many lasting objects, which frequent collections would walk again and again.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         stack.enter_context(contextlib.redirect_stdout(PrintableOutput(sys.stdout)))
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show  # type: ignore[assignment]
