@@ -20,7 +20,6 @@ from lexjax.multilabel._models import Rows, Task, forest, mixture, network
 from lexjax.multilabel._models.epochs import Style
 from tests.multilabel.notes import GRAPH, notes
 
-STORED = Path(__file__).parent / "format-2"
 X, LABELS = notes(150)
 NEW, NEW_LABELS = notes(40, seed=1)
 TRUTH = GRAPH.encode(NEW_LABELS)
@@ -121,10 +120,12 @@ def test_a_file_and_a_pickle_keep_the_model(model, tmp_path):
         MultiLabelClassifier.load(file)
 
 
-def test_the_stored_file_with_every_kind_of_member_answers_as_it_did():
-    model = MultiLabelClassifier.load(STORED / "notes.safetensors")
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_stored_file_with_every_kind_of_member_answers_as_it_did(version):
+    stored = Path(__file__).parent / f"format-{version}"
+    model = MultiLabelClassifier.load(stored / "notes.safetensors")
     assert {type(each) for each in model._fitted.model.members} == {*mixture._KINDS.values()}
-    expected = json.loads((STORED / "notes.json").read_text())
+    expected = json.loads((stored / "notes.json").read_text())
     np.testing.assert_allclose(model.predict_proba(NEW[:4]), expected["p"], atol=1e-5)
     assert model._fitted.curves.threshold(max_missed=0.2) == expected["threshold"]
 
