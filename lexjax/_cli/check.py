@@ -23,18 +23,7 @@ def check(options: Namespace) -> None:
     check_outputs([output], [options.taxonomy])
     data, table, chunk = read_training_file(options)
     enable_compilation_cache()
-    model = LexClassifier(
-        taxonomy=data.taxonomy,
-        sep=options.sep,
-        short_labels=options.short_labels,
-        column_kinds=dict(data.layout.kinds),
-        encoder=options.encoder,
-        image_size=options.image_size,
-        epochs=options.epochs or "auto",
-        random_state=options.seed,
-        verbose=True,
-    )
-    found = check_labels(model, *data.rows, data.groups)
+    found = check_labels(LexClassifier(**data.settings(options)), *data.rows, data.groups)
 
     rows, reasons = found.suspects["row"].to_numpy(), _reasons(found, data.layout.origin.sep)
     (number,), names = new_names(["row"], table), new_names(list(reasons), table)

@@ -44,18 +44,10 @@ def fit(options: Namespace) -> None:
     data = read_training_set(options)
     keep_compiled_code()
     model = LexClassifier(
-        taxonomy=data.taxonomy,
-        sep=options.sep,
-        short_labels=options.short_labels,
-        column_kinds=dict(data.layout.kinds),
-        encoder=options.encoder,
-        image_size=options.image_size,
-        epochs=options.epochs or "auto",
+        **data.settings(options),
         time_limit=options.time_limit and max(start + options.time_limit - time.monotonic(), 1e-3),
         class_weight=options.class_weight,
-        random_state=options.seed,
         baseline=True,
-        verbose=True,
     )
     model.fit(*data.rows, data.weights, groups=data.groups, validation=data.validation)
     note_origin(model, data.layout.origin)

@@ -4,7 +4,7 @@ import io
 import warnings
 from argparse import Namespace
 from contextlib import redirect_stderr
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,20 @@ class TrainingSet(NamedTuple):
     groups: list[str] | None
     taxonomy: Taxonomy | None
     layout: Layout
+
+    def settings(self, options: Namespace) -> dict[str, Any]:
+        """The arguments of `LexClassifier` that `fit` and `check` share."""
+        return {
+            "taxonomy": self.taxonomy,
+            "sep": options.sep,
+            "short_labels": options.short_labels,
+            "column_kinds": dict(self.layout.kinds),
+            "encoder": options.encoder,
+            "image_size": options.image_size,
+            "epochs": options.epochs or "auto",
+            "random_state": options.seed,
+            "verbose": True,
+        }
 
 
 def read_training_set(options: Namespace) -> TrainingSet:
