@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -66,7 +67,8 @@ class Task:
 
 
 def timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
-    """The result, and the seconds that it took."""
+    """The result, and the seconds that it took with its compilation."""
+    jax.clear_caches()  # Or a fit would find the step of an earlier part, and an update would not.
     start = time.perf_counter()
     return work(), time.perf_counter() - start
 
