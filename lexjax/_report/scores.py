@@ -78,8 +78,12 @@ class Scores:
                 outcome = self.too_few(share)
             else:
                 outcome = f"{percent(found.answered[-1])} of rows get a complete answer"
-                if found.right[-1] is not None:
-                    outcome += f", and {percent(found.right[-1])} of those are right"
+                if (right := found.right[-1]) is None:
+                    outcome += ". More calibration rows may allow some"
+                else:
+                    outcome += f", and {percent(right)} of those are right"
+                    if right < share:
+                        outcome += ". That falls short, so run `lexjax calibrate` on such rows"
             lines.append(f"Automated at --min-precision {share:g}: {outcome}.")
         return lines
 

@@ -46,6 +46,18 @@ def test_evaluate_says_how_much_can_be_automated(calibrated, tmp_path):
         assert "needs 368 calibration rows" in text
 
 
+def test_evaluate_says_what_to_do_where_a_promise_fails_or_answers_nothing(calibrated, tmp_path):
+    rows = products(200, seed=3)
+    rows[["kind", "part"]] = np.roll(rows[["kind", "part"]], 1, axis=0)
+    shifted = save(rows, tmp_path / "shifted.csv")
+    out = lexjax("evaluate", calibrated, shifted, "--min-precision", 0.6).out
+    assert re.search("Automated at --min-precision 0.6: .* That falls short", out)
+    assert lexjax("calibrate", calibrated, shifted, "-o", tmp_path / "m").status == 0
+    out = lexjax("evaluate", tmp_path / "m", shifted).out
+    assert "0.9: 0.0% of rows get a complete answer. More calibration rows" in out
+    assert "falls short" not in out
+
+
 def test_explain_adds_the_strongest_evidence(model, new, tmp_path):
     rows = lexjax("predict", model, save(new, tmp_path / "new.csv"), "--explain").rows
     firsts = LexClassifier.load(model).explain(new).groupby("row").head(1)
