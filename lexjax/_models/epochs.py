@@ -128,7 +128,7 @@ class Training:
         self.state = jax.device_put(self.state, may_alias=False)
         with progress_bar(stage, epochs * steps, shown=self.task.settings.verbose) as bar:
             for epoch in range(1, epochs + 1):
-                began, losses = time.monotonic(), []
+                began, losses = time.monotonic(), list[jax.Array]()
                 while len(losses) < steps and countdown.left:
                     batch = self.feed.batch(next(batches), self.slots)
                     share = np.float32(rate * countdown.rate)
