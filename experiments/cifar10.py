@@ -56,6 +56,7 @@ RECIPES: dict[str, Recipe] = {
         published=Published((96.22, 87.51, 84.12), (96.87, 93.00, 96.64), 196.59),
     ),
     "fast": FastRecipe(trunk=partial(FastTrunk, channels=(64, 128, 256)), epochs=8, shift=2),
+    "long": FastRecipe(trunk=partial(FastTrunk, channels=(64, 128, 256)), epochs=32, shift=2),
 }
 BLANK = Dataset.blank("cifar10", PATHS, 32, 32, 3)
 
