@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -56,8 +57,8 @@ RECIPES: dict[str, Recipe] = {
         published=Published((96.22, 87.51, 84.12), (96.87, 93.00, 96.64), 196.59),
     ),
     "fast": FastRecipe(trunk=partial(FastTrunk, channels=(64, 128, 256)), epochs=8, shift=2),
-    "long": FastRecipe(trunk=partial(FastTrunk, channels=(64, 128, 256)), epochs=32, shift=2),
 }
+RECIPES["long"] = replace(RECIPES["fast"], epochs=32)
 BLANK = Dataset.blank("cifar10", PATHS, 32, 32, 3)
 
 
