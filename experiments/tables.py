@@ -16,6 +16,7 @@ from experiments._bench import accelerator
 from experiments._runs import command, plots
 from experiments._runs.ablation_tables import effects_table
 from experiments._runs.catalogue import BENCHMARKS
+from experiments._runs.difference_tables import bcnn_table, parts_table
 from experiments._runs.gathering import Record, Records, departures, gather
 from experiments._runs.markdown import fill_page, markdown_table
 from experiments._runs.table import joined
@@ -27,6 +28,8 @@ def sections(records: Records) -> dict[str, str]:
     """The tables in Markdown, by the name of their place in a page."""
     return {
         **{name: _benchmark(name, records) for name in BENCHMARKS},
+        "against-bcnn": bcnn_table(records.runs),
+        "parts": parts_table(records.runs),
         "first-steps": _first_steps(records.first_steps),
         "ablation": "\n\n".join(map(effects_table, records.ablations)) or "Not run.",
         "accelerator": "\n\n".join(map(accelerator.table, records.accelerators)) or "Not run.",

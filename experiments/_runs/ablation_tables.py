@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from experiments._runs.markdown import markdown_table
+from experiments._runs.markdown import markdown_table, signed
 
 Record = dict[str, Any]
 
@@ -67,7 +67,7 @@ def _effect(variants: Record, seeds: int, name: str, reading: str, base: str, by
     gains = _percent(variants[name][:seeds], reading) - _percent(variants[base][:seeds], by)
     cells = []
     for mean, half in map(interval, (gains[:, 0], gains[:, -1])):
-        text = f"{round(mean, 1) + 0.0:+.1f} ± {half:.1f}".replace("-", "−")
+        text = signed(mean, half)
         cells.append(f"**{text}**" if abs(mean) > half else text)
     return " / ".join(cells)
 

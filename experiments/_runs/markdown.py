@@ -14,6 +14,11 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(_escaped, line)) + " |" for line in lines)
 
 
+def signed(gain: float, spread: float) -> str:
+    """A gain with its sign and its uncertainty, to one decimal."""
+    return f"{gain:+z.1f} ± {spread:.1f}".replace("-", "−")
+
+
 def fill_page(page: Path, sections: Mapping[str, str]) -> None:
     """Replace what lies between the lines `<!-- NAME -->` and `<!-- end -->` for each name."""
     text, found = page.read_text("utf-8"), 0

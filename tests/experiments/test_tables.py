@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from experiments import tables
+from experiments import cifar10, tables
 from experiments._runs import plots
+from experiments._runs.difference_tables import bcnn_table, parts_table
 from experiments._runs.gathering import departures, gather
 from experiments._runs.markdown import fill_page
 
@@ -84,6 +85,47 @@ def test_runs_that_differ_only_in_their_seed_give_one_mean(tmp_path):
     assert "lexjax, mean of 2, argmax | 75.00 / 50.00 / 25.00 |" in table
     assert "| 1,000, cpu |" in table
     assert "lexjax, seed 2, argmax | 50.00 / 25.00 / 12.50 |" in table
+
+
+def scored(run, share):
+    scores = {"accuracy": [share] * 3, "coherency": {"1v2": 1, "2v3": 1, "1v3": share}}
+    return run | {"argmax": scores}
+
+
+def made_up_bcnn():
+    kept = {name: SETTINGS[name] for name in ("train_size", "test_size", "seed", "gradient")}
+    settings = kept | {"epochs": 60} | cifar10.RECIPES["bcnn"].settings()
+    return made_up_run() | {"model": "bcnn", "settings": settings}
+
+
+def test_a_lead_is_over_the_papers_bcnn_until_one_has_run_in_full():
+    seeds = [scored(made_up_run(), 0.85), scored(made_up_run(seed=1), 0.95)]
+    bcnn = scored(made_up_bcnn(), 0.5)
+    short = bcnn | {"settings": bcnn["settings"] | {"epochs": 2}}
+    assert "| CIFAR-10, `small` | the paper's | −6.2 ± 0.4 /" in bcnn_table([*seeds, short])
+
+    # The variances of the two shares are 0.3² and 0.5² points², which add to 0.58².
+    lead, tie = "+40.0 ± 0.6", "+0.0 ± 0.0"
+    row = f"| lexjax's | {lead} / {lead} / {lead} | {tie} / {tie} / {lead} | 18% | 33% |"
+    assert bcnn_table([*seeds, short, bcnn]).splitlines()[2:] == [f"| CIFAR-10, `small` {row}"]
+    assert bcnn_table([bcnn]) == "Not run."
+
+
+def test_the_parts_lead_from_bcnn_to_the_lh_dnn():
+    runs = [
+        scored(made_up_run(), 0.9),
+        scored(made_up_run(protect=None), 0.7),
+        scored(made_up_run(protect=None, advantage=False), 0.8),
+        scored(made_up_bcnn(), 0.5),
+        scored(made_up_run(protect=None, epochs=2), 0.1),
+    ]
+
+    def gains(runs):
+        return [row.split(" | ")[1].split()[0] for row in parts_table(runs).splitlines()[2:]]
+
+    assert gains(runs) == ["+30.0", "−10.0", "+20.0", "+10.0"]
+    assert gains(runs[:2]) == ["+20.0"]
+    assert parts_table(runs[:1]) == "Not run."
 
 
 def test_the_curves_of_a_bcnn_mark_where_its_loss_weights_change(monkeypatch):
