@@ -82,9 +82,7 @@ def _mean_rows(runs: list[Record]) -> list[list[str]]:
     if len(runs) > 1 or settings["seed"]:
         source.append(f"mean of {len(runs)}" if len(runs) > 1 else f"seed {settings['seed']}")
     source += [settings["dtype"]] if "dtype" in settings else []
-    bound = "≤ " if any(run.get("shared_machine") for run in runs) else ""
-    seconds = f"{bound}{np.mean([run['train_seconds'] for run in runs]):,.0f}, {first['device']}"
-    costs = [str(settings["epochs"]), seconds, f"{first['parameters']:,}"]
+    costs = [str(settings["epochs"]), _seconds(runs), f"{first['parameters']:,}"]
     for reading in ("argmax", "decoded"):
         accuracy = [run[reading]["accuracy"] for run in runs]
         coherency = [list(run[reading]["coherency"].values()) for run in runs]
@@ -92,6 +90,15 @@ def _mean_rows(runs: list[Record]) -> list[list[str]]:
         rows.append([f"`{first['model']}`", ", ".join([*source, reading]), *figures, *costs])
         source, costs = ["the same"] if changes else ["lexjax"], [""] * len(costs)
     return rows
+
+
+def _seconds(runs: list[Record]) -> str:
+    """The mean time, without the records that say under `untimed` why theirs does not count."""
+    timed = [run for run in runs if "untimed" not in run]
+    if not timed:
+        return "not timed"
+    bound = "≤ " if any(run.get("shared_machine") for run in timed) else ""
+    return f"{bound}{np.mean([run['train_seconds'] for run in timed]):,.0f}, {timed[0]['device']}"
 
 
 def _first_steps(checks: list[Record]) -> str:

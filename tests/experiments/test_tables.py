@@ -87,6 +87,15 @@ def test_runs_that_differ_only_in_their_seed_give_one_mean(tmp_path):
     assert "lexjax, seed 2, argmax | 50.00 / 25.00 / 12.50 |" in table
 
 
+def test_an_untimed_run_counts_for_its_scores_and_not_for_its_seconds(tmp_path):
+    untimed = {"untimed": "Other kernels.", "train_seconds": 1, "shared_machine": True}
+    write(tmp_path / "untimed", made_up_run(seed=1) | untimed)
+    scores = "argmax | 50.00 / 25.00 / 12.50 | 100.00 / 50.00 / 75.00 | 20"
+    assert f"seed 1, {scores} | not timed |" in tables.sections(gather([tmp_path]))["cifar10"]
+    write(tmp_path / "timed", made_up_run())
+    assert f"mean of 2, {scores} | 1,234, cpu |" in tables.sections(gather([tmp_path]))["cifar10"]
+
+
 def scored(run, share):
     scores = {"accuracy": [share] * 3, "coherency": {"1v2": 1, "2v3": 1, "1v3": share}}
     return run | {"argmax": scores}
