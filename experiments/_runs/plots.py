@@ -50,8 +50,10 @@ def _mark_loss_weights(axes: Axes, run: _Record) -> None:
             axes.axvline(int(epoch) - 0.5, color="grey", linestyle=":")
             text = " / ".join(f"{weight:g}" for weight in weights)
             style: dict[str, Any] = {"rotation": 90, "fontsize": "x-small", "color": "dimgrey"}
+            # Losses fall and accuracies rise, which leaves opposite edges free.
+            height, edge = (0.98, "top") if "loss" in axes.get_ylabel() else (0.02, "bottom")
             place = axes.get_xaxis_transform()
-            axes.text(int(epoch), 0.5, f"weights {text}", transform=place, va="center", **style)
+            axes.text(int(epoch), height, f"weights {text}", transform=place, va=edge, **style)
 
 
 def _losses(axes: Axes, history: list[_Record]) -> None:
