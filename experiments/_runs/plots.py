@@ -19,8 +19,7 @@ def plot_run(metrics: dict[str, Any], out: Path) -> None:
     figures = {}
     for name, draw in (("loss.png", _losses), ("accuracy.png", _accuracies)):
         figures[name], ((axes,),) = _panels(1, 1)
-        draw(axes, history)
-        _mark_loss_weights(axes, metrics)
+        draw(axes, metrics)
     if audited := [record for record in history if "audit" in record]:
         figures["audit.png"] = _audits(audited)
     for name, figure in figures.items():
@@ -33,8 +32,7 @@ def plot_side_by_side(runs: list[_Record], file: Path) -> None:
     figure, rows = _panels(len(runs), 2)
     for run, row in zip(runs, rows, strict=True):
         for axes, draw in zip(row, (_losses, _accuracies), strict=True):
-            draw(axes, run["history"])
-            _mark_loss_weights(axes, run)
+            draw(axes, run)
             axes.set_title(f"{run['dataset']}, {run['model']}")
     for column in rows.T:  # One scale, so that the networks can be compared.
         lows, highs = zip(*(axes.get_ylim() for axes in column), strict=True)
@@ -43,34 +41,36 @@ def plot_side_by_side(runs: list[_Record], file: Path) -> None:
     write_file(file, figure.savefig)
 
 
-def _mark_loss_weights(axes: Axes, run: _Record) -> None:
+def _mark_loss_weights(axes: Axes, run: _Record, height: float, edge: str) -> None:
     """A line before each epoch at which a B-CNN changes the weights of its losses."""
     for epoch, weights in run["settings"].get("loss_weights", {}).items():
         if 1 < int(epoch) <= len(run["history"]):
             axes.axvline(int(epoch) - 0.5, color="grey", linestyle=":")
             text = " / ".join(f"{weight:g}" for weight in weights)
             style: dict[str, Any] = {"rotation": 90, "fontsize": "x-small", "color": "dimgrey"}
-            # Losses fall and accuracies rise, which leaves opposite edges free.
-            height, edge = (0.98, "top") if "loss" in axes.get_ylabel() else (0.02, "bottom")
             place = axes.get_xaxis_transform()
             axes.text(int(epoch), height, f"weights {text}", transform=place, va=edge, **style)
 
 
-def _losses(axes: Axes, history: list[_Record]) -> None:
+def _losses(axes: Axes, run: _Record) -> None:
+    history = run["history"]
     for level in range(len(history[0]["losses"])):
         losses = [record["losses"][level] for record in history]
         _curve(axes, history, losses, level, f"level {level + 1}")
     axes.set(ylabel="training loss", ylim=(0, None))
     axes.legend(**_BESIDE)
+    _mark_loss_weights(axes, run, 0.98, "top")  # Falling curves leave the top free.
 
 
-def _accuracies(axes: Axes, history: list[_Record]) -> None:
+def _accuracies(axes: Axes, run: _Record) -> None:
+    history = run["history"]
     for level in range(len(history[0]["losses"])):
         for name in ("argmax", "decoded"):
             values = [100 * record["test_accuracy"][name][level] for record in history]
             _curve(axes, history, values, level, f"level {level + 1}, {name}", name == "decoded")
     axes.set_ylabel("test accuracy (%)")
     axes.legend(**_BESIDE)
+    _mark_loss_weights(axes, run, 0.02, "bottom")
 
 
 def _audits(history: list[_Record]) -> Figure:
