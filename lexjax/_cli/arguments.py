@@ -167,6 +167,7 @@ def _check(command: _Parser) -> None:
 
 def _with_a_model(calibrate: _Parser, predict: _Parser, evaluate: _Parser) -> None:
     calibrate.flags()("-o --output MODEL", "the model to write; may be the same", required=True)
+    calibrate.flags()("--group COLUMN", "count rows that share this column's value as one trial")
     add = predict.flags()
     add("-o --output FILE", _OUTPUT)
     add(
@@ -208,6 +209,9 @@ def _update(command: _Parser) -> None:
     add = command.flags()
     add("-o --output MODEL", "the model to write; may be the same", required=True)
     add("--rename OLD=NEW", "rename, move or merge a node; may be repeated", action="append")
+    new = "add new classes even if they look like slips for old ones"
+    add("--new-classes", new, action="store_true")
+    add("--ignore COLUMN,...", "columns to go on leaving out, though they now vary", **_NAMES)
     _labels(add := command.flags("if it differs from training"))
     add("--features COLUMN,...", "the columns to use for the model's, in its order", **_NAMES)
     add("--encoder FOLDER", "a copy of the model's encoder", action="append")
@@ -265,6 +269,7 @@ def _reading(command: _Parser, *, features: bool = True) -> None:
     add("--no-quotes", "double quotes are ordinary characters", action="store_true")
     add("--pad-rows", "a short row lacks only empty cells at its end", action="store_true")
     if features:
+        add("--image-root FOLDER", "where pictures may lie (default: in the table's folder)")
         add("--decimal", "the decimal mark", type=_decimal, choices=["point", "comma"])
         add("--dates", "how to read 01/02/2024", choices=["day-first", "month-first"])
 
