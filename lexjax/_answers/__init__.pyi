@@ -1,5 +1,6 @@
 from .calibration import calibrate as calibrate
 from .conformal import conformal_threshold as conformal_threshold
+from .conformal import too_few as too_few
 from .coverage import coverage_curve as coverage_curve
 from .decoding import lexicographic_paths as lexicographic_paths
 from .decoding import likeliest_leaves as likeliest_leaves

@@ -12,16 +12,24 @@ from lexjax._base import Option, OptionError, warn
 
 
 def conformal_threshold(
-    scores: NDArray[np.floating], surest: float, max_error: float, *get_rows: object
+    scores: NDArray[np.floating],
+    surest: float,
+    max_error: float,
+    *get_rows: object,
+    trial_rows: float = 1.0,
 ) -> float:
-    """`calibrate`, from the `path_scores` of its rows and the largest of their probabilities."""
-    share = checked_share(max_error)
-    rank = math.ceil((len(scores) + 1) * (1 - share))
+    """`calibrate`, from the `path_scores` of its rows and the largest of their probabilities.
+
+    The rows may come in groups of `trial_rows` that are right or wrong together. The next trial is
+    then a whole group.
+    """
+    share, trial = checked_share(max_error), Fraction(trial_rows)
+    rank = math.ceil((len(scores) + trial) * (1 - share))
     if rank > len(scores):
         raise OptionError(
             "To promise ",
             Option("max_error", max_error),
-            f", {math.ceil(1 / share - 1)} rows are needed, but there are {len(scores)}. ",
+            f", {too_few(math.ceil(1 / share - 1), len(scores), trial_rows)}. ",
             *get_rows,
             ", or allow a larger error.",
         )
@@ -38,6 +46,13 @@ def conformal_threshold(
             "exactly 1, soften them with fit_temperature.",
         )
     return float(threshold)
+
+
+def too_few(trials: int, rows: int, trial_rows: float) -> str:
+    """Such as "19 rows are needed, but there are 10"."""
+    needs = f"{math.ceil(trials * trial_rows):,} rows are needed, but there are {rows:,}"
+    why = f", and a group or a row's repeats count as one trial of {trial_rows:.3g} rows"
+    return needs + why * (trial_rows > 1)
 
 
 def just_above(score: Any) -> Any:

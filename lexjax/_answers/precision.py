@@ -6,6 +6,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from lexjax._answers.conformal import too_few
 from lexjax._base import Option, OptionError, check_number
 
 # The share of calibration sets for which a level's promise may fail. It is well below the 10% that
@@ -21,6 +22,7 @@ def precision_thresholds(
     *get_rows: object,
     first_leaf: int | None = None,
     at_least: float = 0.0,
+    trial_rows: float = 1.0,
 ) -> NDArray[np.floating]:
     """A threshold for each level, such that `min_precision` of that level's answers are right.
 
@@ -40,6 +42,7 @@ def precision_thresholds(
         first_leaf: In a ragged tree, the length of the shortest leaf's path. From that level on
             an answer may be complete, so those levels share a threshold, which passes at each.
         at_least: The lowest threshold to consider, which another promise may call for.
+        trial_rows: The rows come in groups of this size, which may be right or wrong together.
 
     Returns:
         `[depth]`, in the type of `confidence`. It is infinite from the first level at which no
@@ -54,20 +57,19 @@ def precision_thresholds(
     answerable = ~np.isnan(confidence).any(axis=1)
     confidence, right = confidence[answerable], right[answerable]
     rows, depth = confidence.shape
-    if rows < (needed := rows_for_precision(min_precision)):
+    if rows < trial_rows * (needed := rows_for_precision(min_precision)):
         raise OptionError(
             "To promise ",
             Option("min_precision", min_precision),
-            f", at least {needed:,} rows are needed, but there are {rows:,}. ",
+            f", at least {too_few(needed, rows, trial_rows)}. ",
             *(get_rows or ["Use more rows"]),
             ", or ask for a lower precision.",
         )
     # Just above a row's confidence, that row plays no part in the test, as independence needs.
     above = np.nextafter(np.unique(confidence), np.inf, dtype=confidence.dtype)
     candidates = np.insert(above, 0, 0)
-    passed = np.array(
-        [_passed(candidates, confidence[:, i], right[:, i], min_precision) for i in range(depth)]
-    )
+    levels = zip(confidence.T, right.T, strict=True)
+    passed = np.array([_passed(candidates, *level, min_precision, trial_rows) for level in levels])
     shared = slice((first_leaf or depth) - 1, None)
     passed[shared] = passed[shared].all(axis=0)
 
@@ -88,6 +90,7 @@ def _passed(
     confidence: NDArray[np.floating],
     right: NDArray[np.bool_],
     min_precision: float,
+    trial_rows: float,
 ) -> NDArray[np.bool_]:
     """Which thresholds pass at one level.
 
@@ -100,15 +103,18 @@ def _passed(
     precision crosses `min_precision` at one threshold. If it crosses at several, the bound holds
     given the rows' confidences.
     """
-    from scipy.special import bdtr  # It is slow to load, and plain prediction can do without.
+    from scipy.special import betainc  # It is slow to load, and plain prediction can do without.
 
     order = np.argsort(confidence)
     answered = len(order) - np.searchsorted(confidence[order], thresholds)
     sizes, test_of = np.unique(answered, return_inverse=True)
     wrong = np.insert(np.cumsum(~right[order[::-1]]), 0, 0)[sizes]
-    p_values = bdtr(wrong, sizes, 1 - min_precision)
+    # The binomial tail, in the form that takes parts of trials (Korn and Graubard, 1998).
+    tails = betainc((sizes - wrong) / trial_rows, wrong / trial_rows + 1, min_precision)
+    p_values = np.where(sizes > wrong, tails, 1)
 
-    starts = np.searchsorted(sizes, _starts(len(order), min_precision))
+    trials = _starts(int(len(order) / trial_rows), min_precision)
+    starts = np.searchsorted(sizes, np.floor(trials * trial_rows))
     passed, risk = np.zeros(len(sizes), bool), 0.0
     for start, end in itertools.pairwise([*starts, len(sizes)]):
         risk += _RISK / len(starts)

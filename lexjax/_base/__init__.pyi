@@ -19,6 +19,7 @@ from .errors import warn as warn
 from .errors import worded as worded
 from .files import atomic_path as atomic_path
 from .files import cache_home as cache_home
+from .files import locked as locked
 from .memory import available_bytes as available_bytes
 from .memory import check_fits as check_fits
 from .messages import Tally as Tally
@@ -29,5 +30,7 @@ from .messages import loosely as loosely
 from .messages import nearest as nearest
 from .messages import printable as printable
 from .messages import say as say
+from .privacy import FEWEST_ROWS as FEWEST_ROWS
+from .privacy import blurred as blurred
 from .progress import is_watched as is_watched
 from .progress import progress_bar as progress_bar

@@ -91,7 +91,7 @@ class Container:
         return ValueError(f"{path} is not a lexjax {self.noun}. Pass one from {self.made_by}.")
 
 
-MODEL_FILE = Container("lexjax-classifier", 3, "model file", "`lexjax fit` or LexClassifier.save")
+MODEL_FILE = Container("lexjax-classifier", 4, "model file", "`lexjax fit` or LexClassifier.save")
 WEIGHTS_FILE = Container("lexjax-weights", 1, "weights file", "lexjax.training.Model.save")
 _FORMATS = {MODEL_FILE.format, WEIGHTS_FILE.format}
 

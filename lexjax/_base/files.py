@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from lexjax._base.messages import say
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -35,13 +37,15 @@ def _replacement(path: str | os.PathLike[str]) -> Iterator[Path]:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist. Make it first.")
     partial = target.with_name(f".partial-{secrets.token_hex(4)}{target.suffix}")
+    old_mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
     try:
-        partial.touch(exist_ok=False)
+        # No one may read it who could not read the old file, even if a kill leaves it behind.
+        partial.touch(0o666 if old_mode is None else 0o600, exist_ok=False)
     except OSError as error:
         raise type(error)(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
     try:
         # Some writers make a private file, whatever the umask and the old file allow.
-        mode = stat.S_IMODE((target if target.exists() else partial).stat().st_mode)
+        mode = stat.S_IMODE(partial.stat().st_mode) if old_mode is None else old_mode
         yield partial
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
@@ -49,6 +53,27 @@ def _replacement(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """A block in which no other process has the lock of `path`, a file beside it."""
+    import filelock  # Only a command that changes a model needs it.
+
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        yield
+        return
+    lock = filelock.SoftFileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        say(f"Waiting for another command that is changing {path}, and holds {lock.lock_file}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def cache_home() -> Path:

@@ -14,11 +14,18 @@ import pyarrow as pa
 import wrapt
 from tqdm import tqdm
 
-from lexjax._base import count, enable_compilation_cache, say
+from lexjax._base import count, enable_compilation_cache, say, warn
 from lexjax._cli.answer_columns import REASONS, AnswerColumns, new_names, unfamiliarity
-from lexjax._cli.inputs import Layout, read_labelled, rows_of, say_unseen
+from lexjax._cli.inputs import (
+    Layout,
+    groups_of,
+    read_labelled,
+    read_with_cells,
+    rows_of,
+    say_unseen,
+)
 from lexjax._cli.outcome import Outcome
-from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
+from lexjax._cli.outputs import answers_output, check_names, check_outputs, sole_writer, write_table
 from lexjax._cli.training_set import read_training_set
 from lexjax._estimator import Fitted, Promises, model_file
 from lexjax._features import EncoderOptions
@@ -29,8 +36,9 @@ _NO_FIGURES = """With too few rows to hold any out, there are no {}.
 The probabilities are not calibrated, and will be too sure.
 For --max-error, first run `lexjax calibrate` on other labelled rows."""
 _CALIBRATE_NEXT = """
---max-error rests on these {} rows, so new data that differs from them can exceed it.
-Label some new rows, and run: lexjax calibrate {} recent.csv -o calibrated.safetensors"""
+--max-error holds for new rows from the same source as these {} rows.
+For another source, label some of its rows and run:
+lexjax calibrate {} recent.csv -o calibrated.safetensors"""
 
 
 def fit(options: Namespace) -> None:
@@ -67,22 +75,23 @@ def fit(options: Namespace) -> None:
     say(_CALIBRATE_NEXT.format(basis, options.output))
 
 
+@sole_writer
 def calibrate(options: Namespace) -> None:
     """Calibrate and save. The output may be the model itself, which is replaced at the end."""
     from lexjax._estimator import LexClassifier, record_of
 
-    check_names(model=options.output)
-    check_outputs([options.output], [options.file])
     model = LexClassifier.load(options.model)
     model.set_params(encoder=options.encoder or model.encoder, verbose=sys.stderr.isatty())
     if (fitted := record_of(model)).encoder.pretrained:
         keep_compiled_code()
-    x, paths = read_labelled(options.file, Layout.of(fitted, model.sep), fitted.tax, options)
-    model.calibrate(x, paths).save(options.output)
-    rows = record_of(model).calibration.rows
+    layout = Layout.of(fitted, model.sep)
+    rows, table, chunk = read_with_cells(options.file, layout, fitted.tax, options)
+    model.calibrate(*rows, groups=groups_of(table, chunk, options)).save(options.output)
+    calibration = record_of(model).calibration
+    least = max(calibration.trial_rows / (calibration.rows + calibration.trial_rows), 1e-6)
     say(
-        f"Wrote {options.output}, calibrated on {count(rows, 'row')}. For new rows like them, "
-        f"--max-error holds on average, down to {max(1 / (rows + 1), 1e-6):.2g}."
+        f"Wrote {options.output}, calibrated on {count(calibration.rows, 'row')}. For new rows "
+        f"like them, --max-error holds on average, down to {least:.2g}."
     )
 
 
@@ -94,7 +103,9 @@ def evaluate(options: Namespace) -> None:
     promises = _promises(options)
     fitted.calibration.limits(promises, fitted.tax)  # With too few rows, fail before the work.
     x, paths = read_labelled(options.file, layout, fitted.tax, options)
-    answers, doubt = fitted.examine(x, baseline=bool(options.report or not options.json))
+    answers, _, doubt = fitted.examine(x, baseline=bool(options.report or not options.json))
+    if doubt:
+        warn(doubt, " Use rows that it has never seen.")
     scores = Scores(fitted, x, paths, answers, rows_of(options.file), promises, doubt)
     say_unseen(fitted.encoder.count_unseen(answers.unseen))
     _report(scores, options.report, options.model)

@@ -12,7 +12,7 @@ from lexjax._base import Tally, count, listing, say, warn
 from lexjax._cli.labels import hints_of, label_columns, read_labels
 from lexjax._estimator import Fitted, Origin
 from lexjax._features import Column, FileReader, Kind, is_named
-from lexjax._io import Chunk, Hints, Table, ValueReader, folded, open_table
+from lexjax._io import Chunk, Hints, Table, ValueReader, cells, folded, open_table
 from lexjax._taxonomy import Taxonomy
 
 _SHOWN = 20
@@ -56,12 +56,20 @@ class Layout(NamedTuple):
         pairs = list(zip(needed, sources, strict=True))
         kinds = {source: self.kinds[name] for name, source in pairs}
         units = {source: self.origin.units.get(str(name), "") for name, source in pairs}
-        reader = FileReader(table, ValueReader(table, options.decimal, options.dates, units))
+        values = ValueReader(table, options.decimal, options.dates, units)
+        reader = FileReader(table, values, options.image_root)
         return lambda chunk: reader.frame(chunk, kinds)[sources].set_axis(needed, axis=1)
 
 
 def read_labelled(file: str, layout: Layout, known: Taxonomy, options: Namespace) -> Labelled:
     """The rows of a file that have a label, which is spelt as in `known`."""
+    return read_with_cells(file, layout, known, options)[0]
+
+
+def read_with_cells(
+    file: str, layout: Layout, known: Taxonomy, options: Namespace
+) -> tuple[Labelled, Table, Chunk]:
+    """`read_labelled`, and all cells of those rows."""
     origin, flags = layout.origin, Namespace(**vars(options))
     with open_table(file, layout.hints(options, options.labels or origin.labels)) as table:
         flags.labels = options.labels or ([] if table.label else origin.labels)
@@ -77,8 +85,13 @@ def read_labelled(file: str, layout: Layout, known: Taxonomy, options: Namespace
     if not labelled.all():
         left_out = Tally(int((~labelled).sum()), chunk.rows[~labelled][0])
         warn(f"{table.name} has {left_out} with no label, which were left out.")
-    x = read(Chunk(chunk.cells.filter(labelled), chunk.rows[labelled]))
-    return Labelled(x, paths[labelled])
+    chunk = Chunk(chunk.cells.filter(labelled), chunk.rows[labelled])
+    return Labelled(read(chunk), paths[labelled]), table, chunk
+
+
+def groups_of(table: Table, chunk: Chunk, options: Namespace) -> list[str] | None:
+    """The cells of the column that --group names, if it does."""
+    return options.group and cells.text(chunk.cells, table.find(options.group)).to_pylist()
 
 
 def rows_of(file: str) -> str:
@@ -87,9 +100,10 @@ def rows_of(file: str) -> str:
 
 
 def say_unseen(unseen: Counter[Column]) -> None:
-    """Say, by column, how many values training never had."""
+    """Say, by column, how many values training had seldom or never."""
     for column, rows in unseen.most_common(_SHOWN):
-        say(f"Column {column!r} has a value never seen in training in {count(rows, 'row')}.")
+        where = count(rows, "row")
+        say(f"Column {column!r} has a rare value, or one never seen in training, in {where}.")
     if len(unseen) > _SHOWN:
         say(f"Such values are also in {count(len(unseen) - _SHOWN, 'other column')}.")
 

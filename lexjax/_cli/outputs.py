@@ -1,14 +1,15 @@
 """The files that a command writes, which are checked before its long work."""
 
 import contextlib
+import functools
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from lexjax._base import atomic_path
+from lexjax._base import atomic_path, locked
 from lexjax._io import writers
 
 _DATA = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".arff", ".gz")
@@ -33,6 +34,19 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
                 raise _Rehearsal
         except _Rehearsal:
             taken.append(output)
+
+
+def sole_writer(command: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
+    """Have a command that changes a model wait for any other, whose work it would else undo."""
+
+    @functools.wraps(command)
+    def in_turn(options: Namespace) -> None:
+        check_names(model=options.output)
+        check_outputs([options.output], [options.file])
+        with locked(options.output):
+            command(options)
+
+    return in_turn
 
 
 def answers_output(options: Namespace) -> tuple[str | None, str]:

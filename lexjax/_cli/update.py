@@ -1,23 +1,24 @@
 """`lexjax update`: new rows and new names for a model, without its old rows."""
 
+import re
 import sys
 from argparse import Namespace
 
 from lexjax._base import is_multi_label, say
 from lexjax._cli.commands import keep_compiled_code
-from lexjax._cli.inputs import Layout, read_labelled
-from lexjax._cli.outputs import check_names, check_outputs
+from lexjax._cli.inputs import Layout, read_with_cells
+from lexjax._cli.outputs import sole_writer
 from lexjax._estimator import LexClassifier, Origin, Renaming, note_origin, record_of
+from lexjax._io import cells
 from lexjax._taxonomy import Path, clean_path
 
 _CALIBRATE_NEXT = """It has no calibration now. For --max-error, label some other rows and run:
 lexjax calibrate {0} recent.csv -o {0}"""
 
 
+@sole_writer
 def update(options: Namespace) -> None:
     """Update and save. The output may be the model itself, which is replaced at the end."""
-    check_names(model=options.output)
-    check_outputs([options.output], [options.file])
     if is_multi_label(options.model):
         raise ValueError(
             f"{options.model} is a model of several labels a row, which cannot be updated. Run "
@@ -32,9 +33,13 @@ def update(options: Namespace) -> None:
     renamed = _renamed(options.rename or [], layout.origin.sep)
     if options.file:
         known = Renaming.of(renamed, fitted.tax, model.sep).tree((), model.short_labels)
-        x, paths = read_labelled(options.file, layout, known, options)
+        (x, paths), table, chunk = read_with_cells(options.file, layout, known, options)
+        ignored = set(map(table.find, options.ignore or ()))
+        for name, kind in layout.kinds.items():  # `update` refuses those that have come to life.
+            if kind == "ignore" and table.has(str(name)) and table.find(str(name)) not in ignored:
+                x[name] = cells.text(chunk.cells, table.find(str(name))).to_pylist()
     keep_compiled_code()
-    model.update(x, paths, renamed)
+    model.update(x, paths, renamed, new_classes=options.new_classes)
     if options.labels and model.taxonomy_.depth != fitted.tax.depth:
         note_origin(model, _with_new_levels(layout.origin, options))
     model.save(options.output)
@@ -45,16 +50,27 @@ def update(options: Namespace) -> None:
 
 
 def _renamed(rules: list[str], sep: str | None) -> dict[Path, Path]:
-    """Paths may be typed with ">", or as the training file had them."""
+    """Paths may be typed with ">", or as the training file had them. A backslash quotes a mark."""
     renamed: dict[Path, Path] = {}
     for rule in rules:
-        if rule.count("=") != 1:
-            raise ValueError(f'--rename needs one "=", as in "a > old=a > new"; got {rule!r}.')
-        mark = sep if sep and ">" not in rule else ">"
-        old, new = (clean_path(side, mark, 0) for side in rule.split("="))
+        if len(sides := _split(rule, "=")) != 2:
+            raise ValueError(
+                f'--rename needs one "=", as in "a > old=a > new"; got {rule!r}. In a name, '
+                r"write \= for = and \> for >."
+            )
+        mark = sep if sep and not _split(rule, ">")[1:] else ">"
+        quoted = re.compile(rf"\\(=|>|{re.escape(mark)})")
+        old, new = (
+            clean_path([quoted.sub(r"\1", name).strip() for name in _split(side, mark)], None, 0)
+            for side in sides
+        )
         if renamed.setdefault(old, new) != new:
-            raise ValueError(f"--rename gives {rule.split('=')[0]!r} two new paths. Keep one.")
+            raise ValueError(f"--rename gives {sides[0]!r} two new paths. Keep one.")
     return renamed
+
+
+def _split(text: str, mark: str) -> list[str]:
+    return re.split(rf"(?<!\\){re.escape(mark)}", text)
 
 
 def _with_new_levels(origin: Origin, options: Namespace) -> Origin:

@@ -54,7 +54,8 @@ def record_of(model: Estimator[Record]) -> Record:
         raise NotFittedError(f"This {name} is not fitted yet. Call `fit`, or `load` one.")
     if model.encoder is None and not model._fitted.encoder.pretrained:
         return model._fitted
-    options = EncoderOptions(model.encoder, model.image_size, model.verbose)
+    asked = model.encoder, model.image_size, model.verbose, model.image_root
+    options = EncoderOptions(*asked, model._fitted.encoder.options.training_folder)
     encoder = dataclasses.replace(model._fitted.encoder, options=options)
     return dataclasses.replace(model._fitted, encoder=encoder)
 

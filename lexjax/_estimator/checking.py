@@ -18,7 +18,8 @@ from lexjax._estimator.folds import EMPTY, equal_rows, make_folds
 from lexjax._estimator.giveaways import warn_of_giveaways
 from lexjax._estimator.holdout import group_codes
 from lexjax._estimator.labels import labelled_data
-from lexjax._features import Data, column_kinds, is_sparse
+from lexjax._features import Data, Repeats, column_kinds, common_folder, is_sparse, joined
+from lexjax._models import label_codes
 from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 if TYPE_CHECKING:
@@ -66,9 +67,13 @@ def check_labels(asked: LexClassifier, x: Any, y: Any, groups: Any = None) -> Fi
     given, folds = labels.given(), np.full(len(y), EMPTY)
     rows = np.flatnonzero(given & (equal != EMPTY))
     seed = seed_of(asked.random_state)
-    groups = None if groups is None else groups[rows]
-    folds[rows] = make_folds(y[rows], equal[rows], groups, _FOLDS, seed)
+    units = joined(equal[rows], Repeats.of(x, kinds, classes=label_codes(y)).groups[rows])
+    units = units if groups is None else joined(units, groups[rows])
+    folds[rows] = make_folds(y[rows], units, _FOLDS, seed, grouped=groups is not None)
     model = clone(asked).set_params(column_kinds=kinds or asked.column_kinds, random_state=seed)
+    if asked.image_root is None:  # Each fold's model is asked about the other folds' pictures.
+        cells = (cell for name in kinds if kinds[name] == "image" for cell in x[name])
+        model.set_params(image_root=next(iter(common_folder(cells)), None))
     p = _out_of_fold(model, x, y, tax, folds)
 
     answered = ~np.isnan(p[:, 0])

@@ -38,14 +38,17 @@ class LexClassifier(Estimator[Fitted]):
     Args:
         taxonomy: The tree, if it is not just that of the labels.
         sep: Makes a label a string such as "bike>bell", in `y`, `predict` and `classes_`.
-        flat_labels: Makes it an ordinary classifier for scikit-learn's scorers: a label is one
-            string or integer, `classes_` is sorted, and `predict_proba` follows that order.
+        flat_labels: Whether it is an ordinary classifier for scikit-learn's scorers: an answer is
+            one string or integer, `classes_` is sorted, and `predict_proba` follows that order.
+            "auto" means so if `y` has one value a row, or if there is a `sep`.
         short_labels: Whether a label that stops at an inner node is partial, or a "final" answer.
         column_kinds: For columns that would be misunderstood, "number", "date", "category",
             "text", "image" or "ignore", by name.
         encoder: A pretrained encoder, by its name on Hugging Face or as a folder; or a list of one
             for texts and one for images. By default texts get n-grams, and images DINOv2-small.
         image_size: The side in pixels at which the encoder sees an image.
+        image_root: The folder outside which no string is opened as a picture. By default that of
+            the training pictures and, for relative paths, the working folder. It is not saved.
         width: Of the last shared layer. "auto" is 128 for texts alone, and else 256.
         protect: As in `lex_heads`. "auto" is "logits" for a small tree, and else "loss".
         epochs: The most passes over the rows; with none held out, their exact number.
@@ -58,8 +61,8 @@ class LexClassifier(Estimator[Fitted]):
         verbose: Whether to show progress on standard error.
 
     Attributes:
-        taxonomy_: The tree. The columns of `predict_proba` follow its leaves, unless `flat_labels`.
-        classes_: The leaves' paths; with `sep` or `flat_labels`, their labels as `y` spelt them.
+        taxonomy_: The tree. Unless labels are flat, `predict_proba` follows its leaves.
+        classes_: The leaves' paths; with `sep` or flat labels, their labels as `y` spelt them.
         column_kinds_: How each column was understood.
         held_out_: `lexjax.evaluate` on the held-out rows, before they were trained on; or None.
         history_: Each epoch's training "losses" and "held_out_loss".
@@ -79,11 +82,12 @@ class LexClassifier(Estimator[Fitted]):
         *,
         taxonomy: Taxonomy | None = None,
         sep: str | None = None,
-        flat_labels: bool = False,
+        flat_labels: bool | Literal["auto"] = "auto",
         short_labels: ShortLabels = "unknown",
         column_kinds: Mapping[Column, Kind] | None = None,
         encoder: Source | Sequence[Source] | None = None,
         image_size: int | None = None,
+        image_root: Source | None = None,
         width: int | Literal["auto"] = "auto",
         protect: Protect | Literal["auto"] = "auto",
         epochs: int | Literal["auto"] = "auto",
@@ -101,6 +105,7 @@ class LexClassifier(Estimator[Fitted]):
         self.column_kinds = column_kinds
         self.encoder = encoder
         self.image_size = image_size
+        self.image_root = image_root
         self.width = width
         self.protect = protect
         self.epochs = epochs
@@ -127,7 +132,7 @@ class LexClassifier(Estimator[Fitted]):
             y: A label per row.
             sample_weight: How much each row counts in training.
             groups: For each row, the item, customer or source that it belongs to. A group is held
-                out whole, so that its repeats do not flatter the held-out figures.
+                out whole and counts as one trial. So do a row's repeats, which need no `groups`.
             validation: `(X, y)` to use in place of held-out rows. They are never trained on.
         """
         self._fitted = fitting.fit(self, X, y, sample_weight, groups, validation)
@@ -146,8 +151,8 @@ class LexClassifier(Estimator[Fitted]):
         A row that holds nothing the model knows, such as an empty text, gets the empty path, and a
         warning counts such rows. Among flat labels that are integers, the empty path is -1.
 
-        The promises hold for rows like the held-out ones, or those of `calibrate`, and may be
-        combined. A warning says if many more rows are unfamiliar than those were.
+        The promises hold for rows from the source of the training rows, or of those of `calibrate`,
+        and may be combined. A warning says if many more rows are unfamiliar than those were.
 
         Args:
             X: Rows like those of training. A data frame's columns are matched by name.
@@ -171,21 +176,21 @@ class LexClassifier(Estimator[Fitted]):
                 f"knows, first at position {answers.blank.argmax()}."
             )
         nodes, rows = distinct_nodes(answers.guess(*limits), fitted.tax)
-        if self.sep is None and not self.flat_labels:
+        if self.sep is None and not self._is_flat:
             return as_table(nodes, fitted.tax.depth).take(rows, axis=0)
         return self._labels(nodes)[rows]
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Probabilities `[rows, classes_]`; NaN in a row whose image cannot be read."""
         p = record_of(self).probabilities(X)
-        if self.flat_labels:
+        if self._is_flat:
             return p[:, self._spelling.order(self.taxonomy_)]
         if self.sep is not None and ((classes := self.classes_)[:-1] > classes[1:]).any():
             warn(
                 "These columns follow `classes_`, which is in the tree's order and not sorted. "
-                "scikit-learn's scorers, such as neg_log_loss, would misread them, so pass ",
-                Option("flat_labels", True),
-                ".",
+                "scikit-learn's scorers, such as neg_log_loss, would misread them, so leave ",
+                Option("flat_labels"),
+                " out.",
             )
         return p
 
@@ -207,16 +212,22 @@ class LexClassifier(Estimator[Fitted]):
         weights = row_weights(sample_weight, len(y)).astype(float) * labels.given()
         return weighted_f1(y, fitted.answer(x).guess(), fitted.tax, weights)
 
-    def calibrate(self, X: Any, y: Any) -> Self:
-        """Base the promises of `predict` on rows that are like those to come, and not trained on.
+    def calibrate(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Self:
+        """Base the promises of `predict` on rows from the source of those to come.
 
-        The probabilities stay as they are, and so do the answers without a promise.
+        Rows that were trained on are refused, and `groups` is as in `fit`. The probabilities stay
+        as they are, and so do the answers without a promise.
         """
-        self._fitted = calibrated(record_of(self), *labelled_data(X, y, self.sep))
+        self._fitted = calibrated(record_of(self), *labelled_data(X, y, self.sep), groups)
         return self
 
     def update(
-        self, X: Any = None, y: Any = None, renamed: Mapping[Any, Any] | None = None
+        self,
+        X: Any = None,
+        y: Any = None,
+        renamed: Mapping[Any, Any] | None = None,
+        *,
+        new_classes: bool = False,
     ) -> Self:
         """Learn new rows and classes without the old rows, and say what changed in the tree.
 
@@ -227,8 +238,10 @@ class LexClassifier(Estimator[Fitted]):
             y: Their labels, under the new names. Those that the tree lacks are added to it.
             renamed: From a node's label to its new one, which renames it, moves it, or merges it
                 with the node that is there. All that is below it goes along.
+            new_classes: Whether to add a class even if it looks like a slip: one letter away from
+                an old class, or the only child of an old leaf.
         """
-        self._fitted, self.class_weight, changes = updating.update(self, X, y, renamed)
+        self._fitted, self.class_weight, changes = updating.update(self, X, y, renamed, new_classes)
         if self.taxonomy is not None:
             self.taxonomy = self.taxonomy_
         for change in changes:
@@ -258,7 +271,7 @@ class LexClassifier(Estimator[Fitted]):
     @property
     def classes_(self) -> NDArray[Any]:
         leaves = self.taxonomy_.leaves
-        if self.flat_labels:
+        if self._is_flat:
             return self._labels(leaves)[self._spelling.order(self.taxonomy_)]
         return np.fromiter(leaves, object) if self.sep is None else self._labels(leaves)
 
@@ -279,13 +292,19 @@ class LexClassifier(Estimator[Fitted]):
         learnt = record_of(self).spelling
         return learnt if learnt.sep == self.sep else Spelling.plain(self.sep)
 
+    @property
+    def _is_flat(self) -> bool:
+        if self.flat_labels != "auto":
+            return bool(self.flat_labels)
+        return self.sep is not None or record_of(self).spelling.is_flat
+
     def _labels(self, nodes: Sequence[Path]) -> NDArray[Any]:
         spelling = self._spelling
-        return (spelling.flat if self.flat_labels else spelling.strings)(nodes, self._fitted.tax)
+        return (spelling.flat if self._is_flat else spelling.strings)(nodes, self._fitted.tax)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = not self.flat_labels
+        tags.target_tags.multi_output = self.flat_labels is not True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -5,20 +5,20 @@ far-away row of numbers gets large logits, but lies far from its answer's usual 
 """
 
 import dataclasses
-import zlib
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lexjax._base import FEWEST_ROWS, blurred
 from lexjax._estimator.answers import softmax_of
 from lexjax._features import Categories, FeatureEncoder, Features, checked
 from lexjax._models import Model, Rows, rows_at_once
 from lexjax._taxonomy import Taxonomy
 
-_FEWEST = 5  # Rows to a mean, so that none gives a row away.
 _SAMPLE, _AXES = 2048, 64
+_RANGE_STEP = 1 / 4
 _RIDGE = 0.1  # Of the mean variance. Or a direction in which nothing varied would count for all.
 _BEYOND = 2.0  # What a standard deviation outside the training rows' range adds to the score.
 
@@ -32,7 +32,7 @@ class Familiar:
         groups: For each leaf, the mean that stands for it: its own or an ancestor's.
         axes: `[dense, axes]`, along which rows vary most about their means. They are scaled so
             that |r|² − |r · axes|² is a squared Mahalanobis distance, up to a factor.
-        bounds: `[2, dense]`, the least and the greatest value of each feature.
+        bounds: `[2, dense]`, each feature's range, without its few most extreme rows.
         values: The columns, in `Features.matrix`, of the categories' values that training had.
         surprises: For each of `values`, what the lack of any such value in its column adds.
         surprise: The sum of that over all columns of categories.
@@ -50,12 +50,14 @@ class Familiar:
 
     @classmethod
     def fit(cls, rows: Rows, model: Model, encoder: FeatureEncoder, tax: Taxonomy) -> Self:
-        """From at least one labelled row, and the model that learnt from them."""
-        dense = rows.features.dense
-        means, own, groups = _node_means(rows, tax)
+        """From at least one labelled row, without repeats, and the model that learnt from them."""
+        bounds = usual_range(rows.features.dense)
+        dense = rows.features.dense.clip(*bounds)  # An outlier would show in a mean or an axis.
+        means, own, groups = _node_means(
+            rows._replace(features=rows.features._replace(dense=dense)), tax
+        )
         some = np.random.default_rng(0).permutation(len(dense))[:_SAMPLE]
         axes = _axes(dense[some] - means[own[some]])
-        bounds = np.array([dense.min(axis=0), dense.max(axis=0)])
         known = _known_values(rows.features, encoder)
         unscaled = cls(means, groups, axes, bounds, *known, np.empty((2, 0), np.float32))
 
@@ -111,24 +113,36 @@ class Familiar:
         return np.column_stack([-evidence, np.log(np.maximum(squares, 1e-6))])
 
 
+def usual_range(dense: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`[2, features]`, rounded outwards from the fifth value at each end, which is one row's."""
+    if len(dense) < 2 * FEWEST_ROWS:
+        return np.zeros((2, dense.shape[1]), np.float32)
+    ends = [FEWEST_ROWS - 1, len(dense) - FEWEST_ROWS]
+    low, high = np.partition(dense, ends, axis=0)[ends] / _RANGE_STEP
+    return np.array([np.floor(low), np.ceil(high)]) * np.float32(_RANGE_STEP)
+
+
 def _node_means(
     rows: Rows, tax: Taxonomy
 ) -> tuple[NDArray[np.float16], NDArray[np.int32], NDArray[np.int32]]:
     """The means, and the deepest one on the path of each row and of each leaf."""
     dense, paths = rows.features.dense, np.concatenate([rows.y, tax.encode(tax.leaves)])
-    means = [np.zeros((1, dense.shape[1]))]  # For the root, since features are about centred.
+    # The first is for the root, since features are about centred.
+    means: list[NDArray[Any]] = [np.zeros((1, dense.shape[1]))]
     deepest = np.zeros(len(paths), np.int32)
-    copies = np.array([zlib.crc32(row.tobytes()) for row in dense], int)  # Their mean is the row.
     for labels, nodes, size in zip(rows.y.T, paths.T, tax.sizes, strict=True):
         (known,) = np.nonzero((labels >= 0) & (rows.weights > 0))
         members = sparse.csr_matrix(
             (rows.weights[known], (labels[known], known)), (size, len(labels))
         )
-        distinct = np.unique(np.column_stack([labels, copies])[known], axis=0)
-        enough = np.bincount(distinct[:, 0], minlength=size) >= _FEWEST
+        counts = members.getnnz(axis=1)
+        enough = counts >= FEWEST_ROWS
         places = sum(map(len, means)) - 1 + enough.cumsum(dtype=np.int32)
         deepest = np.where((nodes >= 0) & enough[nodes.clip(0)], places[nodes.clip(0)], deepest)
-        means.append(members[enough] @ dense / np.asarray(members[enough].sum(axis=1)))
+        shares = sparse.diags(1 / np.asarray(members[enough].sum(axis=1))[:, 0]) @ members[enough]
+        exact = shares @ dense
+        variances = (shares @ np.square(dense) - np.square(exact)).clip(0)
+        means.append(blurred(exact, np.sqrt(variances / counts[enough, None])))
     return np.concatenate(means).astype(np.float16), deepest[: len(dense)], deepest[len(dense) :]
 
 
@@ -138,7 +152,7 @@ def _axes(apart: NDArray[np.float32]) -> NDArray[np.float32]:
     if not apart.any():
         return np.zeros((size, 0), np.float32)
     # Subspace iteration, since the whole covariance of thousands of pixels would take minutes.
-    shape = size, min(_AXES, size, rows // _FEWEST)
+    shape = size, min(_AXES, size, rows // FEWEST_ROWS)
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(3):
         basis = np.linalg.qr(apart.T @ (apart @ basis))[0]

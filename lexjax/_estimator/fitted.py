@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._base import warn
 from lexjax._estimator.answers import Answers, softmax_of
 from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.promises import Calibration
-from lexjax._estimator.repeats import Seen, fingerprints
 from lexjax._estimator.spelling import Spelling
-from lexjax._features import FeatureEncoder, Features
+from lexjax._estimator.training_hashes import TrainingHashes
+from lexjax._features import FeatureEncoder, Features, Repeats, as_data
 from lexjax._models import Linear, Model, Network, rows_at_once
 from lexjax._taxonomy import Taxonomy
 
@@ -64,7 +63,7 @@ class Fitted:
     calibration: Calibration
     spelling: Spelling
     majority: list[int]
-    seen: Seen
+    seen: TrainingHashes
     figures: dict[str, Any] | None
     origin: Origin | None = None
     held_out: HeldOut | None = None
@@ -97,16 +96,18 @@ class Fitted:
             answers_of(models, rows, self.tax, top, familiar) for _, rows in self.read(x)
         )
 
-    def examine(self, x: Any, *, baseline: bool = False) -> tuple[Answers, str]:
-        """Answer rows that will judge the model. If it was trained on them, warn and return why."""
+    def examine(
+        self, x: Any, classes: NDArray[np.intp] | None = None, *, baseline: bool = False
+    ) -> tuple[Answers, Repeats, str]:
+        """Answer rows that will judge the model. The words say so if it was trained on them."""
         models = self.models if baseline else {ANSWERING: self.models[ANSWERING]}
-        pieces, found = [], []
-        for _, rows in self.read(self.encoder.data_of(x)):
-            pieces.append(answers := answers_of(models, rows, self.tax, 1, self.familiar))
-            found.append(fingerprints(rows)[~answers.withheld])
-        if doubt := self.seen.doubt(np.concatenate(found)):
-            warn(doubt)
-        return Answers.joined(pieces), doubt
+        pieces, pictures, hashes = [], [], []
+        for _, rows in self.read(x := as_data(x)):
+            pieces.append(answers_of(models, rows, self.tax, 1, self.familiar))
+            pictures.append(self.encoder.pictures(rows))
+            hashes.append(self.seen.feature_hashes(rows))
+        repeats = self.encoder.repeats(x, np.concatenate(pictures), classes)
+        return Answers.joined(pieces), repeats, self.seen.doubt(repeats, np.concatenate(hashes))
 
     def probabilities(self, x: Any) -> NDArray[np.float32]:
         """`[rows, leaves]`; NaN in a row whose picture cannot be read."""

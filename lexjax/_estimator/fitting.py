@@ -6,6 +6,7 @@ import math
 import numbers
 import time
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,16 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from lexjax._answers import evaluate
-from lexjax._base import Option, OptionError, check_count, check_number, count, say
+from lexjax._base import (
+    FEWEST_ROWS,
+    Option,
+    OptionError,
+    check_choice,
+    check_count,
+    check_number,
+    count,
+    say,
+)
 from lexjax._core import check_options
 from lexjax._estimator import holdout
 from lexjax._estimator.answers import Answers
@@ -23,12 +33,31 @@ from lexjax._estimator.fitted import ANSWERING, Fitted, HeldOut, answers_of
 from lexjax._estimator.giveaways import warn_of_giveaways
 from lexjax._estimator.labels import Labels, labelled_data, warn_of_short_labels
 from lexjax._estimator.promises import Calibration
-from lexjax._estimator.repeats import Seen, fingerprints, warn_of_repeats
 from lexjax._estimator.room import check_room
 from lexjax._estimator.titles import titles_of
+from lexjax._estimator.training_hashes import TrainingHashes, refuse_trained
 from lexjax._estimator.weights import class_weighted, row_weights
-from lexjax._features import Data, EncoderOptions, FeatureEncoder, as_strangers
-from lexjax._models import MODELS, Model, Rows, Settings, Task, rows_at_once, settled
+from lexjax._features import (
+    Data,
+    EncoderOptions,
+    FeatureEncoder,
+    Features,
+    Repeats,
+    column_kinds,
+    common_folder,
+    is_sparse,
+)
+from lexjax._models import (
+    Linear,
+    Model,
+    Network,
+    Rows,
+    Settings,
+    Task,
+    label_codes,
+    rows_at_once,
+    settled,
+)
 from lexjax._taxonomy import Taxonomy, check_sep
 
 if TYPE_CHECKING:
@@ -48,53 +77,97 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     spelling = labels.spelling(y, tax, flat=asked.flat_labels)
     warn_of_short_labels(y, tax)
     weights = class_weighted(row_weights(weights, len(y)), asked.class_weight, y, tax, asked.sep)
-    groups, titles = holdout.group_codes(groups, len(y)), titles_of(tax)
+    groups, titles, classes = holdout.group_codes(groups, len(y)), titles_of(tax), label_codes(y)
 
     if asked.verbose:
         say(f"Encoding {count(len(y), 'row')}.")
-    options = EncoderOptions(asked.encoder, asked.image_size, asked.verbose)
-    encoder = FeatureEncoder.fit(x, asked.column_kinds, options, titles.texts)
+    encoder, repeats = fitted_encoder(asked, x, classes, titles.texts)
     settings = _settings(asked, tax, encoder, deadline)
     check_room(encoder, x, tax, settings.width)
     warn_of_giveaways(x, encoder.kinds, y)
     data, rows = usable_rows(encoder, x, labels, y, weights)
+    repeats = with_pictures(repeats, encoder, x, data.features, classes)
     if validation is None:
-        held = holdout.hold_out(y, rows, asked.validation_fraction, groups, settings.seed)
-        training, held_out = np.setdiff1d(rows, held), data.take(held)
+        trials = holdout.trials(repeats, groups)
+        held = holdout.hold_out(y, rows, asked.validation_fraction, trials, settings.seed)
+        training, held_out, trials = np.setdiff1d(rows, held), data.take(held), trials[held]
     else:
-        training, (held_out, held) = rows, _validation_rows(validation, asked.sep, encoder, tax)
-    seen = fingerprints(data.features)
-    warn_of_repeats(seen[training], fingerprints(held_out.features))
+        held_out, held, own = _validation_rows(validation, asked.sep, encoder, tax)
+        training, trials = rows, validation_trials(own, repeats.take(rows))
 
     data = titles.appended(data, encoder)
-    named = np.arange(len(y), len(data.y))
-    if validation is None and len(held):
-        known = np.zeros(data.features.sparse.shape[1], bool)
-        known[data.features.sparse[np.concatenate([training, named])].indices] = True
-        held_out = held_out._replace(features=as_strangers(held_out.features, known, encoder))
-    task = Task(data, training, held_out if len(held) else None, encoder, tax, settings, named)
-    models = _fitted_models(task, baseline=asked.baseline)
-    # These statistics never learn the held-out rows, which must stay as strange as new ones.
-    familiar = Familiar.fit(data.take(sampled(training)), models[ANSWERING], encoder, tax)
-    pieces = held_out.features.pieces(rows_at_once(tax))
-    answers = Answers.joined(answers_of(models, piece, tax, 1, familiar) for _, piece in pieces)
-    if len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows) and time.monotonic() < deadline:
-        first, whole = models[ANSWERING], task._replace(rows=rows, held_out=None)
-        models[ANSWERING] = first.fit(whole, after=first) or first
-        training = rows
+    named, watched = np.arange(len(y), len(data.y)), held_out if len(held) else None
+    task = Task(data, training, watched, encoder, tax, settings, named, repeats.groups)
+    learns_all = len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows)
+    whole = task._replace(rows=rows, held_out=None) if learns_all else task
+    # Baselines run in a thread, on the core that is idle while JAX loads and compiles. Their
+    # solver is stopped early on purpose, and filters are global, so a thread cannot have its own.
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
+        warnings.filterwarnings("ignore", module="sklearn")
+        twice = asked.baseline and learns_all and Linear.is_cheap(whole)
+        flat = [pool.submit(Linear.fit, each) for each in [task] * twice + [whole] * asked.baseline]
+        first = Network.fit(task)
+        judged = _models(first, flat[0].result() if twice or (flat and not learns_all) else None)
+        # These statistics never learn the held-out rows, which must stay as strange as new ones.
+        distinct = training[np.unique(repeats.groups[training], return_index=True)[1]]
+        familiar = Familiar.fit(data.take(sampled(distinct)), first, encoder, tax)
+        pieces = held_out.features.pieces(rows_at_once(tax))
+        answers = Answers.joined(answers_of(judged, piece, tax, 1, familiar) for _, piece in pieces)
+        last = (
+            Network.fit(whole, after=first) if learns_all and time.monotonic() < deadline else first
+        )
+        models = _models(last, flat[-1].result() if flat else None)
 
     return Fitted(
         tax,
         encoder,
         {name: as_stored(model, encoder, tax) for name, model in models.items()},
-        Calibration.fit(answers, held_out.y, "held-out" if validation is None else "validation"),
+        Calibration.fit(answers, held_out.y, trials, "validation" if validation else "held-out"),
         spelling,
         majority=[int(np.bincount(level + 1, minlength=2)[1:].argmax()) for level in y[rows].T],
-        seen=Seen.of(seen[training]),
-        figures=evaluate(held_out.y, answers.guess(), tax) if len(held) else None,
+        seen=TrainingHashes.of(repeats.take(whole.rows)),
+        figures=_without_few(evaluate(held_out.y, answers.guess(), tax)) if len(held) else None,
         held_out=HeldOut(held, answers) if len(held) else None,
         familiar=familiar,
     )
+
+
+def fitted_encoder(
+    asked: Any, x: Data, classes: NDArray[np.intp] | None, titles: Sequence[str] = ()
+) -> tuple[FeatureEncoder, Repeats]:
+    """An estimator's encoder, and the repeats that can be told without looking at pictures."""
+    if is_sparse(x) and asked.column_kinds:
+        raise ValueError("Sparse columns are all numbers. Leave `column_kinds` out.")
+    kinds = {} if is_sparse(x) else column_kinds(x, asked.column_kinds)
+    folder = common_folder(cell for name in kinds if kinds[name] == "image" for cell in x[name])
+    options = EncoderOptions(
+        asked.encoder, asked.image_size, asked.verbose, asked.image_root, folder
+    )
+    repeats = Repeats.of(x, kinds, classes=classes)
+    return FeatureEncoder.fit(x, kinds, repeats.groups, options, titles), repeats
+
+
+def with_pictures(
+    repeats: Repeats, encoder: FeatureEncoder, x: Data, features: Features, classes: Any
+) -> Repeats:
+    """The `repeats` of `x`, now that the vectors of any pictures are known."""
+    pictures = encoder.pictures(features)
+    return encoder.repeats(x, pictures, classes) if pictures.size else repeats
+
+
+def validation_trials(validation: Repeats, training: Repeats) -> NDArray[np.intp]:
+    """The groups of validation rows, which are refused if they are training rows."""
+    doubt = TrainingHashes.of(training).doubt(validation, np.empty(0, np.uint32))
+    refuse_trained(doubt, "validation")
+    return validation.groups
+
+
+def _without_few(figures: dict[str, Any]) -> dict[str, Any]:
+    """They go into the model file, where a class of one row would show that row's fate."""
+    return figures | {
+        "per_node": [node for node in figures["per_node"] if node["support"] >= FEWEST_ROWS],
+        "confusions": [pair for pair in figures["confusions"] if pair["rows"] >= FEWEST_ROWS],
+    }
 
 
 def sampled(rows: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -102,14 +175,8 @@ def sampled(rows: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 
 
-def _fitted_models(task: Task, *, baseline: bool) -> dict[str, Model]:
-    """The baseline runs in a thread, on the core that is idle while JAX loads and compiles."""
-    # Its solver is stopped early on purpose. Filters are global, so a thread cannot have its own.
-    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
-        warnings.filterwarnings("ignore", module="sklearn")
-        flat = pool.submit(MODELS["baseline"].fit, task) if baseline else None
-        models = {ANSWERING: MODELS[ANSWERING].fit(task), "baseline": flat and flat.result()}
-    return {name: model for name, model in models.items() if model}
+def _models(network: Network, baseline: Linear | None) -> dict[str, Model]:
+    return {ANSWERING: network} | ({"baseline": baseline} if baseline else {})
 
 
 def seed_of(random_state: Any) -> int:
@@ -145,14 +212,15 @@ def usable_rows(
 
 def _validation_rows(
     pair: Any, sep: str | None, encoder: FeatureEncoder, tax: Taxonomy
-) -> tuple[Rows, NDArray[np.intp]]:
+) -> tuple[Rows, NDArray[np.intp], Repeats]:
     try:
         x, labels = labelled_data(pair[0], pair[1], sep)
         y = labels.encoded(tax, strict=False)
         data, rows = usable_rows(encoder, x, labels, y, row_weights(None, len(y)))
     except ValueError as error:
         raise OptionError("In the validation rows: ", error) from None
-    return data.take(rows), rows
+    repeats = encoder.repeats(x, encoder.pictures(data.features), label_codes(y))
+    return data.take(rows), rows, repeats.take(rows)
 
 
 def _check_settings(asked: LexClassifier, groups: Any, validation: Any) -> None:
@@ -164,6 +232,7 @@ def _check_settings(asked: LexClassifier, groups: Any, validation: Any) -> None:
         )
     if asked.time_limit is not None:
         check_number("time_limit", asked.time_limit, lambda seconds: seconds > 0, "seconds above 0")
+    check_choice("flat_labels", asked.flat_labels, ("auto", True, False))
     check_training(asked, groups, validation)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from lexjax._base import Option, OptionError, look
 from lexjax._features import Data, is_sparse
@@ -35,19 +34,14 @@ def equal_rows(x: Data) -> NDArray[np.intp]:
 
 
 def make_folds(
-    y: NDArray[np.int32],
-    equal: NDArray[np.intp],
-    groups: NDArray[np.intp] | None,
-    count: int,
-    seed: int,
+    y: NDArray[np.int32], units: NDArray[np.intp], count: int, seed: int, *, grouped: bool
 ) -> NDArray[np.intp]:
-    """Each row's fold, of at most `count`. Equal rows share one, and so do the rows of a group."""
-    units = equal if groups is None else _joined(equal, groups)
+    """Each row's fold, of at most `count`. The rows of one of the `units` share theirs."""
     _, first, units, sizes = np.unique(units, True, True, True)
     if len(sizes) < 2:
         raise OptionError(
             "A label is checked against the other rows, but the labelled rows are all equal",
-            *([] if groups is None else [" or in one group of ", Option("groups")]),
+            *([" or in one group of ", Option("groups")] if grouped else []),
             ". Pass more rows.",
         )
     # Dealt in turn, by size and then by label, the folds get even shares of rows and of classes.
@@ -55,13 +49,6 @@ def make_folds(
     chance = np.random.default_rng(seed).random(len(sizes))
     order = np.lexsort([chance, *y[first].T[::-1], -np.log2(sizes).astype(int)])
     return (np.argsort(order) % count)[units]
-
-
-def _joined(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
-    """A number for each row, shared by rows that a chain of either kind of number links."""
-    second = second + first.max() + 1
-    links = sparse.coo_array((np.ones(len(first)), (first, second)), (second.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][first]
 
 
 def _numbered(values: Iterable[Hashable]) -> NDArray[np.intp]:

@@ -69,9 +69,9 @@ class Labels:
         fix = "Correct them, or add them to it."
         return encode(paths, tax, strict=strict, fix=fix, numbers=self.numbers)
 
-    def spelling(self, y: NDArray[np.int32], tax: Taxonomy, *, flat: bool) -> Spelling:
+    def spelling(self, y: NDArray[np.int32], tax: Taxonomy, *, flat: bool | str) -> Spelling:
         """How these labels, which are `y` when encoded, are written."""
-        if self.sep is None and not flat:
+        if self.sep is None and not (self._is_flat if flat == "auto" else flat):
             return Spelling.plain(None)
         values = self._single_values()
         if self.sep is None and values is None:
@@ -94,6 +94,12 @@ class Labels:
                 f"{self.numbers[np.argmin(labelled)]}, and are left out."
             )
         return labelled
+
+    @property
+    def _is_flat(self) -> bool:
+        """Whether `y` is one value a row, which is what scikit-learn's scorers take."""
+        is_vector = len(getattr(self._y, "shape", [0])) == 1
+        return is_vector and not any(map(pd.api.types.is_list_like, self._y))
 
     def _single_values(self) -> list[Name] | None:
         """Each label as the string or the integer that it was; None if some were not."""

@@ -13,8 +13,8 @@ from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.fitted import ANSWERING, Fitted, Origin
 from lexjax._estimator.format_1 import upgraded
 from lexjax._estimator.promises import Calibration
-from lexjax._estimator.repeats import Seen
 from lexjax._estimator.spelling import Spelling
+from lexjax._estimator.training_hashes import TrainingHashes
 from lexjax._features import ENCODERS, FeatureEncoder
 from lexjax._models import MODELS
 from lexjax._taxonomy import Taxonomy
@@ -31,7 +31,7 @@ def stored(fitted: Fitted) -> tuple[Description, Arrays]:
         "lexjax": lexjax.__version__,
         "taxonomy": fitted.tax.to_json(),
         **stored_encoder(fitted.encoder, arrays),
-        "calibration": _present(fields_of(fitted.calibration, "calibration/", arrays)),
+        "calibration": fields_of(fitted.calibration, "calibration/", arrays),
         "spelling": fields_of(fitted.spelling, "spelling/", arrays),
         "majority": fitted.majority,
         "seen": fields_of(fitted.seen, "seen/", arrays),
@@ -63,7 +63,7 @@ def restored(description: Description, arrays: Arrays) -> Fitted:
     if not all(column in range(size) for column, size in zip(majority, tax.sizes, strict=True)):
         raise ValueError("its majority class is not in its tree")
     spelling = Spelling(**description["spelling"])
-    seen = Seen(**description["seen"], **under("seen/", arrays))
+    seen = TrainingHashes(**description["seen"], **under("seen/", arrays))
     layout = {name: notes[name] for name in Origin._fields if name in notes}
     origin = Origin(**layout) if layout else None
     if familiar := description.get("familiar"):
@@ -100,6 +100,7 @@ def load(path: File) -> tuple[dict[str, Any], Fitted]:
                 tuple(label) if isinstance(label, list) else label: weight
                 for label, weight in pairs
             }
+        settings.setdefault("flat_labels", False)  # Format 1 has none.
         return settings | {"taxonomy": fitted.tax if settings["taxonomy"] else None}, fitted
 
 
@@ -122,6 +123,7 @@ def portable(settings: dict[str, Any], encoder: FeatureEncoder) -> dict[str, Any
     return settings | {
         "column_kinds": kinds and [(_plain(name), kind) for name, kind in kinds.items()],
         "encoder": encoders[0] if len(encoders) == 1 else encoders or None,
+        "image_root": None,
         "random_state": seed if isinstance(seed, numbers.Integral) else None,
         "verbose": False,
     }
@@ -157,10 +159,6 @@ def fields_of(record: Any, prefix: str, arrays: Arrays) -> dict[str, Any]:
     for name in [name for name, value in fields.items() if isinstance(value, np.ndarray)]:
         arrays[prefix + name] = fields.pop(name)
     return {name: _plain(value) for name, value in fields.items()}
-
-
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _prefix(model: str) -> str:

@@ -11,7 +11,9 @@ from typing import Any
 from lexjax._base import MODEL_FILE, named_arrays
 from lexjax._estimator.model_file import fields_of, restored, stored
 
-_NEW_SETTINGS = {"baseline": False, "class_weight": None, "flat_labels": False, "time_limit": None}
+_NEW_SETTINGS = {"baseline": False, "flat_labels": False} | dict.fromkeys(
+    ["class_weight", "image_root", "time_limit"]
+)
 
 # The old modules of this package, the class in each, and what the model file calls it.
 _OLD_NAMES = {

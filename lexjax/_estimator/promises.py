@@ -11,16 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lexjax._answers import conformal_threshold, contradictions, precision_thresholds
-from lexjax._base import Option, OptionError, check_number
+from lexjax._base import Option, OptionError, check_number, warn
 from lexjax._estimator.answers import Answers, Limits
+from lexjax._estimator.holdout import trial_rows
 from lexjax._features import checked
 from lexjax._taxonomy import UNKNOWN, Taxonomy
 
 Source = Literal["held-out", "validation", "calibrate", "update"]
 
+_Precise = tuple[Limits, tuple[object, ...]]
+
 _GET_ROWS = "Use ", Option("calibrate"), " with more labelled rows that were not trained on"
 _NO_LIMITS = Limits()
 _REMEMBERED = 64
+_MULTIPLES = 1.5, 2, 3, 4, 6, 8, 12, 16, 32
+# What is stored of a row is rounded up to these steps, so that a file does not vouch for the row.
+# Limits then fall on the same steps, and keep their promises exactly.
+_STRANGENESS_STEP = 1 / 32
+_CONFIDENCES = np.append(1 / (1 + np.exp(np.arange(400, -544, -1) / 32)), 1.01).astype(np.float32)
 
 
 class Promises(NamedTuple):
@@ -42,10 +50,12 @@ class Calibration:
 
     Attributes:
         scores: Those of `lexjax.calibrate`, in rising order.
-        confidence, right: `[rows, depth]`, for each node of each row's answer.
-        strangeness: Each row's; NaN if the row went into the statistics that judge it.
+        confidence, right: `[answered rows, depth]`, for each node of an answer. Among equally
+            strange rows each level is sorted by itself, so a line is no one row's.
+        strangeness: Each line's; NaN if its row went into the statistics that judge it.
+        trial_rows: How many of the rows count as one trial.
 
-    Files of formats 1 and 2 lack the last three.
+    Files of formats 1 and 2 lack the last four.
     """
 
     scores: NDArray[np.float32]
@@ -54,25 +64,39 @@ class Calibration:
     confidence: NDArray[np.float32] | None = None
     right: NDArray[np.bool_] | None = None
     strangeness: NDArray[np.float32] | None = None
+    trial_rows: float = 1.0
 
     def __post_init__(self) -> None:
         checked("scores", self.scores, (self.scores.size,))
         if self.confidence is not None:
-            shape = self.rows, self.confidence.shape[-1]
-            checked("confidence", self.confidence, shape)
-            checked("right", np.asarray(self.right), shape)
-        if self.strangeness is not None:
-            checked("strangeness", np.nan_to_num(self.strangeness), (self.rows,))
+            checked("right", np.asarray(self.right), self.confidence.shape)
+            checked(
+                "confidence", self.confidence, (len(self.confidence), self.confidence.shape[-1])
+            )
+            if self.strangeness is not None:
+                checked("strangeness", np.nan_to_num(self.strangeness), self.confidence.shape[:1])
+        if not 1 <= self.trial_rows < math.inf:
+            raise ValueError(f"its calibration has trials of {self.trial_rows} rows")
 
     @classmethod
-    def fit(cls, answers: Answers, y: NDArray[np.int32], source: Source) -> Calibration:
-        """Partial labels and rows with no answer are left out."""
-        usable = (y != UNKNOWN).all(axis=1) & ~answers.withheld
-        confidence, wrong = answers.confidence[usable], contradictions(y, answers.path)[usable]
-        scores = np.sort(np.max(confidence, axis=1, where=wrong, initial=-1))
-        strangeness = None if answers.strangeness is None else answers.strangeness[usable]
-        surest = float(confidence.max(initial=0))
-        return cls(scores, surest, source, confidence, ~wrong, strangeness)
+    def fit(
+        cls, answers: Answers, y: NDArray[np.int32], groups: NDArray[np.intp], source: Source
+    ) -> Calibration:
+        """A row with no answer is not wrong, as in use. Partial labels are left out."""
+        complete = (y != UNKNOWN).all(axis=1)
+        answered = complete & ~answers.withheld
+        confidence = _CONFIDENCES[_CONFIDENCES.searchsorted(answers.confidence[answered])]
+        wrong, scores = contradictions(y, answers.path)[answered], np.full(len(y), -1, np.float32)
+        scores[answered] = np.max(confidence, axis=1, where=wrong, initial=-1)
+        strangeness, surest = None, float(confidence.max(initial=0))
+        steps = np.zeros(len(wrong), np.float32)
+        if answers.strangeness is not None:
+            steps = np.ceil(answers.strangeness[answered] / _STRANGENESS_STEP)
+            strangeness = np.sort(steps) * np.float32(_STRANGENESS_STEP)
+        order = np.lexsort(np.broadcast_arrays(wrong, confidence, steps[:, None]), axis=0)
+        confidence, right = (np.take_along_axis(each, order, 0) for each in (confidence, ~wrong))
+        trial = trial_rows(groups[complete])
+        return cls(np.sort(scores[complete]), surest, source, confidence, right, strangeness, trial)
 
     @property
     def rows(self) -> int:
@@ -89,7 +113,9 @@ class Calibration:
         if max_error is None:
             return 0.0
         self._check_holds()
-        return conformal_threshold(self.scores, self.surest, max_error, *_GET_ROWS)
+        return conformal_threshold(
+            self.scores, self.surest, max_error, *_GET_ROWS, trial_rows=self.trial_rows
+        )
 
     def limits(self, promises: Promises, tax: Taxonomy) -> Limits:
         """Those that keep all of the promises at once.
@@ -110,7 +136,10 @@ class Calibration:
             if len(self._found) >= _REMEMBERED:
                 self._found.clear()
             found = self._found[key] = self._precise(*key, tax)
-        return found
+        limits, shortage = found
+        if shortage:
+            warn("At ", Option("min_precision", min_precision), *shortage)
+        return limits
 
     def unfamiliarity(self, strangeness: NDArray[np.float32]) -> NDArray[np.float64]:
         """One less the conformal p-value: about the share of ordinary rows with a lower score."""
@@ -144,13 +173,15 @@ class Calibration:
             )
         return float(self.ordinary[-min(stopped, rows)])
 
-    def _precise(self, min_precision: float, limits: Limits, tax: Taxonomy) -> Limits:
+    def _precise(self, min_precision: float, limits: Limits, tax: Taxonomy) -> _Precise:
+        """The limits; and if a level gets no answers, the words that say what would help."""
         if self.confidence is None or self.right is None:
             raise _too_old("min_precision")
         kept: Any = slice(None)
         if self.strangeness is not None and limits.strangest < math.inf:
             kept = self.strangeness <= limits.strangest
-        thresholds = precision_thresholds(
+        search = functools.partial(
+            precision_thresholds,
             self.confidence[kept],
             self.right[kept],
             min_precision,
@@ -158,7 +189,17 @@ class Calibration:
             first_leaf=min(map(len, tax.leaves)),
             at_least=float(limits.confidence),
         )
-        return limits._replace(confidence=thresholds)
+        limits = limits._replace(confidence=search(trial_rows=self.trial_rows))
+        if (level := int(np.isfinite(limits.confidence).sum())) == tax.depth:
+            return limits, ()
+        outcome = f"no answer goes below level {level}" if level else "no row gets an answer"
+        outcome = f", {outcome}: the {self.rows:,} calibration rows cannot show that precision. "
+        for multiple in _MULTIPLES:  # As if each of them came so many times.
+            if np.isfinite(search(trial_rows=self.trial_rows / multiple)[level]):
+                needs = f"It needs about {math.ceil(multiple * self.rows):,} rows like them. "
+                return limits, (outcome, needs, *_GET_ROWS, ", or ask for a lower precision.")
+        needs = f"Nor would {_MULTIPLES[-1] * self.rows:,} rows like them. Ask for a lower one."
+        return limits, (outcome, needs)
 
     @functools.cached_property
     def _ordinary(self) -> NDArray[np.float32]:
@@ -166,7 +207,7 @@ class Calibration:
         return np.sort(known[~np.isnan(known)])
 
     @functools.cached_property
-    def _found(self) -> dict[tuple[float, Limits], Limits]:
+    def _found(self) -> dict[tuple[float, Limits], _Precise]:
         """The search for precise thresholds takes far longer than one answer does."""
         return {}
 

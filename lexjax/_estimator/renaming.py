@@ -47,6 +47,7 @@ class Renaming:
 
         for old, new in (renamed or {}).items():
             node, target = resolved(path_of(old), tax), path_of(new)
+            by_id = len(path_of(old)) < len(node)
             if target[1:] or len(node) > 1:  # A top node's new name is no id.
                 target = resolved(target, tax)
             if node not in nodes:
@@ -55,6 +56,8 @@ class Renaming:
                 near = nearest(show_path(node), list(map(show_path, tax.nodes)))
                 problem = f", which the model's tree lacks; the nearest is {near!r}."
                 raise OptionError(option, " names ", show_path(node), problem)
+            if by_id and len(target) == 1 and target not in nodes:  # A new code in the same place.
+                target = node[:-1] + target
             if not target:
                 raise OptionError(
                     option, f" gives {old!r} no new path. To drop a class, fit the model again."

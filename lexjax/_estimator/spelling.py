@@ -23,6 +23,7 @@ class Spelling:
         by_id: Whether a node that has an id is called by it.
         integers: Whether every label was an integer.
         exceptions: The labels that these rules do not give, each after its node.
+        is_flat: Whether `y` had one dimension.
     """
 
     sep: str | None
@@ -30,6 +31,7 @@ class Spelling:
     by_id: bool = False
     integers: bool = False
     exceptions: Sequence[tuple[Sequence[Name], Name]] = ()
+    is_flat: bool = False
 
     @classmethod
     def plain(cls, sep: str | None) -> Self:
@@ -49,6 +51,7 @@ class Spelling:
             sep,
             max(joints, key=joints.__getitem__, default=cls.plain(sep).joint),
             by_id=bool(tax.ids and labels) and not joints and _mostly_ids(labels, tax),
+            is_flat=bool(labels),
             integers=bool(labels) and all(type(label) is int for label in labels.values()),
         )
         ruled = zip(labels.items(), rules.labels(list(labels), tax), strict=True)

@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lexjax._base import OptionError, listing
 from lexjax._estimator.base import record_of
-from lexjax._estimator.familiarity import Familiar
+from lexjax._estimator.familiarity import Familiar, usual_range
 from lexjax._estimator.fitted import ANSWERING, Fitted
-from lexjax._estimator.fitting import as_stored, sampled, seed_of, usable_rows
+from lexjax._estimator.fitting import as_stored, sampled, seed_of, usable_rows, with_pictures
 from lexjax._estimator.labels import Labels, labelled_data
 from lexjax._estimator.promises import Calibration
 from lexjax._estimator.renaming import Renaming
-from lexjax._estimator.repeats import Seen, fingerprints
+from lexjax._estimator.slips import refuse_slips
 from lexjax._estimator.spelling import Spelling
 from lexjax._estimator.titles import titles_of
 from lexjax._estimator.weights import class_weighted
-from lexjax._features import Data, grown
+from lexjax._features import Data, Growth, grown, is_sparse, varying
 from lexjax._models import (
     Network,
     Rows,
     Settings,
     Summary,
     Task,
+    label_codes,
     relabelled,
     with_features,
+    with_recalled,
     with_tree,
 )
-from lexjax._taxonomy import Taxonomy, resolved_together, respelt
+from lexjax._taxonomy import Path, Taxonomy, resolved_together, respelt
 
 if TYPE_CHECKING:
     from lexjax._estimator.classifier import LexClassifier
 
 
 def update(
-    asked: LexClassifier, x: Any, y: Any, renamed: Mapping[Any, Any] | None
+    asked: LexClassifier, x: Any, y: Any, renamed: Mapping[Any, Any] | None, new_classes: bool
 ) -> tuple[Fitted, Any, list[str]]:
     """`LexClassifier.update`: the next record and `class_weight`, and what changed in the tree."""
     old, labels = record_of(asked), None
@@ -48,22 +51,48 @@ def update(
         x, labels = labelled_data(x, y, asked.sep)
         placed = resolved_together(dict.fromkeys(labels.paths), tax)
         labels.paths = respelt([placed[path] for path in labels.paths], tax.leaves)
+        _check_unused(old, asked, x)
+        if not new_classes:
+            refuse_slips(labels.paths, tax, functools.cache(lambda: _answers(old, x, rename)))
         tax = rename.tree(labels.paths, asked.short_labels)
     elif not rename.paths:
         raise ValueError("There is nothing to update with. Pass new rows, renamed nodes or both.")
 
+    if trains := labels is not None or not rename.keeps_leaves(tax):
+        stored = len(_summary_of(old.network).y)
+        network = with_recalled(old.network, _summary_of(old.network))
+        old = dataclasses.replace(old, models={ANSWERING: network})
     fitted, weights = _moved(old, tax, rename), asked.class_weight
     if rename.paths and isinstance(weights, Mapping) and weights:
         nodes = old.tax.decode(
             Labels(list(weights), asked.sep, len(weights)).encoded(old.tax, strict=True)
         )
         weights = dict(zip(map(rename, nodes), weights.values(), strict=True))
-    if labels is not None or not rename.keeps_leaves(tax):
-        fitted = _taught(fitted, asked, weights, x, labels)
+    if trains:
+        fitted = _taught(fitted, asked, weights, x, labels, stored)
     elif rename.keeps_shape(tax):
         fitted = _with_figures(fitted, old, rename)
     models = {name: as_stored(model, fitted.encoder, tax) for name, model in fitted.models.items()}
     return dataclasses.replace(fitted, models=models), weights, rename.changes(tax)
+
+
+def _answers(old: Fitted, x: Data, rename: Renaming) -> list[Path]:
+    return list(map(rename, old.tax.decode(old.answer(x).guess())))
+
+
+def _check_unused(old: Fitted, asked: LexClassifier, x: Data) -> None:
+    """Refuse rows that differ in a column which the model found no use for, and has no room for."""
+    encoder = old.encoder
+    # A command passes every column's kind, so there an ignored one was not the user's choice.
+    chosen = {} if old.origin else asked.column_kinds or {}
+    unused = [n for n, kind in encoder.kinds.items() if kind == "ignore" and chosen.get(n) != kind]
+    if not is_sparse(x) and (names := varying(x, [*unused, *encoder.unscaled])):
+        raise OptionError(
+            f"The model makes no use of the {'columns' if names[1:] else 'column'} "
+            f"{listing(names)}, which did not vary in training, but the new rows do. To use such a "
+            "column, fit again on all rows. To go on without it, leave it out of the new rows, or "
+            "pass `lexjax update` --ignore."
+        )
 
 
 def _moved(old: Fitted, tax: Taxonomy, rename: Renaming) -> Fitted:
@@ -80,7 +109,7 @@ def _moved(old: Fitted, tax: Taxonomy, rename: Renaming) -> Fitted:
         calibration=Calibration(np.empty(0, np.float32), 0.0, "update"),
         spelling=_spelling(old.spelling, rename),
         majority=_majority(network.summary)
-        if network.summary
+        if network.summary and len(network.summary.y)
         else relabelled(commonest, old.tax, tax, rename)[0].clip(0).tolist(),
         figures=None,
         held_out=None,
@@ -113,17 +142,28 @@ def _with_figures(fitted: Fitted, old: Fitted, rename: Renaming) -> Fitted:
 
 
 def _taught(
-    fitted: Fitted, asked: LexClassifier, class_weight: Any, x: Data | None, labels: Labels | None
+    fitted: Fitted,
+    asked: LexClassifier,
+    class_weight: Any,
+    x: Data | None,
+    labels: Labels | None,
+    stored: int,
 ) -> Fitted:
-    """After training on any new rows, on stand-ins for the old ones, and on the titles."""
+    """After training on any new rows, on stand-ins for the old ones, and on the titles.
+
+    Of the summary's lines, the first are `stored`, and the others were recalled for this update.
+    """
     from lexjax._models import rehearsed  # Renaming should not wait for JAX.
 
     tax, titles, seed = fitted.tax, titles_of(fitted.tax), seed_of(asked.random_state)
-    growth = grown(fitted.encoder, x, titles.texts, int(_summary_of(fitted.network).counts.sum()))
+    growth, old_rows = Growth.none(fitted.encoder), int(_summary_of(fitted.network).counts.sum())
+    if labels is not None:
+        y = labels.encoded(tax, strict=True)
+        repeats = fitted.encoder.repeats(x, None, label_codes(y))
+        growth = grown(fitted.encoder, x, repeats.groups, titles.texts, old_rows)
     network, encoder = with_features(fitted.network, growth), growth.encoder
     summary, new = _summary_of(network), list[Rows]()
     if labels is not None:
-        y = labels.encoded(tax, strict=True)
         labels.spelling(y, tax, flat=asked.flat_labels)  # It refuses paths as flat labels.
         weights = summary.usual_weights(y)
         if isinstance(class_weight, Mapping):  # A new class may lie below a node that has a weight.
@@ -133,6 +173,7 @@ def _taught(
             weights *= (summary.counts @ summary.weights) / (summary.counts @ of_old)
         data, usable = usable_rows(encoder, x, labels, y, weights)
         new.append(data.take(usable))
+        repeats = with_pictures(repeats, encoder, x, data.features, label_codes(y)).take(usable)
         if class_weight == "balanced":
             summary, new[0] = _balanced(summary, new[0], tax)
 
@@ -141,20 +182,23 @@ def _taught(
     ends = np.cumsum([sum(len(rows.y) for rows in new), len(drawn.y)])
     rows, stand_ins, named = np.split(np.arange(len(data.y)), ends)
     settings = Settings(network.width, network.protect, None, seed, asked.verbose)
-    network = rehearsed(network, Task(data, rows, None, encoder, tax, settings, named), stand_ins)
+    task = Task(data, rows, None, encoder, tax, settings, named, repeats.groups if new else None)
+    network, majority = rehearsed(network, task, stand_ins), _majority(summary, *new)
 
-    familiar = Familiar.fit(data.take(sampled(np.arange(ends[1]))), network, encoder, tax)
-    if fitted.familiar is not None:  # Stand-ins stray beyond the range of the real rows.
-        real = np.vstack([fitted.familiar.bounds @ growth.dense, data.features.dense[rows]])
-        familiar = dataclasses.replace(familiar, bounds=np.array([real.min(0), real.max(0)]))
-    seen = fitted.seen
+    seen, summary = fitted.seen, summary.take(slice(stored))
     if new:
-        summary, seen = Summary.of(data, rows, seed, summary), _seen(seen, new[0])
+        summary, seen = Summary.of(task, summary), seen.extended(repeats)
+        rows = rows[np.unique(repeats.groups, return_index=True)[1]]
+    familiar = Familiar.fit(data.take(sampled(np.append(rows, stand_ins))), network, encoder, tax)
+    if fitted.familiar is not None:  # Stand-ins stray beyond the range of the real rows.
+        real = [fitted.familiar.bounds @ growth.dense, usual_range(data.features.dense[rows])]
+        bounds = np.array([np.min(real, axis=(0, 1)), np.max(real, axis=(0, 1))])
+        familiar = dataclasses.replace(familiar, bounds=bounds)
     return dataclasses.replace(
         fitted,
         encoder=encoder,
         models={ANSWERING: dataclasses.replace(network, summary=summary)},
-        majority=_majority(summary),
+        majority=majority,
         seen=seen,
         familiar=familiar,
     )
@@ -178,15 +222,10 @@ def _balanced(summary: Summary, new: Rows, tax: Taxonomy) -> tuple[Summary, Rows
     return summary._replace(weights=of_old / summary.counts), new._replace(weights=of_new)
 
 
-def _majority(summary: Summary) -> list[int]:
-    return [int(np.bincount(level + 1, summary.counts, 2)[1:].argmax()) for level in summary.y.T]
-
-
-def _seen(old: Seen, new: Rows) -> Seen:
-    """The earlier fingerprints go on matching where the features have kept their places."""
-    known: NDArray[np.uint32] = np.concatenate([old.fingerprints, fingerprints(new.features)])
-    both = Seen.of(known[known <= old.up_to])
-    return Seen(both.fingerprints, min(both.up_to, old.up_to), old.repeating)
+def _majority(summary: Summary, *new: Rows) -> list[int]:
+    y = np.concatenate([summary.y, *(rows.y for rows in new)])
+    counts = np.append(summary.counts, np.ones(len(y) - len(summary.y)))
+    return [int(np.bincount(level + 1, counts, 2)[1:].argmax()) for level in y.T]
 
 
 def _spelling(old: Spelling, rename: Renaming) -> Spelling:

@@ -7,33 +7,40 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from lexjax._base import loosely, warn
+from lexjax._base import FEWEST_ROWS, loosely, warn
 from lexjax._features.blocks import sparse_block
 from lexjax._features.cells import as_strings
+from lexjax._features.counting import Groups
 from lexjax._features.inputs import Column, Strings
 from lexjax._features.part import Encoded
 from lexjax._taxonomy import one_spelling
 
 _FEW_CATEGORIES = 32
-_TELLING_ROWS = 50
+_TELLING_ROWS, _MOSTLY = 50, 0.75
 
 
 @dataclasses.dataclass(frozen=True)
 class Categories:
-    """A feature for each value, the empty cell included.
+    """A feature for each value that enough rows have, the empty cell included.
 
-    A value never seen has none, unless it differs from just one of them only in case or spacing.
+    Another value has none, unless it differs from just one of them only in case or spacing.
+
+    Attributes:
+        has_rare: Whether training had many other values, so that they are no sign of a mistake.
     """
 
     DENSE_VALUE: ClassVar = 2
     column: Column
     values: list[str]
+    has_rare: bool = False
 
     @classmethod
-    def fit(cls, column: pd.Series, most: int) -> Self:
-        """Keep the `most` commonest values."""
-        counts = pd.Series(_folded(column), dtype=object).value_counts()
-        return cls(column.name, sorted(counts.index[:most]))
+    def fit(cls, column: pd.Series, groups: Groups, most: int) -> Self:
+        """Keep the `most` commonest values of those that enough groups of rows have."""
+        cells = pd.Series(_folded(column), dtype=object)
+        counts = cells[~pd.DataFrame({0: cells, 1: groups}).duplicated()].value_counts()
+        values = sorted(counts.index[counts >= FEWEST_ROWS][:most])
+        return cls(column.name, values, bool(cells.isin(values).mean() < _MOSTLY))
 
     @property
     def size(self) -> int:
@@ -54,7 +61,8 @@ class Categories:
         place_of = {cell: self.place(cell) for cell in set(cells)}
         places = np.array([place_of[cell] for cell in cells], int)
         filled, found = np.array(list(map(bool, cells)), bool), places >= 0
-        if len(places) >= _TELLING_ROWS and np.mean(~found) > (0.95 if self.is_sparse else 0.5):
+        is_telling = len(places) >= _TELLING_ROWS and not self.has_rare
+        if is_telling and np.mean(~found) > (0.95 if self.is_sparse else 0.5):
             warn(
                 f"Most values of column {self.column!r} were never seen in training, so they "
                 f"say nothing. Check their spelling: it had such as {self.values[-1]!r}."

@@ -1,7 +1,7 @@
 """The n-grams of many texts, counted in Arrow with no Python object for any of them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lexjax._base import FEWEST_ROWS
 from lexjax._features.grams import RUNS, spelled_words, words_of
 
 _BATCH_CHARACTERS = 3_000_000
@@ -42,32 +43,71 @@ class Occurrences(NamedTuple):
 
 
 class Vocabulary(NamedTuple):
-    """N-grams in alphabetical order, and the number of texts that have each."""
+    """N-grams in alphabetical order, and the number of groups of texts that have each."""
 
     grams: list[str]
     frequencies: NDArray[np.intp]
 
 
-def commonest_words(texts: list[str], most: int) -> Vocabulary:
-    """The words and pairs of words that most texts have."""
-    found, frequencies = [], []
-    for batch in batches(texts):
-        grams, counts = _words_and_pairs(batch).distinct()
-        found.append(grams)
-        frequencies.append(np.bincount(counts.indices, minlength=len(grams)))
-    merged = pa.concat_arrays(found).dictionary_encode()
-    totals = np.bincount(merged.indices.to_numpy(), np.concatenate(frequencies))
-    return _commonest(merged.dictionary, totals.astype(np.intp), most)
+Groups = NDArray[np.intp]  # In rising order. Texts of one group repeat each other.
+Frequencies = tuple[pa.Array, NDArray[np.intp]]
 
 
-def commonest_runs(texts: list[str], most: int) -> Vocabulary:
-    """The runs of characters that most texts have. Each distinct word is spelled out once."""
+def vocabulary(
+    count: Callable[[list[str], Groups], Frequencies],
+    texts: list[str],
+    groups: Groups,
+    titles: Sequence[str],
+    most: int,
+) -> Vocabulary:
+    """The `most` commonest n-grams of those that enough groups have, or that a class's title has.
+
+    Ties go to the first in the alphabet.
+    """
+    grams, frequencies = count(texts, groups)
+    (enough,) = (frequencies >= FEWEST_ROWS).nonzero()
+    public = count(list(titles), np.arange(len(titles)))
+    grams, frequencies = _summed([(grams.take(enough), frequencies[enough]), public])
+    kept = pc.sort_indices(grams).to_numpy()
+    kept = kept[np.sort(np.argsort(-frequencies[kept], kind="stable")[:most])]
+    strings = [gram.decode(errors="surrogatepass") for gram in grams.take(kept).to_pylist()]
+    return Vocabulary(strings, frequencies[kept])
+
+
+def word_frequencies(texts: list[str], groups: Groups) -> Frequencies:
+    """The words and pairs of words, and how many groups have each."""
+    found = []
+    for rows in _whole_groups(groups, np.cumsum(list(map(len, texts))) // _BATCH_CHARACTERS):
+        grams, counts = _words_and_pairs(texts[rows]).distinct()
+        found.append((grams, by_group(counts, groups[rows]).getnnz(axis=0)))
+    return _summed(found)
+
+
+def run_frequencies(texts: list[str], groups: Groups) -> Frequencies:
+    """The same for runs of characters. Each distinct word is spelled out once."""
     words, by_text = _spelled_words(texts).distinct()
     runs, by_word = _runs(words).distinct()
     frequencies = np.zeros(len(runs), np.intp)
-    for rows in _pieces(texts):
-        frequencies += np.bincount((by_text[rows] @ by_word).indices, minlength=len(runs))
-    return _commonest(runs, frequencies, most)
+    for rows in _whole_groups(groups, np.arange(len(texts)) // _ROWS_AT_ONCE):
+        frequencies += (by_group(by_text[rows], groups[rows]) @ by_word).getnnz(axis=0)
+    return runs, frequencies
+
+
+def by_group(counts: sparse.csr_matrix, groups: Groups) -> sparse.csr_matrix:
+    """The sums of each group's rows, in the order of the groups' numbers."""
+    distinct, places = np.unique(groups, return_inverse=True)
+    entries = np.ones(len(groups), np.float32), (places, np.arange(len(groups)))
+    return sparse.csr_matrix(entries, (len(distinct), len(groups))) @ counts
+
+
+def words_in(texts: list[str]) -> Occurrences:
+    """The words of folded texts."""
+    # For ASCII, a table does the work of the regular expression ten times as fast.
+    spaced = (
+        text.encode().translate(_NO_MARKS) if text.isascii() else " ".join(words_of(text))
+        for text in texts
+    )
+    return _split(spaced, len(texts))
 
 
 def counts_of(texts: list[str], words: pa.Array, runs: pa.Array) -> Iterator[sparse.csr_matrix]:
@@ -97,23 +137,21 @@ def _pieces(texts: list[str]) -> Iterator[slice]:
     return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(texts), _ROWS_AT_ONCE))
 
 
-def _commonest(grams: pa.Array, frequencies: NDArray[np.intp], most: int) -> Vocabulary:
-    """Ties go to the first in the alphabet."""
-    least = np.sort(frequencies)[-most] if 0 < most < len(grams) else 0
-    (kept,) = (frequencies >= least).nonzero()
-    kept = kept[pc.sort_indices(grams.take(kept)).to_numpy()]
-    kept = kept[np.sort(np.argsort(-frequencies[kept], kind="stable")[:most])]
-    strings = [gram.decode(errors="surrogatepass") for gram in grams.take(kept).to_pylist()]
-    return Vocabulary(strings, frequencies[kept])
+def _whole_groups(groups: Groups, batch: NDArray[np.intp]) -> Iterator[slice]:
+    """The rows of each `batch`, but with every group in the batch of its first row."""
+    starts = np.flatnonzero(np.diff(batch[groups.searchsorted(groups)])) + 1
+    return itertools.starmap(slice, itertools.pairwise([0, *starts.tolist(), len(groups)]))
+
+
+def _summed(tables: list[Frequencies]) -> Frequencies:
+    grams, frequencies = zip(*tables, strict=True)
+    merged = pa.concat_arrays(grams).dictionary_encode()
+    totals = np.bincount(merged.indices.to_numpy(), np.concatenate(frequencies))
+    return merged.dictionary, totals.astype(np.intp)
 
 
 def _words_and_pairs(texts: list[str]) -> Occurrences:
-    # For ASCII, a table does the work of the regular expression ten times as fast.
-    spaced = (
-        text.encode().translate(_NO_MARKS) if text.isascii() else " ".join(words_of(text))
-        for text in texts
-    )
-    words, owners, _ = _split(spaced, len(texts))
+    words, owners, _ = words_in(texts)
     space, has_next = pa.scalar(b" ", words.type), owners[:-1] == owners[1:]
     pairs = pc.binary_join_element_wise(words[:-1], words[1:], space).filter(has_next)
     owners = np.concatenate([owners, owners[1:][has_next]])

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._base import Option, OptionError
+from lexjax._base import FEWEST_ROWS, Option, OptionError
 from lexjax._features.cells import as_strings, says_something
+from lexjax._features.image_roots import check_inside
 from lexjax._features.inputs import Column
 from lexjax._features.part import Encoded, checked
 
@@ -26,11 +27,25 @@ _SAMPLE = 1024
 
 @dataclasses.dataclass(frozen=True)
 class EncoderOptions:
-    """What the user asks of the encoders: the estimator's arguments of these names."""
+    """What the user asks of the encoders: the estimator's arguments of these names.
+
+    Attributes:
+        training_folder: That of the training pictures, which serves if there is no `image_root`.
+    """
 
     encoder: Source | Sequence[Source] | None = None
     image_size: int | None = None
     verbose: bool = False
+    image_root: Source | None = None
+    training_folder: Sequence[Source] = ()
+
+    def items(self, column: pd.Series, kind: str) -> list[Any]:
+        """A column's texts, or its pictures if their paths may be opened."""
+        if kind == "text":
+            return as_strings(column)
+        roots = self.training_folder if self.image_root is None else [self.image_root]
+        check_inside(column.items(), roots, here=self.image_root is None)
+        return column.tolist()
 
     @property
     def _sources(self) -> Sequence[Source]:
@@ -77,14 +92,14 @@ class Embeddings:
     def fit(cls, column: pd.Series, kind: str, options: EncoderOptions) -> Embeddings:
         """Take the statistics from a spread of the rows. The cache keeps their vectors."""
         encoder = options.open(kind)
-        items = [item for item in _items(column, kind) if not _is_blank(item)]
+        items = [item for item in options.items(column, kind) if not _is_blank(item)]
         sample = items[:: 1 + len(items) // _SAMPLE]
         vectors, problems = encoder.embed(sample, progress=options.verbose)
         vectors = np.delete(vectors, list(problems), axis=0)
         if not len(vectors):
             reason = f"{_name(sample[0], 'the first')}: {problems[0]}" if sample else "it is empty"
             raise ValueError(f"No {kind} in column {column.name!r} can be read; {reason}.")
-        mean = vectors.mean(axis=0)
+        mean = vectors.mean(axis=0) * (len(np.unique(vectors, axis=0)) >= FEWEST_ROWS)
         return cls(
             column.name, kind, encoder.identity, mean, 1 / float((vectors - mean).std() or 1)
         )
@@ -102,7 +117,7 @@ class Embeddings:
         self, frame: pd.DataFrame, options: EncoderOptions, *, may_be_blank: bool
     ) -> tuple[Encoded, dict[int, str]]:
         """The features, which are 0 for a blank cell; and by position, what could not be read."""
-        items = _items(frame[self.column], self.kind)
+        items = options.items(frame[self.column], self.kind)
         filled = [place for place, item in enumerate(items) if not _is_blank(item)]
         encoder = options.open(self.kind, self.identity)
         vectors, reasons = encoder.embed([items[i] for i in filled], progress=options.verbose)
@@ -118,10 +133,6 @@ class Embeddings:
             place: f"{_name(items[place], f'row {frame.index[place]}')}: {reason}"
             for place, reason in sorted(problems.items())
         }
-
-
-def _items(column: pd.Series, kind: str) -> list[Any]:
-    return as_strings(column) if kind == "text" else column.tolist()
 
 
 def _is_blank(item: Any) -> bool:

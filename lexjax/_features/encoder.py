@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +13,20 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._base import Option, OptionError, warn
+from lexjax._base import Option, OptionError, loosely, warn
 from lexjax._features.blocks import side_by_side
 from lexjax._features.categories import Categories, DenseCategories
-from lexjax._features.cells import as_strings
+from lexjax._features.counting import Groups
 from lexjax._features.embeddings import Embeddings, EncoderOptions
 from lexjax._features.ends import Ends
-from lexjax._features.inputs import Column, Data, Strings, as_data, is_named, is_sparse, matched
-from lexjax._features.kinds import Kind, column_kinds
+from lexjax._features.inputs import Column, Data, Strings, as_data, is_named, matched
+from lexjax._features.kinds import Kind
 from lexjax._features.matrices import SparseColumns
 from lexjax._features.ngrams import Ngrams
 from lexjax._features.numeric import Numbers
 from lexjax._features.part import Part
+from lexjax._features.rare import RareValues, RareWords
+from lexjax._features.repeats import Repeats
 
 # By their names in the model file.
 ENCODERS: dict[str, type[Part]] = {
@@ -33,6 +35,8 @@ ENCODERS: dict[str, type[Part]] = {
     "dense categories": DenseCategories,
     "ngrams": Ngrams,
     "ends": Ends,
+    "rare words": RareWords,
+    "rare values": RareValues,
     "sparse": SparseColumns,
     "embeddings": Embeddings,
 }
@@ -99,22 +103,15 @@ class FeatureEncoder:
     def fit(
         cls,
         x: Data,
-        given: Mapping[Column, Kind] | None,
+        kinds: dict[Column, Kind],
+        groups: Groups,
         options: EncoderOptions,
         titles: Sequence[str] = (),
     ) -> FeatureEncoder:
-        """Tell the kinds that are not `given`, and fit an encoder to each column.
+        """Fit an encoder to each column. The `kinds` of a sparse `x` are none.
 
-        The `titles` of the classes count as further texts.
+        Rows of one of the `groups` count once. The `titles` of the classes count as further texts.
         """
-        stays_sparse = is_sparse(x)
-        if stays_sparse and given:
-            raise ValueError("Sparse columns are all numbers. Leave `column_kinds` out.")
-        kinds: dict[Column, Kind] = (
-            dict.fromkeys(getattr(x, "columns", ()), "number")
-            if stays_sparse
-            else column_kinds(x, given)
-        )
         pretrained, room = options.named(), _ROOM
         for kind in set(pretrained).difference(kinds.values()):
             raise OptionError(
@@ -124,25 +121,26 @@ class FeatureEncoder:
                 Option("column_kinds"),
                 ".",
             )
-        if stays_sparse:
-            return cls(kinds, x.shape[1], [SparseColumns.fit(x, room)], options)
+        if not kinds:
+            kinds = dict.fromkeys(getattr(x, "columns", ()), "number")
+            return cls(kinds, x.shape[1], [SparseColumns.fit(x, groups, room)], options)
 
         def named(kind: Kind) -> list[Column]:
             return [name for name in kinds if kinds[name] == kind]
 
         parts: list[Part] = []
         if named("number") or named("date"):
-            parts.append(Numbers.fit(x, named("number"), named("date")))
+            parts.append(Numbers.fit(x, groups, named("number"), named("date")))
         most = room // 4 // (len(named("category")) or 1)
-        parts += [Categories.fit(x[name], max(most, 100)) for name in named("category")]
+        parts += [Categories.fit(x[name], groups, max(most, 100)) for name in named("category")]
         for name in named("text"):
             if "text" in pretrained:
                 parts.append(Embeddings.fit(x[name], "text", options))
-            texts = pd.Series([*as_strings(x[name]), *titles], dtype=object, name=name)
             most = room // len(named("text"))
-            parts += [Ngrams.fit(texts, most), Ends.fit(texts, most // 4)]
+            parts.append(Ngrams.fit(x[name], groups, titles, most))
+            parts.append(Ends.fit(x[name], groups, titles, most // 4))
         parts += [Embeddings.fit(x[name], "image", options) for name in named("image")]
-        return cls(kinds, x.shape[1], parts, options)
+        return cls(kinds, x.shape[1], [*parts, *rare_parts(parts, x)], options)
 
     @property
     def pretrained(self) -> dict[str, str]:
@@ -162,6 +160,38 @@ class FeatureEncoder:
         """By column, how many cells `Features.unseen` marks."""
         pairs = zip(self.parts, unseen.sum(axis=0).tolist(), strict=True)
         return Counter({p.column: n for p, n in pairs if n and isinstance(p, Categories | Ngrams)})
+
+    def matched(self, x: Data) -> Data:
+        """`x` under the names of training. A matrix becomes a frame if training had one."""
+        x = matched(x, list(self.kinds) or range(self.columns), self._needed)
+        if sparse.issparse(x) and not self.takes_matrix:
+            return pd.DataFrame(x.toarray(), columns=list(self.kinds))
+        return x
+
+    @property
+    def takes_matrix(self) -> bool:
+        """Whether training's rows were sparse."""
+        return isinstance(self.parts[0], SparseColumns)
+
+    @property
+    def unscaled(self) -> list[Column]:
+        """The columns of numbers that count for nothing, and that no update can give a scale."""
+        return [name for p in self.parts if isinstance(p, Numbers) for name in p.unscaled]
+
+    def pictures(self, features: Features) -> NDArray[np.float32]:
+        """The dense features that are vectors of images."""
+        dense = [part for part in self.parts if not part.is_sparse]
+        are_images = np.array(
+            [isinstance(p, Embeddings) and p.kind == "image" for p in dense], bool
+        )
+        return features.dense[:, are_images.repeat([part.size for part in dense])]
+
+    def repeats(
+        self, x: Any, pictures: NDArray[np.float32] | None, classes: Groups | None
+    ) -> Repeats:
+        """Those among rows like training's, given their `pictures`."""
+        kinds = {} if self.takes_matrix else self.kinds
+        return Repeats.of(self.matched(as_data(x)), kinds, pictures, classes)
 
     def data_of(self, x: Any) -> Data | Strings:
         """What a user passed as `X`, in the lightest form that `chunks` can read."""
@@ -212,7 +242,7 @@ class FeatureEncoder:
         # Columns with no names are matched by position, so an ignored one must be there too.
         can_match = is_named(self.kinds) or len(self._needed) == self.columns
         return can_match and all(
-            isinstance(part, Categories | Ends | Ngrams) for part in self.parts
+            isinstance(part, Categories | Ends | Ngrams | RareWords) for part in self.parts
         )
 
     @functools.cached_property
@@ -232,7 +262,7 @@ class FeatureEncoder:
                 )
 
     def _encode(self, x: Any, problems: list[str]) -> Features:
-        if sparse.issparse(x) and not isinstance(self.parts[0], SparseColumns):
+        if sparse.issparse(x) and not self.takes_matrix:
             x = pd.DataFrame(x.toarray(), columns=list(self.kinds))
         rows, reasons = x.shape[0], dict[int, str]()
         dense = [np.empty((rows, 0), np.float32)]
@@ -253,6 +283,18 @@ class FeatureEncoder:
             unread[list(reasons)] = True
         stacked = np.concatenate(dense, axis=1), side_by_side(blocks, rows)
         return Features(*stacked, unread, ~(known | unread), unseen)
+
+
+def rare_parts(parts: Sequence[Part], x: Data) -> list[Part]:
+    """An encoder for each column of which these `parts` leave much unnamed, and do not hash."""
+    hashed = {part.column for part in parts if isinstance(part, RareWords)}
+    found: list[RareWords] = []
+    for part in parts:
+        if isinstance(part, Ngrams) and part.column not in hashed:
+            found.append(RareWords.fit(x[part.column], (w for w in part.words if " " not in w)))
+        elif isinstance(part, Categories) and part.column not in hashed:
+            found.append(RareValues.fit(x[part.column], map(loosely, part.values)))
+    return [part for part in found if part.size]
 
 
 def _take(x: Data | Strings, rows: slice) -> Data | Strings:

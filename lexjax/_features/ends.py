@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,8 +13,10 @@ from numpy.typing import NDArray
 
 from lexjax._features.blocks import sparse_block
 from lexjax._features.cells import as_strings
+from lexjax._features.counting import Frequencies, Groups, as_bytes, vocabulary
 from lexjax._features.grams import folded, words_of
 from lexjax._features.inputs import Column, Strings
+from lexjax._features.ngrams import inverse_frequencies
 from lexjax._features.part import Encoded, checked
 
 _FIRST_WORDS, _READ_CHARACTERS = 3, 100
@@ -37,12 +40,11 @@ class Ends:
         checked("idf", self.idf, (len(self.words),))
 
     @classmethod
-    def fit(cls, column: pd.Series, most: int) -> Self:
-        """Keep the `most` commonest."""
-        counts = Counter(word for text in as_strings(column) for word in marked_ends(text))
-        kept = dict(counts.most_common(most))
-        idf = 1 + np.log((1 + len(column)) / (1 + np.array(list(kept.values()), float)))
-        return cls(column.name, list(kept), idf.astype(np.float32))
+    def fit(cls, column: pd.Series, groups: Groups, titles: Sequence[str], most: int) -> Self:
+        """Keep the `most` commonest of `counting.vocabulary`."""
+        words, frequencies = vocabulary(_frequencies, as_strings(column), groups, titles, most)
+        idf = inverse_frequencies(frequencies, len(set(groups)) + len(titles))
+        return cls(column.name, words, idf)
 
     @property
     def size(self) -> int:
@@ -70,6 +72,13 @@ class Ends:
     @functools.cached_property
     def _known(self) -> dict[str, tuple[int, float]]:
         return dict(zip(self.words, enumerate(self.idf.tolist()), strict=True))
+
+
+def _frequencies(texts: list[str], groups: Groups) -> Frequencies:
+    pairs = zip(texts, groups.tolist(), strict=True)
+    uses = {(word, group) for text, group in pairs for word in marked_ends(text)}
+    counts = Counter(word for word, _ in uses)
+    return as_bytes(list(counts)), np.array(list(counts.values()), np.intp)
 
 
 def marked_ends(text: str) -> list[str]:

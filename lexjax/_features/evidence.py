@@ -1,6 +1,6 @@
 """From a weight for each feature back to the words, values and columns that a user wrote."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,10 +14,11 @@ from lexjax._features.cells import as_strings
 from lexjax._features.embeddings import Embeddings
 from lexjax._features.encoder import FeatureEncoder
 from lexjax._features.ends import Ends
-from lexjax._features.inputs import Column, Data, as_matrix, matched
+from lexjax._features.inputs import Column, Data
 from lexjax._features.matrices import SparseColumns
 from lexjax._features.ngrams import Ngrams
 from lexjax._features.numeric import Numbers
+from lexjax._features.rare import RareValues, RareWords
 from lexjax._features.words import Words
 
 _EMPTY, _WHOLE = "(empty)", {"text": "(the whole text)", "image": "(the picture)"}
@@ -29,22 +30,19 @@ def evidence_of(
     encoder: FeatureEncoder, x: Data, dense: NDArray[np.floating], others: sparse.csr_matrix
 ) -> Iterator[Evidence]:
     """Add up weights that are laid out as the dense and the sparse features of `x` are."""
-    needed = [name for name, kind in encoder.kinds.items() if kind != "ignore"]
-    x = matched(x, list(encoder.kinds) or range(encoder.columns), needed)
-    if sparse.issparse(x) and not isinstance(encoder.parts[0], SparseColumns):
-        x = pd.DataFrame(x.toarray(), columns=list(encoder.kinds))
-    texts = defaultdict[Column, list[tuple[Ngrams | Ends, Any]]](list)
+    x = encoder.matched(x)
+    texts = defaultdict[Column, list[tuple[Ngrams | Ends | RareWords, Any]]](list)
     starts = {False: 0, True: 0}
     for part in encoder.parts:
         start = starts[part.is_sparse]
         starts[part.is_sparse] += part.size
         weights = (others if part.is_sparse else dense)[:, start : start + part.size]
-        if isinstance(part, Ngrams | Ends):
+        if isinstance(part, Categories | RareValues):
+            yield from _cells(part.column, as_strings(x[part.column]), weights)
+        elif isinstance(part, Ngrams | Ends | RareWords):
             texts[part.column].append((part, weights))
         elif isinstance(part, Numbers):
             yield from _numbers(part, x, weights)
-        elif isinstance(part, Categories):
-            yield from _cells(part.column, as_strings(x[part.column]), weights)
         elif isinstance(part, Embeddings):
             yield from _cells(part.column, [_WHOLE[part.kind]] * len(x), weights)
         elif isinstance(part, SparseColumns):
@@ -71,15 +69,16 @@ def _numbers(part: Numbers, x: pd.DataFrame, weights: NDArray[np.floating]) -> I
 def _entries(
     part: SparseColumns, x: Data, names: list[Column], weights: sparse.csr_matrix
 ) -> Iterator[Evidence]:
-    if (entries := weights.tocoo()).nnz:
-        columns = part.kept[entries.col]
-        values = np.asarray(as_matrix(x)[entries.row, columns]).ravel()
-        found = entries.row, columns, values, entries.data
+    own, places, values = part.entries(x)
+    if own.nnz:  # Columns that share a bucket share its weight.
+        features, of_features = (np.asarray(m[own.row, places])[0] for m in (part(x)[0], weights))
+        shares = np.divide(values, features, out=0 * values, where=features != 0)
+        found = own.row, own.col, own.data, shares * of_features
         for row, column, value, weight in zip(*(each.tolist() for each in found), strict=True):
             yield row, names[column] if names else column, f"{value:g}", weight
 
 
-def _words(text: str, row: int, parts: list[tuple[Ngrams | Ends, Any]]) -> dict[str, float]:
+def _words(text: str, row: int, parts: list[tuple[Any, Any]]) -> dict[str, float]:
     words = Words(text)
     grams = words.grams
     for part, weights in parts:
@@ -87,6 +86,11 @@ def _words(text: str, row: int, parts: list[tuple[Ngrams | Ends, Any]]) -> dict[
         pairs = list(zip(weights.indices[own].tolist(), weights.data[own].tolist(), strict=True))
         if isinstance(part, Ends):  # Each is a word after the mark of its place.
             words.credit(grams, [(part.words[at][1:], weight) for at, weight in pairs])
+        elif isinstance(part, RareWords):
+            entries, of_bucket = part.entries(text), dict(pairs)
+            sharing = Counter(bucket for _, bucket, _ in entries)
+            shares = [(token, of_bucket.get(at, 0) / sharing[at]) for token, at, _ in entries]
+            words.credit(words.runs | grams, shares)
         else:
             size = len(part.words)
             words.credit(grams, [(part.words[at], w) for at, w in pairs if at < size])

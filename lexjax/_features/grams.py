@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 _SPELLED_WORDS = 100  # Spelling out a long text multiplies its cost, and adds little to its words.
 _SPELLED_CHARACTERS = 1000
 RUNS = range(2, 6)
+UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"  # Thai, Lao, Japanese and Chinese.
 
 words_of: Callable[[str], list[str]] = re.compile(r"\w+").findall
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lexjax._base import Option, nearest, warn
 from lexjax._features.cells import as_strings, without_periods
+from lexjax._features.grams import UNSPACED
 from lexjax._features.inputs import Column, is_named, is_picture
 from lexjax._io import IMAGE_SUFFIXES, NO_NUMBER, dates, numbers
 
@@ -58,6 +59,11 @@ def column_kinds(
     return kinds
 
 
+def varying(frame: pd.DataFrame, names: list[Column]) -> list[Column]:
+    """Of these columns, those that `frame` has, and that are neither constant nor an id."""
+    return [name for name in names if name in frame and not _is_id_or_constant(frame[name])]
+
+
 def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
     present = without_periods(column).dropna()
     if present.dtype.kind in "fiumM":
@@ -94,7 +100,7 @@ def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
     if alone or 2 * len(distinct) > len(cells):
         return "text"
     is_short = distinct.str.split().str.len().mean() < 2 and distinct.str.len().mean() <= 20
-    is_sentence = distinct.str.contains("[\u0e00-\u0eff\u3040-\u9fff]{6}").any()  # No spaces there.
+    is_sentence = distinct.str.contains(f"[{UNSPACED}]{{6}}").any()
     return "category" if is_short and not is_sentence else "text"
 
 

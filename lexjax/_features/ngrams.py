@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,9 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lexjax._features import counting
 from lexjax._features.blocks import sparse_block
 from lexjax._features.cells import as_strings, says_something
-from lexjax._features.counting import as_bytes, batches, commonest_runs, commonest_words, counts_of
+from lexjax._features.counting import Groups, as_bytes, batches, counts_of
 from lexjax._features.grams import folded
 from lexjax._features.inputs import Column, Strings
 from lexjax._features.lookup import Lookup
@@ -38,14 +39,16 @@ class Ngrams:
         checked("idf", self.idf, (len(self.words) + len(self.characters),))
 
     @classmethod
-    def fit(cls, column: pd.Series, most: int) -> Self:
-        """Keep the `most` commonest n-grams, half of them for each kind."""
+    def fit(cls, column: pd.Series, groups: Groups, titles: Sequence[str], most: int) -> Self:
+        """Keep the `most` commonest n-grams of `counting.vocabulary`, half for each kind."""
         cells = as_strings(column)
-        texts = list(map(folded, cells[:: 1 + sum(map(len, cells)) // _SAMPLED_CHARACTERS]))
-        words, runs = commonest_words(texts, most // 2), commonest_runs(texts, most // 2)
+        rows = groups.argsort(kind="stable")[:: 1 + sum(map(len, cells)) // _SAMPLED_CHARACTERS]
+        sample = [folded(cells[row]) for row in rows], groups[rows], list(map(folded, titles))
+        words = counting.vocabulary(counting.word_frequencies, *sample, most // 2)
+        runs = counting.vocabulary(counting.run_frequencies, *sample, most // 2)
         frequencies = np.concatenate([words.frequencies, runs.frequencies])
-        idf = 1 + np.log((1 + len(texts)) / (1 + frequencies))
-        return cls(column.name, words.grams, runs.grams, idf.astype(np.float32))
+        idf = inverse_frequencies(frequencies, len(set(groups[rows])) + len(titles))
+        return cls(column.name, words.grams, runs.grams, idf)
 
     @property
     def size(self) -> int:
@@ -106,3 +109,8 @@ class Ngrams:
     @functools.cached_property
     def _in_arrow(self) -> tuple[pa.Array, pa.Array]:
         return as_bytes(self.words), as_bytes(self.characters)
+
+
+def inverse_frequencies(frequencies: NDArray[np.intp], texts: int) -> NDArray[np.float32]:
+    """scikit-learn's smoothed IDF."""
+    return (1 + np.log((1 + texts) / (1 + frequencies))).astype(np.float32)

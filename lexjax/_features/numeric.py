@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lexjax._base import FEWEST_ROWS
 from lexjax._features.cells import as_numbers, as_seconds
+from lexjax._features.counting import Groups
 from lexjax._features.inputs import Column
 from lexjax._features.part import Encoded, checked
 
@@ -23,6 +25,9 @@ class Numbers:
     A missing number scores 0, and a column that had gaps in training gets a feature that marks
     them. If columns are few, each also gets a ramp between each two of its `knots`, which are
     quantiles: a network is slow to learn a sharp rule from one smooth feature.
+
+    Attributes:
+        constants: The value of each column that did not vary, and else NaN. Old files have none.
     """
 
     is_sparse: ClassVar = False
@@ -34,6 +39,7 @@ class Numbers:
     deviation: NDArray[np.float64]
     has_gaps: NDArray[np.bool_]
     knots: NDArray[np.float64]
+    constants: NDArray[np.float64] | None = None
 
     def __post_init__(self) -> None:
         parts = self.median, self.spread, self.mean, 1 / self.deviation, self.has_gaps, self.knots
@@ -41,16 +47,41 @@ class Numbers:
         # A column with a number near 1e308 overflows. It scores 0, as a constant one does.
         statistics[np.isnan(self.deviation) & ~np.isfinite(self.mean)] = 0
         checked("statistics", statistics, (len(self.numbers + self.dates), statistics.shape[1]))
+        if self.constants is not None:
+            checked("constants", np.nan_to_num(self.constants), self.median.shape)
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, numbers: list[Column], dates: list[Column]) -> Self:
-        """Take each column's statistics from a spread of its values."""
+    def fit(
+        cls, frame: pd.DataFrame, groups: Groups, numbers: list[Column], dates: list[Column]
+    ) -> Self:
+        """Take each column's statistics from a spread of its rows, one of each group."""
         most = max(_SAMPLED_CELLS // (len(numbers) + len(dates)), 5000)
         columns = [(name, as_numbers) for name in numbers] + [(name, as_seconds) for name in dates]
         shares = np.linspace(0, 1, _RAMPS + 1 if len(columns) <= _FEW_NUMBERS else 1)
-        statistics = np.array([_statistics(read(frame[c]), most, shares) for c, read in columns])
-        median, spread, mean, deviation, gaps = statistics.T[:5]
-        return cls(numbers, dates, median, spread, mean, deviation, gaps > 0, statistics[:, 5:])
+        rows = np.sort(np.unique(groups, return_index=True)[1])
+        found = np.array([_statistics(read(frame[c]), rows, most, shares) for c, read in columns])
+        median, spread, mean, deviation, gaps, constants = found.T[:6]
+        scaling = median, spread, mean, deviation
+        return cls(numbers, dates, *scaling, gaps > 0, found[:, 6:], constants)
+
+    def awakened(self, frame: pd.DataFrame) -> Self:
+        """With a scale for each constant column that these rows vary. Its old value scores 0."""
+        scaling = np.array([self.median, self.spread, self.mean, self.deviation])
+        constants = np.full(len(self.median), np.nan) if self.constants is None else self.constants
+        values, constants = self._values(frame), constants.copy()
+        for column in np.flatnonzero(~np.isnan(constants)):
+            if farthest := np.nan_to_num(np.abs(values[:, column] - constants[column])).max():
+                scaling[:, column] = constants[column], _power_of_two(farthest) / 4, 0, 1
+                constants[column] = np.nan
+        named = dict(zip(("median", "spread", "mean", "deviation"), scaling, strict=True))
+        return dataclasses.replace(self, **named, constants=constants)
+
+    @property
+    def unscaled(self) -> list[Column]:
+        """The columns that score 0 whatever they hold, and that `awakened` cannot scale."""
+        unknown = True if self.constants is None else np.isnan(self.constants)
+        columns = [*self.numbers, *self.dates]
+        return [columns[place] for place in np.flatnonzero(np.isinf(self.deviation) & unknown)]
 
     @property
     def size(self) -> int:
@@ -98,16 +129,49 @@ class Numbers:
         return np.column_stack([*values, *(as_seconds(frame[name]) for name in self.dates)])
 
 
-def _statistics(column: NDArray[np.float64], most: int, shares: NDArray) -> list[float]:
-    values = column[~np.isnan(column)]
+def _statistics(
+    column: NDArray[np.float64], rows: NDArray[np.intp], most: int, shares: NDArray
+) -> list[float]:
+    values, sample = column[~np.isnan(column)], column[rows][~np.isnan(column[rows])]
     gaps = len(column) - len(values)
-    sample = values[:: 1 + len(values) // most]
     if not len(values) or values.min() == values.max():
         # Other values would meet weights that were never trained, so all score 0.
-        return [0, 1, 0, np.inf, gaps, *0 * shares]
-    sample = np.append(sample, [values.min(), values.max()])
-    median = np.median(sample)
+        return [
+            0,
+            1,
+            0,
+            np.inf,
+            gaps,
+            values[0] if sample[FEWEST_ROWS - 1 :].size else np.nan,
+            *0 * shares,
+        ]
+    pooled = _pooled(np.sort(sample))
+    if (
+        not len(pooled) or pooled[0] == pooled[-1]
+    ):  # So few rows differ that only their scale is kept.
+        spread = _power_of_two(values.max() / 2 - values.min() / 2) * 2
+        centre = np.round(np.median(values) / spread * 4) * (spread / 4)
+        return [centre, spread, 0, 1 / 4, gaps, np.nan, *0 * shares]
+    pooled = np.append(pooled[:: 1 + len(pooled) // most], pooled[[0, -1]])
+    median = np.median(pooled)
     # Zeros are left out, so that a column which is mostly one value has a spread too.
-    spread = 3 * np.median(np.abs(sample - median)[sample != median])
-    drawn_in = np.arcsinh((sample - median) / spread)
-    return [median, spread, drawn_in.mean(), drawn_in.std(), gaps, *np.quantile(sample, shares)]
+    spread = 3 * np.median(np.abs(pooled - median)[pooled != median])
+    drawn_in = np.arcsinh((pooled - median) / spread)
+    knots = np.quantile(pooled, shares)
+    return [median, spread, drawn_in.mean(), drawn_in.std(), gaps, np.nan, *knots]
+
+
+def _pooled(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Sorted values, with those that few rows have replaced by a mean of their neighbours."""
+    distinct, counts = np.unique(values, return_counts=True)
+    is_rare = counts < FEWEST_ROWS
+    rare, sizes = distinct[is_rare], counts[is_rare]
+    # So that as many values are left over at each end.
+    kept = slice(start := len(rare) % FEWEST_ROWS // 2, start + len(rare) - len(rare) % FEWEST_ROWS)
+    # The ends of a run are trimmed, since an outlier could be read from its mean.
+    means = rare[kept].reshape(-1, FEWEST_ROWS)[:, 1:-1].mean(axis=1).repeat(FEWEST_ROWS)
+    return np.sort(np.append(values[~is_rare.repeat(counts)], means.repeat(sizes[kept])))
+
+
+def _power_of_two(value: float) -> float:
+    return float(np.ldexp(0.5, np.frexp(value)[1]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lexjax._features.image_roots import check_inside
 from lexjax._features.kinds import Kind, Spelling, column_kinds
 from lexjax._io import NO_NUMBER, Chunk, Table, ValueReader, cells, dates, numbers
 
@@ -17,10 +19,14 @@ _SAMPLE = 2000
 
 
 class FileReader(Spelling):
-    """Reads the feature columns of one file, a chunk at a time."""
+    """Reads the feature columns of one file, a chunk at a time.
 
-    def __init__(self, table: Table, values: ValueReader) -> None:
+    Its pictures must lie in its own folder or the `image_root`, and come as a `Path`.
+    """
+
+    def __init__(self, table: Table, values: ValueReader, image_root: str | None = None) -> None:
         self._table, self.values = table, values
+        self._roots = [str(table.folder), *filter(None, [image_root])]
         self._folders: dict[str, str] = {}
 
     def kinds(self, chunk: Chunk, names: list[str], given: Mapping[Any, Any]) -> dict[Any, Kind]:
@@ -46,8 +52,8 @@ class FileReader(Spelling):
             if name in read:
                 columns[name] = _with_misfits(read[name], chunk.cells, name)
             elif kind == "image":
-                paths = self._paths(name, _text(chunk.cells, name).to_pylist())
-                columns[name] = pd.Series(paths, dtype=object)
+                paths = self._paths(name, _text(chunk.cells, name).to_pylist(), chunk.rows)
+                columns[name] = pd.Series([path and Path(path) for path in paths], dtype=object)
             elif kind != "category" and (texts := cells.words(chunk.cells, name)) is not None:
                 columns[name] = texts.to_pandas()
             else:
@@ -65,17 +71,19 @@ class FileReader(Spelling):
     def are_files(self, paths: pd.Series) -> bool:
         return self._folder_of(paths.tolist()) is not None
 
-    def _paths(self, name: str, paths: list[str]) -> list[str]:
+    def _paths(self, name: str, paths: list[str], rows: NDArray[Any]) -> list[str]:
         if self._table.files:
             return [self._table.files.get(path, path) for path in paths]
         if name not in self._folders and (found := self._folder_of(paths)) is not None:
             self._folders[name] = found
         folder = self._folders.get(name, str(self._table.folder))
-        return [path and _joined(folder, path) for path in paths]
+        paths = [path and _joined(folder, path) for path in paths]
+        check_inside(zip(rows, paths, strict=True), self._roots, here=False)
+        return paths
 
     def _folder_of(self, paths: list[str]) -> str | None:
-        """Where relative paths start: at the table's folder or, if none is found there, here."""
-        for folder in (str(self._table.folder), "."):
+        """Where relative paths start: the first of the roots, or here, at which one is found."""
+        for folder in (*self._roots, "."):
             if any(os.path.isfile(_joined(folder, path)) for path in paths[:1000]):  # noqa: PTH113
                 return folder
         return None

@@ -2,6 +2,7 @@ from .carrying import relabelled as relabelled
 from .carrying import with_features as with_features
 from .carrying import with_tree as with_tree
 from .derivatives import feature_slopes as feature_slopes
+from .grouping import label_codes as label_codes
 from .interface import Model as Model
 from .interface import Rows as Rows
 from .interface import Settings as Settings
@@ -14,6 +15,9 @@ from .layers import rows_at_once as rows_at_once
 from .layers import stored_params as stored_params
 from .linear import Linear as Linear
 from .network import Network as Network
+from .products import restored_matrix as restored_matrix
+from .products import stored_matrix as stored_matrix
+from .recall import with_recalled as with_recalled
 from .recipe import TABLE_CELLS as TABLE_CELLS
 from .recipe import StepSettings as StepSettings
 from .recipe import make_recipe as make_recipe

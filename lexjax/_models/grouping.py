@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lexjax._base import FEWEST_ROWS
+from lexjax._taxonomy import UNKNOWN
+
 _SAMPLED_ROWS, _LEAST_OF_A_LABEL = 40_000, 50
 
 
@@ -14,15 +17,28 @@ def label_codes(y: NDArray[np.int32]) -> NDArray[np.intp]:
 
 
 def sample_of(
-    y: NDArray[np.int32], rng: np.random.Generator
+    y: NDArray[np.int32], repeats: NDArray[np.intp], rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-    """Enough rows of every label for its statistics, and how many rows each stands for."""
+    """Enough distinct rows of every label for its statistics, and how many each stands for."""
     codes = label_codes(y)
-    sizes, order = np.bincount(codes), np.lexsort([rng.random(len(y)), codes])
-    taken = np.minimum(sizes, np.maximum(sizes * _SAMPLED_ROWS // len(y), _LEAST_OF_A_LABEL))
-    ranks = np.arange(len(y)) - (sizes.cumsum() - sizes).repeat(sizes)
+    distinct = np.unique(repeats * (codes.max() + 1) + codes, return_index=True)[1]
+    rows, codes = np.bincount(codes), codes[distinct]
+    sizes, order = np.bincount(codes), distinct[np.lexsort([rng.random(len(codes)), codes])]
+    taken = np.minimum(sizes, np.maximum(sizes * _SAMPLED_ROWS // len(codes), _LEAST_OF_A_LABEL))
+    ranks = np.arange(len(codes)) - (sizes.cumsum() - sizes).repeat(sizes)
     sample = order[ranks < taken.repeat(sizes)]
-    return sample, (sizes / taken).repeat(taken).astype(np.float32)
+    return sample, (rows / taken).repeat(taken).astype(np.float32)
+
+
+def coarsened(y: NDArray[np.int32], sizes: NDArray[np.float32]) -> tuple[NDArray, NDArray]:
+    """Labels cut short until each has enough rows, and which lines even the root has too few of."""
+    y = y.copy()
+    for level in reversed(range(-1, y.shape[1])):
+        codes = label_codes(y)
+        few = np.bincount(codes, sizes)[codes] < FEWEST_ROWS
+        if level >= 0:
+            y[few, level] = UNKNOWN
+    return y, few
 
 
 def groups_of(

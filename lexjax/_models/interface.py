@@ -45,7 +45,8 @@ class Settings(NamedTuple):
 class Task(NamedTuple):
     """Learn from these `rows` of `data`. The `held_out` rows may say when to stop.
 
-    The rows `titles` of `data` are no examples, but hold the names of the classes.
+    The rows `titles` of `data` are no examples, but hold the names of the classes. The other
+    rows share a number in `repeats` if they repeat each other.
     """
 
     data: Rows
@@ -55,6 +56,7 @@ class Task(NamedTuple):
     tax: Taxonomy
     settings: Settings
     titles: NDArray[np.intp] = np.empty(0, np.intp)
+    repeats: NDArray[np.intp] | None = None
 
 
 class Model(Protocol):

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lexjax._base import Arrays
-from lexjax._features import FeatureEncoder, Features, checked
+from lexjax._features import FeatureEncoder, Features, Ngrams, checked
 from lexjax._models.interface import Task
 from lexjax._taxonomy import UNKNOWN, Taxonomy
 
-_NON_ZEROS = 10**7  # Of features. Past that, the model gets a sample of the rows.
-# A pass of the SVM costs non-zeros times classes. It holds rows by classes, and features by
-# classes, as dense tables.
-_WORK, _TABLE = 10**9, 3 * 10**7
-_ROWS_PER_CLASS = 20
+_NON_ZEROS = 2 * 10**7
+# For each class, a pass of the SVM costs the non-zeros and some more for each row. It holds
+# features by classes as a dense table.
+_WORK, _ROW_COST, _TABLE = 15 * 10**8, 30, 3 * 10**7
+_SVM, _OF_WORDS = "a linear SVM", "a linear SVM without the runs of letters"
 _MEANS = "the nearest class mean"
 _KEPT_WEIGHTS = 500_000
 _NO_ROWS = np.finfo(np.float32).min  # The margin of a leaf that had none.
@@ -29,7 +29,7 @@ class Linear:
 
     Attributes:
         kind: How it was fitted, in words.
-        rows: How many rows it learnt from, `of` those that it might have.
+        rows: How many rows it learnt from, `of` those that it might have. Today that is all.
     """
 
     kind: str
@@ -42,29 +42,45 @@ class Linear:
 
     @classmethod
     def fit(cls, task: Task, after: Self | None = None) -> Self | None:
-        """An SVM, on as many rows as a bounded effort allows. A short label is a class too."""
-        data, usable = task.data, np.random.default_rng(0).permutation(task.rows)
-        probe = data.features.take(usable[:200]).matrix()
-        if not probe.nnz or not np.ptp(data.y[usable], axis=0).any():
+        """An SVM on all rows, if a bounded effort allows one. A short label is a class too."""
+        if (kind := cls.affordable(task)) is None:
             return None
-        features, y, weights = data.take(usable[: _NON_ZEROS * probe.shape[0] // probe.nnz])
-        x, weights = features.matrix(), weights / weights.mean()
+        features, y, weights = task.data.take(task.rows)
+        x, (labels, codes) = features.matrix(), np.unique(y, axis=0, return_inverse=True)
+        x = x @ sparse.diags(_used(task.encoder, kind))
         scale = sparse.diags(_scale(x, features.dense.shape[1]))
+        slopes, bias = _svm((x @ scale).tocsr(), codes.ravel(), weights / weights.mean())
+        return cls(kind, len(y), len(y), _pruned(slopes @ scale), bias, labels, task.tax)
 
-        classes = len(np.unique(y, axis=0))
-        rows = min(min(_WORK * len(y) // x.nnz, _TABLE) // classes, len(y))
-        kind, learn = "a linear SVM", _svm
-        # With thousands of classes, the sample that an SVM can afford misses most of them.
-        if rows < min(len(y) / 2, _ROWS_PER_CLASS * classes) or not np.ptp(y[:rows], axis=0).any():
-            kind, learn, rows = _MEANS, _class_means, len(y)
-        labels, codes = np.unique(y[:rows], axis=0, return_inverse=True)
-        slopes, bias = learn((x[:rows] @ scale).tocsr(), codes.ravel(), weights[:rows])
-        return cls(kind, rows, len(usable), _pruned(slopes @ scale), bias, labels, task.tax)
+    @classmethod
+    def is_cheap(cls, task: Task) -> bool:
+        """Whether there is time to fit it twice, with and without the held-out rows."""
+        return cls.affordable(task) == _SVM
+
+    @staticmethod
+    def affordable(task: Task) -> str | None:
+        """The best kind that the task's rows allow. A weaker one would flatter the model."""
+        classes, rows = len(np.unique(task.data.y[task.rows], axis=0)), len(task.rows)
+        probe = task.data.features.take(task.rows[:: 1 + rows // 1000]).matrix()
+        for kind in (_SVM, _OF_WORDS) if classes > 1 else ():
+            entries = probe.getnnz(axis=0) @ _used(task.encoder, kind) * rows / probe.shape[0]
+            if 0 < entries <= _NON_ZEROS and (entries + _ROW_COST * rows) * classes <= _WORK:
+                return kind
+        return None
+
+    @property
+    def name(self) -> str:
+        """For a table's heading. Files of formats 1 to 3 may hold something weaker than an SVM."""
+        if self.kind == _MEANS:
+            return "nearest mean"
+        if self.rows < self.of:
+            return "linear on a sample"
+        return "flat linear on words" if self.kind == _OF_WORDS else "flat linear"
 
     @property
     def is_cut_short(self) -> bool:
         """Whether it was simplified, or saw only a sample, to bound its cost."""
-        return self.rows < self.of or self.kind == _MEANS
+        return self.rows < self.of or self.kind != _SVM
 
     def logits(self, features: Features) -> NDArray[np.float32]:
         """The leaves' margins. Where a short label wins, only the leaves below it are in play."""
@@ -114,6 +130,15 @@ class Linear:
         return self.tax.encode(self.tax.leaves)
 
 
+def _used(encoder: FeatureEncoder, kind: str) -> NDArray[np.float32]:
+    """1 for each column of `Features.matrix` that this kind reads."""
+    blocks = []
+    for part in sorted(encoder.parts, key=lambda part: part.is_sparse):
+        end = len(part.words) if isinstance(part, Ngrams) and kind == _OF_WORDS else part.size
+        blocks.append(np.arange(part.size) < end)
+    return np.concatenate(blocks, dtype=np.float32)
+
+
 def _scale(x: sparse.csr_matrix, dense: int) -> NDArray[np.float64]:
     """Gives rows a fixed length, in two parts, since numbers would drown the n-grams by them."""
     is_dense = np.arange(x.shape[1]) < dense
@@ -134,14 +159,6 @@ def _svm(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[
     if len(slopes) == 1:  # Two classes share a row.
         slopes, bias = np.vstack([-slopes, slopes]), np.hstack([-bias, bias])
     return sparse.csr_matrix(slopes) @ sparse.identity(x.shape[1], format="csr")[kept], bias
-
-
-def _class_means(x: sparse.csr_matrix, y: NDArray[Any], weights: NDArray[Any]) -> tuple[Any, Any]:
-    """By cosine. scikit-learn's NearestCentroid would hold the means as a dense table."""
-    from sklearn.preprocessing import normalize
-
-    members = sparse.csr_matrix((weights, (y, np.arange(len(y)))))
-    return normalize(members @ x), np.zeros(members.shape[0])
 
 
 def _pruned(slopes: Any) -> sparse.csr_matrix:

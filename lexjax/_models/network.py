@@ -64,7 +64,7 @@ class Network:
         weights, shares, _ = training.best
         params, direct = mixed(training.parts(weights), shares)
         how = shares.tolist(), task.settings.protect, training.history
-        summary = Summary.of(task.data, task.rows, task.settings.seed)
+        summary = Summary.of(task)
         return cls(params, training.table_rows, direct, task.tax, *how, 1.0, summary, training)
 
     @property

@@ -16,13 +16,15 @@ from lexjax._features import (
     Ngrams,
     Numbers,
     Part,
+    RareValues,
+    RareWords,
 )
 from lexjax._models.interface import Task
 from lexjax._taxonomy import Taxonomy
 
 TABLE_CELLS = 2**24  # The most weights from sparse features to the hidden layer.
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
-_TEXT_DROPOUT, _CATEGORY_DROPOUT = 0.78, 0.03
+_TEXT_DROPOUT, _CATEGORY_DROPOUT, _RARE_HIDING = 0.78, 0.03, 0.6
 _MANY_INPUTS = 320
 _LEAST_STEPS = 16
 _BATCH_ENTRIES = 2**18  # Long documents go in smaller batches.
@@ -121,14 +123,18 @@ def make_recipe(encoder: FeatureEncoder, features: Features, protect: Protect) -
             noise[scores] = _NUMBER_NOISE * _redundancy(features.dense[:, scores])
 
     counts = np.bincount(features.sparse.indices, minlength=features.sparse.shape[1])
-    hiding = np.zeros(len(counts), np.float32)
+    hiding, of_texts = np.zeros(len(counts), np.float32), {}
     for part, place in _blocks(encoder, is_sparse=True):
         # The more features a row has, the more it can spare. A hidden category teaches the network
         # what to do with one that it has never seen.
         spare = _TEXT_DROPOUT * counts[place].sum() / (counts[place].sum() + 15 * rows)
         if isinstance(part, Ends):  # They repeat some of the n-grams, which come just before.
             spare = hiding[max(place.start - 1, 0)]
-        hiding[place] = _CATEGORY_DROPOUT if isinstance(part, Categories) else spare
+        if isinstance(part, Ngrams):
+            of_texts[part.column] = spare
+        elif isinstance(part, RareWords):  # Hardly any other feature stands in for a rare word.
+            spare = _RARE_HIDING * of_texts.get(part.column, 0)
+        hiding[place] = _CATEGORY_DROPOUT if isinstance(part, Categories | RareValues) else spare
 
     # Smoothing helps on texts, and harms on measurements and images.
     has_text = "text" in encoder.kinds.values() or hiding.max(initial=0) > 0.3

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._base import Arrays
+from lexjax._base import Arrays, blurred
 from lexjax._features import Categories, FeatureEncoder, Features, Growth, checked
-from lexjax._models.grouping import groups_of, label_codes, sample_of
-from lexjax._models.interface import Rows
+from lexjax._models.grouping import coarsened, groups_of, label_codes, sample_of
+from lexjax._models.interface import Rows, Task
 from lexjax._models.products import restored_matrix, spread_out, stored_matrix
 from lexjax._taxonomy import Taxonomy, checked_labels
 
@@ -17,12 +17,12 @@ _MOST_ENTRIES, _MOST_CELLS = 300_000, 400_000  # At 8 and 4 bytes each in the mo
 _GROUP_ROWS, _MOST_GROUPS = 8, 2000
 _STAND_INS, _DRAWN_CELLS = 12_000, 2**23
 _LEAST_DRAWN, _MOST_COPIES = 4, 30  # Of a group, and for each row.
-_TELLING_ROWS = 3  # The mean and the spread of fewer would give the rows away.
-_BLUR = 0.4  # The deviation of the noise on such a mean, where a feature's own is about 1.
 
 
 class Summary(NamedTuple):
     """A line for each group of similar rows that share a label.
+
+    A class of too few rows joins others under the label of an ancestor, or of the root.
 
     Attributes:
         counts: The number of rows.
@@ -40,25 +40,38 @@ class Summary(NamedTuple):
     entries: sparse.csr_matrix
 
     @classmethod
-    def of(
-        cls, data: Rows, rows: NDArray[np.intp], seed: int, earlier: "Summary | None" = None
-    ) -> "Summary":
-        """Of these `rows` of `data`, and of those that an `earlier` summary stands for."""
-        rng = np.random.default_rng(seed)
-        sample, counts = sample_of(data.y[rows], rng)
+    def of(cls, task: Task, earlier: "Summary | None" = None) -> "Summary":
+        """Of the task's rows, and of those that an `earlier` summary stands for."""
+        data, rows, rng = task.data, task.rows, np.random.default_rng(task.settings.seed)
+        repeats = rows if task.repeats is None else task.repeats[rows]
+        sample, counts = sample_of(data.y[rows], repeats, rng)
         (dense, matrix, *_), y, weights = data.take(rows[sample])
         matrix.eliminate_zeros()
-        entries = _like(matrix, matrix.data + np.complex64(1j))
-        lines = cls(y, counts, weights, dense, np.zeros_like(dense), entries)
+        # A text's values tell its length, by which a group's entries could be sorted into rows.
+        usual = np.asarray(matrix.sum(axis=0))[0] / matrix.getnnz(axis=0).clip(1)
+        values = matrix.data if task.encoder.takes_matrix else usual[matrix.indices]
+        entries = _like(matrix, values.astype(np.float32) + np.complex64(1j))
+        lines, sizes = cls(y, counts, weights, dense, 0 * dense, entries), np.ones_like(counts)
         if earlier is not None:
-            arrays: Any = map(np.concatenate, zip(lines[:-1], earlier[:-1], strict=True))
-            lines = cls._make([*arrays, sparse.vstack([entries, earlier.entries], "csr")])
+            lines, sizes = lines.joined(earlier), np.append(sizes, earlier.counts)
+        y, too_few = coarsened(lines.y, sizes)
+        lines, sizes = lines._replace(y=y).take(~too_few), sizes[~too_few]
+        if too_few.all():
+            return lines
         most = min(_MOST_CELLS // max(dense.shape[1], 1), _MOST_GROUPS)
-        least = max(_GROUP_ROWS, 1.5 * float(lines.counts.sum()) / max(most, 1))
-        groups = groups_of(lines.y, lines.means, lines.counts, least)
-        summary = lines._pooled(groups)._blurred(np.unique(groups[: len(y)]), rng)
+        least = max(_GROUP_ROWS, 1.5 * float(sizes.sum()) / max(most, 1))
+        summary = lines._pooled(groups_of(lines.y, lines.means, sizes, least), sizes)
         weights = summary.weights / np.average(summary.weights, weights=summary.counts)
         return summary._replace(weights=weights, entries=_pruned(summary.entries, rng))
+
+    def take(self, lines: Any) -> "Summary":
+        """These lines."""
+        return Summary._make(part[lines] for part in self)
+
+    def joined(self, other: "Summary") -> "Summary":
+        """The lines of both."""
+        arrays: Any = map(np.concatenate, zip(self[:-1], other[:-1], strict=True))
+        return Summary._make([*arrays, sparse.vstack([self.entries, other.entries], "csr")])
 
     def drawn(self, encoder: FeatureEncoder, rng: np.random.Generator) -> Rows:
         """Stand-ins, whose features are independent in a group. They weigh what the group did."""
@@ -131,31 +144,18 @@ class Summary(NamedTuple):
         totals = np.bincount(own, self.counts * self.weights, asked.max() + 1)[asked]
         return np.divide(totals, rows, out=np.ones(len(y)), where=rows > 0).astype(np.float32)
 
-    def _pooled(self, groups: NDArray[np.intp]) -> "Summary":
-        counts = np.bincount(groups, self.counts).astype(np.float32)
-        mean = sparse.csr_matrix((self.counts / counts[groups], (groups, np.arange(len(groups)))))
+    def _pooled(self, groups: NDArray[np.intp], sizes: NDArray[np.float32]) -> "Summary":
+        """A line for each group of lines, which have so many distinct rows."""
+        counts, cells = np.bincount(groups, self.counts), (groups, np.arange(len(groups)))
+        mean = sparse.csr_matrix((self.counts / counts[groups], cells), dtype=np.float32)
         means = mean @ self.means
         spreads = np.sqrt(mean @ (self.spreads**2 + (self.means - means[groups]) ** 2))
+        means = blurred(means, spreads / np.sqrt(np.bincount(groups, sizes))[:, None])
+        # What one row of a group has is that row's own.
+        uses = sparse.csr_matrix((sizes, cells)) @ _like(self.entries, np.ones(self.entries.nnz))
+        entries = (mean @ self.entries).multiply(uses > 1).tocsr()
         y = self.y[np.unique(groups, return_index=True)[1]]
-        return Summary(y, counts, mean @ self.weights, means, spreads, mean @ self.entries)
-
-    def _blurred(self, changed: NDArray[np.intp], rng: np.random.Generator) -> Self:
-        """Of the `changed` groups, those of a few rows or of copies of one must not keep them.
-
-        Their dense features get noise, and a random half of their sparse ones is dropped.
-        """
-        entries, means, spreads = self.entries.copy(), self.means.copy(), self.spreads.copy()
-        group = np.arange(len(self.y)).repeat(np.diff(entries.indptr))
-        varies = np.bincount(group, entries.data.imag < 0.999, len(self.y)) > 0
-        varies |= (spreads > 1e-3).any(axis=1)
-        few = changed[(self.counts[changed] < _TELLING_ROWS) | ~varies[changed]]
-        means[few] += _BLUR * rng.standard_normal(means[few].shape, np.float32)
-        spreads[few] = _BLUR
-        hidden = np.flatnonzero(np.isin(group, few))
-        hidden = hidden[np.lexsort([rng.random(len(hidden)), group[hidden]])]
-        entries.data[hidden[::2]] = 0
-        entries.eliminate_zeros()
-        return self._replace(means=means, spreads=spreads, entries=entries)
+        return Summary(y, counts.astype(np.float32), mean @ self.weights, means, spreads, entries)
 
 
 def _one_value(means: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:

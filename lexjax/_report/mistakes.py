@@ -60,4 +60,4 @@ def _thumbnails(paths: Any) -> Iterator[tuple[str, str]]:
         from lexjax.pretrained import thumbnail
 
         with suppress(ValueError):  # The cell is empty, and other columns gave the answer.
-            yield path, base64.b64encode(thumbnail(path, _THUMBNAIL)).decode()
+            yield str(path), base64.b64encode(thumbnail(path, _THUMBNAIL)).decode()

@@ -1,5 +1,7 @@
 """A model's figures on labelled rows, beside those of two simple baselines."""
 
+import math
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,7 +66,7 @@ class Scores:
         shares = sorted({*_PRECISIONS, self.promises.min_precision or _PRECISIONS[0]})
         found: dict[float, Automated | None] = dict.fromkeys(shares)
         for share in shares:
-            with suppress(OptionError):
+            with suppress(OptionError), warnings.catch_warnings(action="ignore"):
                 guess = self.guess_under(self.promises._replace(min_precision=share))
                 found[share] = Automated.of(self.y, guess)
         return found
@@ -90,7 +92,8 @@ class Scores:
     def too_few(self, min_precision: float) -> str:
         """Why a precision cannot be promised."""
         familiar = "familiar " * bool(self.promises.unfamiliar)
-        return f"needs {rows_for_precision(min_precision):,} {familiar}calibration rows"
+        rows = rows_for_precision(min_precision) * self.fitted.calibration.trial_rows
+        return f"needs {math.ceil(rows):,} {familiar}calibration rows"
 
     def guess_under(self, promises: Promises) -> NDArray[np.int32]:
         """The answers, as far as other promises allow."""
@@ -112,8 +115,8 @@ class Scores:
         """Per level, for the model and each baseline. None of them stops early here."""
         leaves = self.tax.encode(self.tax.leaves)
         guesses = {"lexjax": self.answers.guess()}
-        if self.answers.flat is not None:
-            guesses["flat linear"] = leaves[self.answers.flat]
+        if self.answers.flat is not None and self.fitted.baseline:
+            guesses[self.fitted.baseline.name] = leaves[self.answers.flat]
         guesses["majority class"] = np.tile(self.fitted.majority, (len(self.y), 1))
         return {name: self.figures_of(guess)["accuracy"] for name, guess in guesses.items()}
 
@@ -121,11 +124,6 @@ class Scores:
     def labelled(self) -> list[int]:
         """Per level, the rows whose label reaches it. Its accuracy is a share of these."""
         return (self.y != UNKNOWN).sum(axis=0).tolist()
-
-    @property
-    def answered(self) -> list[float | None]:
-        """Per level, the share of those same rows that have an answer there."""
-        return Automated.of(self.y, self.guess).answered
 
     @property
     def unanswered_notes(self) -> list[str]:
@@ -175,19 +173,23 @@ class Scores:
         if (flat := self.fitted.baseline) is None:
             if self.fitted.origin:
                 return (
-                    "There is no flat linear baseline, since training had rows of one label only."
+                    "There is no flat linear baseline. An update drops it, and training leaves it "
+                    "out where it would take too long, or where all rows have one label."
                 )
             return "A model saved from Python has no flat linear baseline, unless baseline=True."
+        if self.answers.flat is None:
+            return "The flat linear baseline has learnt these rows, so it is not shown."
         seen = count(flat.of, "training row")
         seen = f"a sample of {flat.rows:,} of the {seen}" if flat.rows < flat.of else seen
         doubt = " With more time, a linear model may do better." * flat.is_cut_short
-        return f"The flat linear baseline is {flat.kind} on the same features of {seen}.{doubt}"
+        return f"The baseline is {flat.kind}, fitted to the model's features of {seen}.{doubt}"
 
     def __str__(self) -> str:
         figures, (ours, *others) = self.figures, self.accuracies.items()
         shares = {"accuracy": ours[1], **dict(others)}
         if self.flags:
-            shares |= {"answered": self.answered, "answered right": figures["accuracy"]}
+            answered, right = Automated.of(self.y, self.guess)
+            shares |= {"answered": answered, "precision": right}
         columns = {name: list(map(percent, column)) for name, column in shares.items()}
         if self.labelled[-1] < len(self.y):
             columns["of labelled rows"] = [f"{rows:,}" for rows in self.labelled]
@@ -202,7 +204,11 @@ class Scores:
             f"Hierarchical F1: {percent(figures['h_f1'])}."
         )
         lines += self.partial_notes
-        if self.fitted.baseline and self.fitted.baseline.is_cut_short:
+        if (
+            self.answers.flat is not None
+            and self.fitted.baseline
+            and self.fitted.baseline.is_cut_short
+        ):
             lines.append(self.baseline_note)
         return "\n".join(lines)
 

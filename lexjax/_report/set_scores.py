@@ -14,6 +14,7 @@ from lexjax._report.scores import percent
 from lexjax.multilabel import Choice, Fitted, evaluate
 
 _BOUNDS = 0.05, 0.1, 0.2, 0.4
+_LEAST = float(np.finfo(np.float32).tiny)  # A row with no answer has zeros, and claims nothing.
 _SHOWN = {
     "average precision": "average_precision",
     "micro F1": "micro_f1",
@@ -33,6 +34,7 @@ class SetScores:
     choice: Choice
     source: str
     note: str = ""
+    lacked: NDArray[np.intp] | int = 0
 
     @cached_property
     def answers(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -43,14 +45,12 @@ class SetScores:
     def figures(self) -> dict[str, Any]:
         """What `lexjax.multilabel.evaluate` gives. A node that is abstained at is not judged."""
         (claimed, abstained), graph = self.answers, self.fitted.graph
-        ranking = evaluate(
-            self.targets, self.p, graph, threshold=self.choice.threshold, top=self.choice.top
-        )
+        ranking = self._figures(self.p, self.choice.threshold, self.choice.top)
         if self.choice.abstain_cost is None:
             return ranking
         # A node may be claimed below a parent that abstains.
         judged = np.where(abstained, -1, self.targets)
-        decided = evaluate(judged, claimed | abstained, graph)
+        decided = evaluate(judged, claimed | abstained, graph, lacked=self.lacked)
         kept = {name: ranking[name] for name in ("rows", "average_precision")}
         return decided | kept | {"abstentions": float(abstained.sum() / ranking["rows"])}
 
@@ -61,7 +61,7 @@ class SetScores:
         ordered = np.sort(shares)[::-1]
         f1 = np.cumsum(ordered) / (np.arange(1, len(shares) + 1) + shares.sum())
         p = np.broadcast_to(shares, self.p.shape)
-        return evaluate(self.targets, p, self.fitted.graph, threshold=float(ordered[f1.argmax()]))
+        return self._figures(p, float(ordered[f1.argmax()]))
 
     @property
     def comparison(self) -> dict[str, tuple[float, float]]:
@@ -88,13 +88,13 @@ class SetScores:
     @property
     def promises(self) -> list[dict[str, Any]]:
         """How these rows fare under some usual bounds."""
-        found, graph = [], self.fitted.graph
+        found = []
         for name in ("max_missed", "max_wrong"):
             for bound in _BOUNDS:
                 with suppress(ValueError):  # Too few rows were held out to promise that little.
                     threshold = self.fitted.curves.threshold(**{name: bound})
-                    figures = evaluate(self.targets, self.p, graph, threshold=threshold)
-                    claims = (self.p >= threshold).sum(axis=1).mean()
+                    figures = self._figures(self.p, threshold)
+                    claims = (self.p >= max(threshold, _LEAST)).sum(axis=1).mean()
                     flag = f"--{name.replace('_', '-')} {bound:g}"
                     found.append(figures | {"flag": flag, "claims": claims})
         return found
@@ -118,6 +118,10 @@ class SetScores:
             for i in np.argsort(-truths, kind="stable")
             if truths[i] or claims[i]
         ]
+
+    def _figures(self, p: Any, threshold: float, top: int | None = None) -> dict[str, Any]:
+        rule: Any = {"threshold": max(threshold, _LEAST), "top": top}
+        return evaluate(self.targets, p, self.fitted.graph, lacked=self.lacked, **rule)
 
     def _titled(self, node: Node) -> str:
         title = self.fitted.graph.titles.get(node, names_of(node)[-1])

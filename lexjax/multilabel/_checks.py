@@ -77,9 +77,13 @@ def check_closed(targets: NDArray[np.int8], graph: Graph) -> None:
         )
 
 
-def scored_rows(p: Any, targets: Any, graph: Graph) -> tuple[NDArray[Any], NDArray[np.int8]]:
-    """Probabilities and targets as `[rows, nodes]` on the host, for rows with any known truth."""
+def scored_rows(p: Any, targets: Any, graph: Graph, *by_row: Any) -> tuple[NDArray[Any], ...]:
+    """Probabilities and targets as `[rows, nodes]` on the host, for rows with any known truth.
+
+    Whatever is given `by_row` follows, as `[rows]`.
+    """
     p = np.asarray(by_node("p", p, graph))
+    others = [np.broadcast_to(values, p.shape[:-1]).ravel() for values in by_row]
     targets = np.asarray(checked_targets(targets, graph, p.shape)).reshape(-1, p.shape[-1])
     check_closed(targets, graph)
     p = p.reshape(targets.shape).astype(np.promote_types(p.dtype, np.float32), copy=False)
@@ -88,4 +92,4 @@ def scored_rows(p: Any, targets: Any, graph: Graph) -> tuple[NDArray[Any], NDArr
     labelled = (targets != UNKNOWN).any(axis=1)
     if not labelled.any():
         raise ValueError("No row has a node whose truth is known. Pass some labelled rows.")
-    return (p, targets) if labelled.all() else (p[labelled], targets[labelled])
+    return tuple(part if labelled.all() else part[labelled] for part in (p, targets, *others))

@@ -18,6 +18,7 @@ def evaluate(
     *,
     threshold: float | None = None,
     top: int | None = None,
+    lacked: ArrayLike = 0,
 ) -> dict[str, Any]:
     """Score probabilities, and the answers that `predict` makes of them.
 
@@ -28,6 +29,7 @@ def evaluate(
         p: `[..., nodes]`, from `probabilities`; or answers that are already made.
         graph: The graph.
         threshold, top: As for `predict`.
+        lacked: For each row, how many of its true labels the graph lacks. They count as missed.
 
     Returns:
         A dict of plain numbers. "average_precision", "micro_precision", "micro_recall" and
@@ -41,24 +43,25 @@ def evaluate(
     >>> scores["micro_f1"], scores["level_f1"]
     (0.8, [1.0, 0.0])
     """
-    p, targets = scored_rows(p, targets, graph)
+    p, targets, lacked = scored_rows(p, targets, graph, lacked)
     known, true = targets != UNKNOWN, targets > 0
     claimed = np.asarray(predict(p, graph, threshold=threshold, top=top)) & known
     hit, mistaken = true & claimed, true != claimed
     hits, claims, truths = (marks.sum(axis=0) for marks in (hit, claimed, true))
     starts = np.cumsum([0, *graph.sizes[:-1]])
     by_level = np.add.reduceat([2 * hits, claims + truths], starts, axis=1)
+    all_truths = truths.sum() + lacked.sum()
     scores = {
         "rows": len(p),
-        "average_precision": average_precision(p[true], p[known]),
+        "average_precision": average_precision(p[true], p[known]) * share(truths.sum(), all_truths),
         "micro_precision": share(hits.sum(), claims.sum()),
-        "micro_recall": share(hits.sum(), truths.sum()),
-        "micro_f1": share(2 * hits.sum(), claims.sum() + truths.sum()),
+        "micro_recall": share(hits.sum(), all_truths),
+        "micro_f1": share(2 * hits.sum(), claims.sum() + all_truths),
         "macro_f1": share(2 * hits, claims + truths).mean(),
         "level_f1": share(*by_level),
-        "exact_match": 1 - mistaken.any(axis=1).mean(),
+        "exact_match": 1 - (mistaken.any(axis=1) | (lacked > 0)).mean(),
         "hamming_loss": mistaken.sum() / known.sum(),
-        "missed": share((true & ~hit).sum(axis=1), true.sum(axis=1)).mean(),
+        "missed": share((true & ~hit).sum(axis=1) + lacked, true.sum(axis=1) + lacked).mean(),
         "wrong": share((claimed & ~hit).sum(axis=1), claimed.sum(axis=1)).mean(),
     }
     return {name: np.asarray(score).tolist() for name, score in scores.items()}

@@ -10,7 +10,9 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from lexjax._base import Option, OptionError, check_number, count
+from lexjax._answers import too_few
+from lexjax._base import Option, OptionError, check_number
+from lexjax._estimator import trial_rows
 from lexjax._graph import Graph
 from lexjax.multilabel._answers import consistent
 from lexjax.multilabel._checks import UNKNOWN, scored_rows
@@ -53,28 +55,48 @@ class Curves:
         wrong: The sum of the rows' shares of claimed nodes that are false. The promise needs a
             share that never rises with the threshold, so each is its worst from there on up.
         best: The threshold with the best micro F1.
+        trial_rows: How many of the rows count as one trial.
     """
 
     rows: int
     missed: NDArray[np.float64]
     wrong: NDArray[np.float64]
     best: float
+    trial_rows: float = 1.0
 
     def __post_init__(self) -> None:
-        if not (self.missed.shape == self.wrong.shape == GRID.shape and 0 <= self.best <= 1):
+        if not (
+            self.missed.shape == self.wrong.shape == GRID.shape
+            and 0 <= self.best <= 1 <= self.trial_rows
+        ):
             raise ValueError("its calibration makes no sense")
 
     @classmethod
-    def of(cls, p: ArrayLike, targets: ArrayLike, graph: Graph) -> Self:
-        """From probabilities and their targets."""
-        p, targets = scored_rows(p, targets, graph)
+    def of(
+        cls,
+        p: ArrayLike,
+        targets: ArrayLike,
+        graph: Graph,
+        *,
+        answered: ArrayLike = True,
+        lacked: ArrayLike = 0,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """From probabilities and their targets.
+
+        A row that is not `answered` claims nothing at any threshold, and no threshold finds the
+        true labels that the graph `lacked`. The rows of one of the `groups` are one trial.
+        """
+        given = answered, lacked, 0 if groups is None else groups
+        p, *others, own_groups = scored_rows(p, targets, graph, *given)
         size = max(1, _CELLS // max(len(GRID), len(graph.nodes)))
         pieces = (slice(start, start + size) for start in range(0, len(p), size))
-        sums = (_sums(p[rows], targets[rows], graph) for rows in pieces)
+        sums = (_sums(graph, p[rows], *(part[rows] for part in others)) for rows in pieces)
         missed, wrong, hits, claims = functools.reduce(np.add, sums)
         f1 = (2 * hits / np.maximum(claims + hits[0], 1))[:-1]
         tied = np.flatnonzero(f1 == f1.max())
-        return cls(len(p), missed, wrong, float(GRID[tied[len(tied) // 2]]) if f1.any() else 0.5)
+        best = float(GRID[tied[len(tied) // 2]]) if f1.any() else 0.5
+        return cls(len(p), missed, wrong, best, 1.0 if groups is None else trial_rows(own_groups))
 
     @classmethod
     def empty(cls) -> Self:
@@ -93,30 +115,48 @@ class Curves:
 
     def _within(self, name: str, bound: float, risks: NDArray[np.float64]) -> NDArray[np.bool_]:
         check_number(name, bound, lambda share: 0 < share < 1, "between 0 and 1")
-        kept = risks + 1 <= bound * (self.rows + 1) + 1e-9  # The next row may fare worst of all.
-        if not kept.any():
+        trial = self.trial_rows  # The next one may fare worst of all.
+        if (kept := risks + trial <= bound * (self.rows + trial) + 1e-9).any():
+            return kept
+        if (least := risks.min() / max(self.rows, 1)) >= bound:
             raise OptionError(
                 Option(name, bound),
-                f" needs {count(math.ceil(1 / bound - 1 - 1e-9), 'labelled row')} that the model "
-                f"was not trained on, but has {self.rows:,}. Raise it, or pass more rows to ",
-                Option("calibrate"),
-                ".",
+                f" is out of reach: at any threshold, {least:.1%} of a calibration row's labels "
+                "are missed on average, since rows are empty or have labels that the model lacks. "
+                "Allow more than that.",
             )
-        return kept
+        needed = math.ceil((1 - bound) / (bound - least) - 1e-9)
+        raise OptionError(
+            "To promise ",
+            Option(name, bound),
+            f", {too_few(needed, self.rows, trial)}. Raise it, or pass more labelled rows that "
+            "were not trained on to ",
+            Option("calibrate"),
+            ".",
+        )
 
 
-def _sums(p: NDArray[Any], targets: NDArray[np.int8], graph: Graph) -> Any:
+def _sums(
+    graph: Graph,
+    p: NDArray[Any],
+    targets: NDArray[Any],
+    answered: NDArray[Any],
+    lacked: NDArray[Any],
+) -> Any:
     """Four curves: the shares missed and wrong, and the numbers of true claims and of all."""
     p = np.asarray(consistent(p, graph))  # As `predict` reads it.
     last = np.searchsorted(GRID, p, side="right") - 1
     cells = last + len(GRID) * np.arange(len(p))[:, None]
 
     def claimed(marks: NDArray[np.bool_]) -> NDArray[np.intp]:
-        ends = np.bincount(cells[marks], minlength=len(p) * len(GRID)).reshape(len(p), -1)
+        ends = np.bincount(cells[marks & answered[:, None]], minlength=len(p) * len(GRID)).reshape(
+            len(p), -1
+        )
         return np.cumsum(ends[:, ::-1], axis=1)[:, ::-1]
 
     hits, claims = claimed(targets > 0), claimed(targets != UNKNOWN)
-    missed = (hits[:, :1] - hits) / np.maximum(hits[:, :1], 1)
+    truths = ((targets > 0).sum(axis=1) + lacked)[:, None]
+    missed = (truths - hits) / np.maximum(truths, 1)
     wrong = (claims - hits) / np.maximum(claims, 1)
     worst = np.maximum.accumulate(wrong[:, ::-1], axis=1)[:, ::-1]
     return np.array([curve.sum(axis=0) for curve in (missed, worst, hits, claims)])

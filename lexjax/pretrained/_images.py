@@ -106,9 +106,15 @@ def _as_seen(image: Image) -> Image:
 
 
 def _eight_bits(grey: np.ndarray) -> np.ndarray:
-    """Integers run to 65,535 and reals to 1; values beyond are stretched from least to most."""
-    low, high = 0.0, 1.0 if grey.dtype.kind == "f" else 65535.0
-    grey = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0)
+    """White is 1 for reals, and for integers the top of the fewest bits, from 8, that hold them.
+
+    A camera's 10 or 12 bits come in a type of 16 or 32. Values that fit neither are stretched.
+    """
+    is_real, grey = grey.dtype.kind == "f", np.nan_to_num(grey.astype(float), posinf=0, neginf=0)
+    low, high = (
+        0.0,
+        1.0 if is_real else min(max(2 ** int(grey.max()).bit_length(), 2**8), 2**16) - 1,
+    )
     if grey.min() < low or grey.max() > high:
         low, high = grey.min(), grey.max()
     return np.round((grey - low) * (255 / ((high - low) or 1))).astype(np.uint8)

@@ -105,3 +105,16 @@ def test_predict_caches_what_an_encoder_compiles(album, monkeypatch):
     )
     assert lexjax("predict", folder / "m", folder / "photos").status == 0
     assert calls == ["cache"]
+
+
+def test_a_tables_paths_stay_under_its_folder(album, tmp_path):
+    paint(tmp_path / "private" / "scan.png", COLOURS["cool/blue"])
+    (table := tmp_path / "inbox" / "rows.csv").parent.mkdir()
+    for cell in "../private/scan.png", tmp_path / "private" / "scan.png":
+        table.write_text(f"image,label\n{cell},warm>rosé\n", "utf-8")
+        flags = "--labels", "label", "--sep", ">", "--report", tmp_path / "report.html"
+        error = lexjax("evaluate", album[0] / "m", table, *flags).error
+        assert re.search(r"Row 2 names .*scan.png.* outside .* --image-root", error)
+        assert not (tmp_path / "report.html").exists()
+        rows = lexjax("predict", album[0] / "m", table, "--image-root", tmp_path / "private").rows
+        assert rows[0]["predicted_path"] == "cool > blue"

@@ -1,8 +1,12 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from lexjax import LexClassifier
+from lexjax._base import locked
 from tests.cli.shop import lexjax, products, save
 
 
@@ -50,3 +54,45 @@ def test_a_model_of_several_labels_is_refused(tmp_path):
     model = next((Path(__file__).parents[1] / "multilabel" / "format-2").glob("*.safetensors"))
     result = lexjax("update", model, "--rename", "a=b", "-o", tmp_path / "new.safetensors")
     assert "several labels a row, which cannot be updated" in result.err
+
+
+def test_a_name_may_hold_the_marks_of_a_renaming(own):
+    assert lexjax("update", own, "--rename", r"bike > bell=bike > a\=b \> c", "-o", own).status == 0
+    assert ("bike", "a=b > c") in LexClassifier.load(own).taxonomy_.leaves
+    assert lexjax("update", own, "--rename", r"bike > a\=b \> c=bike > horn", "-o", own).status == 0
+    assert ("bike", "horn") in LexClassifier.load(own).taxonomy_.leaves
+
+
+def test_a_slip_names_the_flag_that_allows_it(own, tmp_path):
+    file = save(products(4, seed=2).assign(kind="bkie"), tmp_path / "rows.csv")
+    assert "very like bike. Correct it. If it is meant, pass --new-classes." in (
+        lexjax("update", own, file, "-o", own).error
+    )
+    assert lexjax("update", own, file, "--new-classes", "-o", own).status == 0
+
+
+def test_a_column_that_was_constant_and_now_varies_is_refused(tmp_path):
+    model, train = tmp_path / "m", save(products(40).assign(shop="a"), tmp_path / "train.csv")
+    assert lexjax("fit", train, "--labels", "kind,part", "--epochs", 1, "-o", model).status == 0
+    file = save(products(8, seed=2).assign(shop=[*"ab"] * 4), tmp_path / "rows.csv")
+    assert "no use of the column 'shop'" in lexjax("update", model, file, "-o", model).error
+    assert lexjax("update", model, file, "--ignore", "shop", "-o", model).status == 0
+
+
+def test_a_second_update_waits_for_the_first_and_neither_is_lost(own):
+    command = [sys.executable, "-m", "lexjax", "update", own, "--rename", "car=auto", "-o", own]
+    with locked(own):
+        second = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert second.stderr.readline().startswith("Waiting for another command")
+        LexClassifier.load(own).update(renamed={"bike": "cycle"}).save(own)
+    second.communicate(timeout=120)
+    assert LexClassifier.load(own).taxonomy_.levels[0] == (("auto",), ("cycle",))
+    assert list(own.parent.iterdir()) == [own]
+
+
+def test_a_killed_update_does_not_block_the_next(own):
+    code = "import os, sys, lexjax._base as b\nwith b.locked(sys.argv[1]): os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", code, own], check=False).returncode == 9
+    assert len(list(own.parent.iterdir())) == 2
+    command = [sys.executable, "-m", "lexjax", "update", own, "--rename", "car=auto", "-o", own]
+    subprocess.run(command, check=True, capture_output=True, timeout=120)

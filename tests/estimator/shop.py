@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from lexjax import LexClassifier
-from lexjax._features import EncoderOptions, FeatureEncoder, as_data
+from lexjax._estimator import fitted_encoder
+from lexjax._features import as_data
 
 LEAVES = [("bike", "bell"), ("bike", "tyre"), ("car", "door"), ("car", "seat")]
 WORDS = [["ring", "brass"], ["rubber", "tread"], ["hinge", "handle"], ["leather", "cushion"]]
@@ -55,7 +56,7 @@ def warning_of(model, x, y):
 
 def encoder_of(x, kinds=None):
     """The features that the estimator would learn from, without the training."""
-    return FeatureEncoder.fit(as_data(x), kinds, EncoderOptions())
+    return fitted_encoder(LexClassifier(column_kinds=kinds), as_data(x), None)[0]
 
 
 def encoded(encoder, x):

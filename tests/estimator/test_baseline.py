@@ -1,14 +1,18 @@
 """The flat linear model, which the network's figures stand beside."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
 from lexjax import LexClassifier, Taxonomy
+from lexjax._base import MODEL_FILE
 from lexjax._models import Linear, Rows, Task, linear
 from tests.cli.shop import PARTS, lexjax, products, save
 from tests.estimator.shop import catalogue, encoded, encoder_of, quick
 
+STORED = Path(__file__).parent / "format-1"
 COLUMNS = ["text", "price", "colour"]
 
 
@@ -28,29 +32,43 @@ def test_it_is_as_good_as_a_plain_svm(leaves):
     assert np.mean(flat.logits(encoder(test)).argmax(1) == test.index % 4) >= plain - 0.02 > 0.65
 
 
-def test_with_too_many_classes_for_the_svm_every_class_is_still_learnt(monkeypatch):
-    monkeypatch.setattr(linear, "_TABLE", 100 * 30)
-    y = np.random.default_rng(0).permutation(1000) % 100
-    x = products(1000)[[]].assign(shelf=[f"s{leaf}" for leaf in y])
-    flat, encoder = baseline_of(x, y, 100)
-    assert (flat.rows, flat.logits(encoder(x)).argmax(1).tolist()) == (1000, y.tolist())
+def test_one_that_would_cost_too_much_loses_its_letters_and_says_so_or_is_left_out(monkeypatch):
+    x = products(400)[COLUMNS]
+    names = []
+    for work in (10**9, 10**5, 10**4):
+        monkeypatch.setattr(linear, "_WORK", work)
+        flat = baseline_of(x, x.index % 4, 4)[0]
+        names.append(flat and flat.name)
+        assert flat is None or flat.rows == 400
+    assert names == ["flat linear", "flat linear on words", None]
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [({"kind": "the nearest class mean"}, "nearest mean"), ({"rows": 9}, "linear on a sample")],
+)
+def test_a_weaker_one_in_an_old_file_is_called_what_it_is(fields, name, tmp_path):
+    description, arrays = MODEL_FILE.read(STORED / "command.safetensors")
+    description["notes"]["baseline"] |= fields
+    MODEL_FILE.write(tmp_path / "m", description, arrays)
+    out = lexjax("evaluate", tmp_path / "m", STORED / "command.csv").out
+    assert f"accuracy  {name}  majority" in out
+    assert "flat linear" not in out
 
 
 def test_with_no_two_labels_to_tell_apart_there_is_none():
     assert baseline_of(products(8)[COLUMNS], [1] * 8, 2)[0] is None
 
 
-def test_from_python_it_reaches_the_report_which_says_when_it_saw_a_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr(linear, "_NON_ZEROS", 5000)
+def test_from_python_it_reaches_the_report_having_learnt_all_rows(tmp_path):
     x, y = catalogue()
     quick(baseline=True, epochs=1).fit(x, y).save(tmp_path / "m")
     assert LexClassifier.load(tmp_path / "m").baseline
     file = save(x.assign(path=list(map(">".join, y))), tmp_path / "rows.csv")
     flags = "--labels", "path", "--sep", ">", "--report", tmp_path / "r.html"
     out = lexjax("evaluate", tmp_path / "m", file, *flags).out
-    for text in out, (tmp_path / "r.html").read_text("utf-8"):
-        assert "a sample of " in text
-        assert " of the 160 training rows" in text
+    assert "flat linear" in out
+    assert "features of 200 training rows" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_short_labels_are_classes_and_lead_to_the_best_leaf_below():

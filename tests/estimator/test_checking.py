@@ -72,7 +72,7 @@ def test_no_row_is_judged_by_a_model_that_saw_it_its_twin_or_its_group(monkeypat
 
 def test_each_fold_gets_its_share_of_each_class():
     y = np.random.default_rng(0).integers(30, size=(200, 1))
-    counts = pd.crosstab(y[:, 0], make_folds(y, np.arange(200), None, 4, seed=0))
+    counts = pd.crosstab(y[:, 0], make_folds(y, np.arange(200), 4, seed=0, grouped=False))
     assert (np.ptp(counts.to_numpy(), axis=1) <= 1).all()
     assert counts.sum().tolist() == [50] * 4
 

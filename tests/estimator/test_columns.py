@@ -120,7 +120,7 @@ def test_gaps_unseen_values_and_outliers_are_predicted(model, new):
     ],
 )
 def test_a_category_is_the_same_however_a_program_writes_it(trained, written, meant):
-    encoder = encoder_of({"shelf": trained}, {"shelf": "category"})
+    encoder = encoder_of({"shelf": trained * 30}, {"shelf": "category"})
     features = encoded(encoder, {"shelf": written}).nonzero()[1]
     assert [encoder.names()[i] for i in features] == [f"shelf is {value!r}" for value in meant]
     with pytest.warns(UserWarning, match="Most values of column 'shelf' were never seen"):
@@ -129,7 +129,10 @@ def test_a_category_is_the_same_however_a_program_writes_it(trained, written, me
 
 def test_rows_with_nothing_known_are_marked_and_unseen_values_counted():
     titles = ["is it a bell?", "a tyre ?", "nice :)", "👍👍"]
-    encoder = encoder_of({"title": titles, "colour": ["red", ""] * 2, "size": [1, 2, None, 4]})
+    encoder = encoder_of(
+        {"title": titles * 30, "colour": ["red", ""] * 60, "size": [1, 2, None, 4] * 30},
+        {"title": "text"},
+    )
     nothing = [("", "", None), ("???", None, "NA"), ("?", "mauve", ""), ("колокол", "pink", None)]
     something = [("bells", "", None), (":)", "", None), ("👍", "", None), ("", "RED", None)]
     features = encoder(as_data([*nothing, *something, ("", "", 0)]))
@@ -158,7 +161,7 @@ def test_every_feature_has_a_name_that_says_when_it_is_on():
         ramp[1:], np.interp(x["weight"][1:], [low, high], [-0.5, 0.5]), atol=1e-4
     )
     assert features.filter(like="listed from").columns[0].startswith("listed from 2024-01-0")
-    assert encoder_of(sparse.csr_array([[0, 1, 0, 2]])).names() == ["column 1", "column 3"]
+    assert encoder_of(sparse.csr_array([[0, 1, 0, 2]] * 30)).names() == ["column 1", "column 3"]
 
 
 def test_times_as_programs_write_them():
@@ -186,7 +189,7 @@ def test_a_mask_is_kept_and_numbered_columns_are_matched():
 
 
 def test_arrow_columns_with_gaps():
-    cells = {"stocked": [True, None, False], "price": [Decimal("1.5"), None, Decimal(2)]}
+    cells = {"stocked": [True, None, False] * 30, "price": [Decimal("1.5"), None, Decimal(2)] * 30}
     encoder = encoder_of(pa.table(cells).to_pandas(types_mapper=pd.ArrowDtype))
     assert encoder.kinds == {"stocked": "category", "price": "number"}
     assert encoder.names()[-3:] == ["stocked is ''", "stocked is 'false'", "stocked is 'true'"]
@@ -194,7 +197,7 @@ def test_arrow_columns_with_gaps():
 
 @pytest.mark.parametrize("fill", [None, 0, np.nan])
 def test_sparse_frames_keep_their_names(fill):
-    x = pd.DataFrame(blobs(LEAVES)[0].clip(0), columns=[*"abcdefgh"])
+    x = pd.DataFrame(blobs(LEAVES, spread=2)[0].clip(0), columns=[*"abcdefgh"])
     encoder = encoder_of(x if fill is None else x.astype(pd.SparseDtype(float, fill)))
     assert encoder.size(is_sparse=True) == (8 if fill == 0 else 0)
     for same in (x.iloc[:, ::-1].astype(pd.SparseDtype(float, 0)), sparse.csr_array(x.to_numpy())):
@@ -232,7 +235,7 @@ def test_numbers_need_no_scaling():
 
 def test_each_text_column_has_its_own_ngrams():
     x = pd.DataFrame({"from": ["the old town", "a new port"], "to": ["a new port", "the old town"]})
-    there, back = encoded(encoder_of(x), x)
+    there, back = encoded(encoder_of(pd.concat([x] * 30)), x)
     assert (there @ there, there @ back) == (pytest.approx(4.72), pytest.approx(0, abs=0.2))
 
 

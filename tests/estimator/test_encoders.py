@@ -83,3 +83,32 @@ def test_an_encoder_with_nothing_to_encode_and_images_that_are_not_there():
     with pytest.warns(UserWarning, match="'photo' names images, but they were not found"):
         model = quick(epochs=1).fit(x.assign(photo=[f"{i}.jpg" for i in range(200)]), y)
     assert model.column_kinds_["photo"] == "ignore"
+
+
+def test_a_string_is_opened_only_inside_a_root(photos, tmp_path, tmp_path_factory, monkeypatch):
+    files, y = photos
+    model = quick(encoder=tiny.IMAGE).fit(files, y)
+    private = shutil.copy(files[0], elsewhere := tmp_path_factory.mktemp("private"))
+    (tmp_path / "link.png").symlink_to(private)
+    monkeypatch.chdir(tmp_path)
+    outside = [private, f"../{elsewhere.name}/0.PNG", "link.png", str(elsewhere / "absent.png")]
+    for path in outside:
+        with pytest.raises(ValueError, match=r"Row 1 names .* outside .*`image_root`"):
+            model.predict([files[0], path])
+    assert model.predict([elsewhere / "0.PNG"]).tolist() == [list(y[0])]
+
+    model.save(tmp_path / "m")
+    loaded = LexClassifier.load(tmp_path / "m")
+    assert loaded.predict(["0.PNG"]).tolist() == [list(y[0])]
+    with pytest.raises(ValueError, match="outside"):
+        loaded.predict(files[:1])
+    assert loaded.set_params(image_root=elsewhere).predict([private]).tolist() == [list(y[0])]
+    with pytest.raises(ValueError, match="outside"):
+        loaded.predict(["0.PNG"])
+
+
+def test_copies_of_a_picture_are_known_by_what_they_show(photos, tmp_path):
+    files, y = photos
+    copies = [shutil.copy(file, tmp_path / f"copy of {i}.png") for i, file in enumerate(files)]
+    with pytest.raises(ValueError, match="were in the training data"):
+        quick(encoder=tiny.IMAGE).fit(files, y).calibrate(copies, y)

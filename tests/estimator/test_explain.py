@@ -101,8 +101,10 @@ def test_the_evidence_is_what_the_user_wrote(model):
         ("नमस्ते दुनिया 车门", ["नमस्ते", "दुनिया", "车", "门"]),
     ],
 )
-def test_every_feature_of_a_text_goes_to_its_words(text, words):
-    encoder, x = encoder_of([text, "other"] * 2, {0: "text"}), as_data([text])
+@pytest.mark.parametrize("copies", [2, 30], ids=["hashed", "named"])
+def test_every_feature_of_a_text_goes_to_its_words(text, words, copies):
+    encoder, x = encoder_of([text, "other"] * copies, {0: "text"}), as_data([text])
+    words = [word for word in words if copies > 2 or word != ":)"]
     features = encoder(x)
     found = list(evidence_of(encoder, x, features.dense, features.sparse))
     assert sorted(word for _, _, word, _ in found) == sorted(words)

@@ -1,6 +1,5 @@
 """What shapes a fit besides its rows: titles, weights of classes, time and memory."""
 
-import dataclasses
 import io
 import itertools
 import types
@@ -15,12 +14,12 @@ from lexjax import LexClassifier, Taxonomy
 from lexjax._estimator import record_of, room
 from lexjax._estimator.titles import titles_of
 from lexjax._estimator.weights import class_weighted
-from lexjax._features import Features, as_data, as_strangers
+from lexjax._features import Features
 from lexjax._features.ends import Ends
 from lexjax._models import Network, Rows, countdown, mixing
 from lexjax._models.layers import make_params
 from tests.cli.shop import lexjax
-from tests.estimator.shop import LEAVES, blobs, encoder_of, quick
+from tests.estimator.shop import LEAVES, blobs, quick
 
 CODES = "code,title\n1,Bikes\n11,Bells\n12,Tyres\n2,Cars\n21,Doors\n22,Leather seats"
 
@@ -30,7 +29,7 @@ def test_a_class_with_no_rows_is_found_by_its_title():
     x = ["brass ringer", "loud ringer", "road rubber", "thin rubber", "left hatch", "rear hatch"]
     model = quick(taxonomy=tax).fit(x, ["11", "11", "12", "12", "21", "21"])
     assert model.predict(["a leather seat", "ringer"]).tolist() == [["2", "22"], ["1", "11"]]
-    assert len(record_of(model).seen.fingerprints) == 6
+    assert record_of(model).network.summary.counts.sum() == 6  # Titles are no rows.
 
 
 def test_titles_are_in_words_and_bare_codes_have_none():
@@ -42,7 +41,7 @@ def test_titles_are_in_words_and_bare_codes_have_none():
 
 def test_the_ends_of_a_text_are_its_first_three_words_and_its_last():
     texts = ["Chief of the Fire Brigade", "brigade " + "x " * 200 + "CHIEF.", "", "new words"]
-    ends = Ends.fit(pd.Series(texts[:3], name="job"), 100)
+    ends = Ends.fit(pd.Series(texts[:3] * 5, name="job"), np.arange(15), [], 100)
     rows, names = ends(pd.DataFrame({"job": texts})).features, np.array(ends.names())
     assert [sorted(name.split("job ")[1] for name in names[row.indices]) for row in rows] == [
         [
@@ -142,28 +141,6 @@ def test_the_mix_finds_the_shares_that_made_the_labels(children):
     shares, loss = mixing.fit_shares(parts, rows, tax)
     np.testing.assert_allclose(shares, truth, atol=0.12)
     assert loss == pytest.approx(-log_p(shares)[np.arange(3000), leaves].mean(), rel=0.03)
-
-
-def test_held_out_rows_are_encoded_as_new_rows_would_be():
-    x = pd.DataFrame({"text": ["red bell", "red tyre", "red zebra", "xyz"], "size": [1, 2, 3, 4]})
-    whole = encoder_of(x, {"text": "text"})
-    features = whole(as_data(x))
-    known = features.sparse[:2].getnnz(axis=0) > 0
-    found = as_strangers(features.take(slice(2, 4)), known, whole).sparse.toarray()
-
-    def narrowed(part, kept):
-        words = np.array(part.words)[kept[: len(part.words)]].tolist()
-        more = {}
-        if hasattr(part, "characters"):
-            more["characters"] = np.array(part.characters)[kept[len(part.words) :]].tolist()
-        return dataclasses.replace(part, words=words, idf=part.idf[kept], **more)
-
-    ngrams, ends = whole.parts[1:]
-    parts = narrowed(ngrams, known[: ngrams.size]), narrowed(ends, known[ngrams.size :])
-    expected = np.hstack([part(x[2:]).features.toarray() for part in parts])
-    np.testing.assert_allclose(found[:, known], expected, atol=1e-6)
-    assert found[0].any()
-    assert not found[:, ~known].any()
 
 
 def test_class_weights_follow_a_renaming_and_reach_new_classes():

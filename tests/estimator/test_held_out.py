@@ -21,7 +21,7 @@ def error_of(model, x, y, max_error):
 
 def test_every_row_is_as_likely_to_be_held_out_and_every_class_gets_its_share():
     y, rows = np.repeat([0, 1, 2], [60, 39, 1])[:, None], np.arange(100)
-    draws = np.array([hold_out(y, rows, 0.2, None, seed) for seed in range(2000)])
+    draws = np.array([hold_out(y, rows, 0.2, rows, seed) for seed in range(2000)])
     assert ((draws < 60).sum(axis=1) == 12).all()
     np.testing.assert_allclose(np.bincount(draws.ravel()) / 2000, 0.2, atol=0.035)
 
@@ -31,17 +31,18 @@ def test_groups_are_held_out_whole():
     draws = {tuple(hold_out(np.zeros((12, 1)), np.arange(12), 0.1, groups, s)) for s in range(50)}
     assert draws == {(6, 7), (8, 9), (10,), (11,)}
     with pytest.raises(ValueError, match="one group"):
-        hold_out(np.zeros((12, 1)), np.arange(12), 0.1, np.zeros(12), 0)
+        quick().fit(*blobs(LEAVES), groups=np.zeros(48))
 
 
-def test_repeats_flatter_unless_they_are_grouped():
-    x = np.random.default_rng(0).normal(size=(100, 8)).repeat(4, axis=0)
+@pytest.mark.parametrize("jitter", [0, 0.005])
+def test_repeats_do_not_flatter(jitter):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 8)).repeat(4, axis=0) + jitter * rng.normal(size=(400, 8))
     y = [LEAVES[i % 4] for i in range(100) for _ in range(4)]  # Nothing to learn but by heart.
-    with pytest.warns(UserWarning, match=r"\d+ of the 80 held-out rows repeat a training row"):
-        flattered = quick(epochs=30).fit(x, y).held_out_["accuracy"][1]
     with warnings.catch_warnings(action="error"):
-        honest = quick(epochs=30).fit(x, y, groups=np.arange(400) // 4).held_out_["accuracy"][1]
-    assert honest < 0.5 < 0.7 < flattered
+        model = quick(epochs=30).fit(x, y)
+    assert model.held_out_["accuracy"][1] < 0.5
+    assert record_of(model).calibration.trial_rows == 4
 
 
 def test_a_validation_set_stops_and_calibrates_but_is_not_trained_on():
@@ -52,10 +53,13 @@ def test_a_validation_set_stops_and_calibrates_but_is_not_trained_on():
     assert np.argmin(losses) + 1 < len(losses) < 60
     assert -np.log(p[np.arange(200), labels[:, 1]]).mean() == pytest.approx(min(losses), abs=0.01)
     assert lexjax.fit_temperature(p, labels, tax) == pytest.approx(1, abs=0.02)
-    assert model.held_out_ == lexjax.evaluate(labels, lexjax.predict(p, tax), tax)
-    assert record_of(model).calibration.threshold(0.1) == pytest.approx(
-        lexjax.calibrate(p, labels, tax, max_error=0.1)
-    )
+    figures = lexjax.evaluate(labels, lexjax.predict(p, tax), tax)
+    figures["confusions"] = [pair for pair in figures["confusions"] if pair["rows"] >= 5]
+    assert model.held_out_ == figures
+    exact = lexjax.calibrate(p, labels, tax, max_error=0.1)
+    assert exact <= record_of(model).calibration.threshold(0.1) < exact + 0.008
+    with pytest.raises(ValueError, match=r"in the training data.*`validation`"):
+        model.fit(x, y, validation=(x[::2], y[::2]))
     with pytest.raises(ValueError, match="In the validation rows: X has 2 features"):
         model.fit(x, y, validation=(x[:, :2], y))
     np.testing.assert_array_equal(model.predict_proba(x), p)  # The failed fit changed nothing.

@@ -31,7 +31,7 @@ def test_with_sep_labels_are_strings_everywhere():
     model = quick(sep=">").fit(x, pd.Series(y))
     assert model.predict(x).tolist() == y
     assert model.classes_.tolist() == sorted(set(y))
-    assert model.set_params(sep=None).classes_.tolist() == LEAVES
+    assert model.set_params(sep=None, flat_labels=False).classes_.tolist() == LEAVES
 
 
 def test_partial_labels_teach_the_levels_that_they_have():

@@ -9,7 +9,7 @@ import safetensors.numpy
 from scipy import sparse
 
 from lexjax import LexClassifier, Taxonomy
-from lexjax._base import MODEL_FILE, checksum
+from lexjax._base import MODEL_FILE, atomic_path, checksum
 from lexjax._estimator import record_of
 from tests.cli.shop import lexjax
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
@@ -18,6 +18,7 @@ from tests.pretrained import tiny
 STORED = Path(__file__).parent / "format-1"
 CODED = Path(__file__).parent / "format-2" / "coded.safetensors"
 UPDATED = Path(__file__).parent / "format-3" / "updated.safetensors"
+HIDDEN = Path(__file__).parent / "format-4" / "hidden.safetensors"
 FILES = {file.stem: file for file in [*sorted(STORED.glob("*.safetensors")), CODED]}
 
 
@@ -78,7 +79,7 @@ def test_the_file_of_format_2_keeps_its_titles_spelling_and_training_rows():
     assert model.predict(x, max_error=0.2).tolist() == then["answers"]
     assert model.classes_.tolist() == ["01 / 011", "01 / 012", "02 / 021", "02/022"]
     assert tax.titles[tax.ids["012"]] == "Tyre"
-    with pytest.warns(UserWarning, match="18 of these 18 rows were in the training data"):
+    with pytest.raises(ValueError, match="100% of these 18 rows were in the training data"):
         model.calibrate(x.drop([9, 19]), np.delete(then["labels"], [9, 19]))
 
 
@@ -93,22 +94,42 @@ def test_the_file_of_format_3_keeps_its_promises_and_can_be_updated_again():
     assert model.predict(x).tolist() == [*before, ["food", "rice"]]
 
 
-def test_it_still_writes_format_3(tmp_path):
-    LexClassifier.load(UPDATED).save(tmp_path / "m")
-    then, now = MODEL_FILE.read(UPDATED), MODEL_FILE.read(tmp_path / "m")
+def holds(now, then):
+    """Whether a description has all that an earlier one had."""
+    if isinstance(then, dict):
+        return all(key == "lexjax" or holds(now[key], then[key]) for key in then)
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+def test_the_file_of_format_4_keeps_its_promises_and_knows_its_training_rows():
+    then = json.loads(HIDDEN.with_suffix(".json").read_text("utf-8"))
+    model, x = LexClassifier.load(HIDDEN), pd.DataFrame(then["rows"])
+    np.testing.assert_allclose(model.predict_proba(x), then["probabilities"], atol=1e-4)
+    assert model.predict(x, min_precision=0.8, unfamiliar=0.1).tolist() == then["answers"]
+    for trained in (then["first"], then["update"]):
+        with pytest.raises(ValueError, match="100% of these 20 rows were in the training data"):
+            model.calibrate(pd.DataFrame(trained), model.predict(pd.DataFrame(trained)))
+
+
+def test_it_still_writes_format_4(tmp_path):
+    LexClassifier.load(HIDDEN).save(tmp_path / "m")
+    then, now = MODEL_FILE.read(HIDDEN), MODEL_FILE.read(tmp_path / "m")
     assert now[0] | {"lexjax": ""} == then[0] | {"lexjax": ""}
     assert checksum(now[1]) == checksum(then[1])
 
 
+@pytest.mark.parametrize("file", [UPDATED, HIDDEN], ids=["3", "4"])
 @pytest.mark.parametrize("fault", ["short", "nan"])
-def test_a_faulty_array_of_format_3_is_refused(fault, tmp_path):
-    description, arrays = MODEL_FILE.read(UPDATED)
+def test_a_faulty_array_of_a_later_format_is_refused(fault, file, tmp_path):
+    description, arrays = MODEL_FILE.read(file)
     free = "calibration/scores", "seen/fingerprints"  # Any number of these rows is possible.
-    may_be_nan = "calibration/strangeness"
+    may_be_nan = "calibration/strangeness", "features/0/constants"
     for key, array in arrays.items():
         if fault == "short" and array.size and key not in free:
             MODEL_FILE.write(tmp_path / "m", description, arrays | {key: array[:-1]})
-        elif fault == "nan" and array.size and array.dtype.kind == "f" and key != may_be_nan:
+        elif fault == "nan" and array.size and array.dtype.kind == "f" and key not in may_be_nan:
             MODEL_FILE.write(tmp_path / "m", description, arrays | {key: array * np.nan})
         else:
             continue
@@ -136,7 +157,7 @@ def test_every_flipped_bit_is_noticed(tmp_path):
     file = tmp_path / "small"
     MODEL_FILE.write(file, {"a": 1}, {"b": np.ones((2, 1), np.float32), "c": np.ones(1, bool)})
     whole = file.read_bytes()
-    version = whole.index(b'"format_version":"3"') + 18
+    version = whole.index(b'"format_version":"4"') + 18
     for bit in range(8 * len(whole)):
         altered = bytearray(whole)
         altered[bit // 8] ^= 1 << bit % 8
@@ -179,17 +200,16 @@ def test_a_file_of_format_1_loses_nothing_when_it_is_saved_again(name, tmp_path)
     LexClassifier.load(tmp_path / "m").save(tmp_path / "m")
     then, now = MODEL_FILE.read(FILES[name]), MODEL_FILE.read(tmp_path / "m")
     for key in "taxonomy", "kinds", "features", "calibration", "held_out", "temperature":
-        assert now[0][key] == then[0][key]
+        assert holds(now[0][key], then[0][key])
     then[1].pop("extra/baseline.leaves", None)
     assert checksum({key: now[1][key] for key in then[1]}) == checksum(then[1])
 
 
-def test_a_file_of_format_2_loses_nothing_when_it_is_saved_again(tmp_path):
-    LexClassifier.load(CODED).save(tmp_path / "m")
-    then, now = MODEL_FILE.read(CODED), MODEL_FILE.read(tmp_path / "m")
-    for key in then[0].keys() - {"lexjax", "settings"}:
-        assert now[0][key] == then[0][key]
-    assert now[0]["settings"].items() > then[0]["settings"].items()
+@pytest.mark.parametrize("stored", [CODED, UPDATED], ids=["2", "3"])
+def test_a_later_file_loses_nothing_when_it_is_saved_again(stored, tmp_path):
+    LexClassifier.load(stored).save(tmp_path / "m")
+    then, now = MODEL_FILE.read(stored), MODEL_FILE.read(tmp_path / "m")
+    assert holds(now[0], then[0])
     assert checksum(now[1]) == checksum(then[1])
 
 
@@ -204,8 +224,8 @@ def test_a_column_that_overflows_is_not_taken_for_damage(tmp_path):
 
 def test_newer_and_foreign_files(file):
     arrays = safetensors.numpy.load(file.read_bytes())
-    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "4"})
-    with pytest.raises(ValueError, match=r"newer lexjax.* version 4"):
+    safetensors.numpy.save_file(arrays, file, {"format": MODEL_FILE.format, "format_version": "5"})
+    with pytest.raises(ValueError, match=r"newer lexjax.* version 5"):
         LexClassifier.load(file)
     for content in (
         safetensors.numpy.save(arrays),
@@ -239,3 +259,9 @@ def test_saving_keeps_permissions_and_links(model, file):
     assert stat.S_IMODE(file.stat().st_mode) == 0o640
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         model.save(file.parent / "absent" / "model")
+
+
+def test_a_private_file_is_private_while_it_is_replaced(file):
+    file.chmod(0o600)
+    with atomic_path(file) as partial:
+        assert stat.S_IMODE(partial.stat().st_mode) == 0o600

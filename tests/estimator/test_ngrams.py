@@ -27,7 +27,8 @@ def encoded(encoder, texts, way):
 
 
 def fitted(texts, most=10**6):
-    return Ngrams.fit(pd.Series(texts, name=0, dtype=object), most)
+    """As titles, which are public, so that every n-gram is kept."""
+    return Ngrams.fit(pd.Series([], name=0, dtype=object), np.arange(0), texts, most)
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -42,6 +43,21 @@ def test_the_features_are_scikit_learns(way):
     np.testing.assert_allclose(
         encoded(fitted(train), new, way).features.toarray(), expected.toarray(), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("batch", [200, 10**9])
+def test_an_ngram_needs_five_groups_of_rows(batch, monkeypatch):
+    monkeypatch.setattr(counting, "_BATCH_CHARACTERS", batch)
+    monkeypatch.setattr(counting, "_ROWS_AT_ONCE", 7)
+    texts, groups = catalogue()[0]["title"], np.random.default_rng(0).integers(70, size=200)
+    encoder = Ngrams.fit(texts, groups, [], 10**6)
+    oracles = [
+        CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2)),
+        CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)),
+    ]
+    for oracle, kept in zip(oracles, [encoder.words, encoder.characters], strict=True):
+        uses = pd.DataFrame(oracle.fit_transform(texts).toarray()).groupby(groups).any().sum()
+        assert kept == oracle.get_feature_names_out()[uses >= 5].tolist()
 
 
 def test_the_commonest_are_kept():

@@ -55,7 +55,7 @@ def test_a_released_pickle_keeps_what_the_command_stored(tmp_path):
 
 
 def test_a_released_pickle_that_was_not_fitted():
-    expected = LexClassifier(taxonomy=TAX, epochs=3).get_params()
+    expected = LexClassifier(taxonomy=TAX, epochs=3, flat_labels=False).get_params()
     model = released("unfitted")
     assert clone(model).get_params() == pickle.loads(pickle.dumps(model)).get_params() == expected
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from lexjax._estimator import fingerprints
 from lexjax._features import as_data
 from lexjax._features import encoder as encoders
 from lexjax._features.blocks import sparse_block
@@ -23,7 +22,6 @@ NEW = {"shop": ["s3", " S4", "", "new"], "title": [" Bell ", "", "zz", "7"], "co
 def assert_same(found, expected):
     np.testing.assert_array_equal(found.matrix().toarray(), expected.matrix().toarray())
     np.testing.assert_equal(found[2:], expected[2:])
-    np.testing.assert_array_equal(fingerprints(found), fingerprints(expected))
 
 
 @pytest.mark.parametrize("rows", [1, 3, 100])

@@ -19,6 +19,7 @@ from lexjax._features import as_data
 from tests.estimator.shop import LEAVES, blobs, catalogue, quick
 
 HERE = Path(__file__).parent
+SPAN = 10  # Of the strangeness, as in a real model.
 TAX = Taxonomy.from_paths(["right", "wrong"])
 
 
@@ -34,18 +35,22 @@ def stopped(model, x, share=0.05):
 
 def drawn(rows, rng, chance=lambda confidence, strangeness: confidence):
     """Answers with uniform confidence and strangeness, and labels that agree with some chance."""
-    confidence, strangeness = rng.random((2, rows), np.float32)
+    confidence, strangeness = rng.random((2, rows), np.float32) * np.float32([[1], [SPAN]])
     answers = Answers.of(np.tile(np.float32([1, 0]), (rows, 1)), TAX)
     y = (rng.random(rows) > chance(confidence, strangeness)).astype(np.int32)[:, None]
-    return answers._replace(confidence=confidence[:, None], strangeness=strangeness), y
+    return (
+        answers._replace(confidence=confidence[:, None], strangeness=strangeness),
+        y,
+        np.arange(rows),
+    )
 
 
 def test_precision_holds_where_the_other_promises_would_lower_it():
     def chance(confidence, strangeness):
-        return np.where(strangeness > 0.7, 1, 0.8 + 0.19 * confidence)
+        return np.where(strangeness > 0.7 * SPAN, 1, 0.8 + 0.19 * confidence)
 
     rng, promises = np.random.default_rng(0), Promises(0.04, 0.93, 0.3)
-    (new, y), found = drawn(50_000, rng, chance), []
+    (new, y, _), found = drawn(50_000, rng, chance), []
     for _ in range(60):
         calibration = Calibration.fit(*drawn(3000, rng, chance), "calibrate")
         answered = new.guess(*calibration.limits(promises, TAX)) >= 0
@@ -61,13 +66,13 @@ def test_the_cost_in_ordinary_rows_is_the_share_asked_for(rows, share, cost):
     rng, promises = np.random.default_rng(0), Promises(unfamiliar=share)
     calibrations = (Calibration.fit(*drawn(rows, rng), "calibrate") for _ in range(1500))
     limits = [calibration.limits(promises, TAX).strangest for calibration in calibrations]
-    assert 1 - np.mean(limits) == pytest.approx(cost, abs=0.004)
+    assert 1 - np.mean(limits) / SPAN == pytest.approx(cost, abs=0.004)
 
 
 @pytest.mark.parametrize(
     ("promise", "message"),
     [
-        ({"min_precision": 0.999}, "at least 3,688 rows are needed, but there are 400. Use `cal"),
+        ({"min_precision": 0.999}, r"at least 3,\d+ rows are needed, but there are 400.* Use `cal"),
         ({"unfamiliar": 0.001}, "999 rows are needed, but there are 400. Use `calibrate`"),
         ({"min_precision": 95}, "`min_precision` must be one number, between 0 and 1"),
         ({"unfamiliar": True}, "`unfamiliar` must be one number, between 0 and 1"),
@@ -105,14 +110,15 @@ def test_the_distance_is_that_of_mahalanobis():
     np.testing.assert_allclose(ours / ridge, theirs, rtol=1e-2)
 
 
-def test_no_mean_is_that_of_a_few_rows():
-    x, y = blobs(LEAVES, each=6)
-    fitted = record_of(quick(validation_fraction=0).fit(x[:19], y[:19]))
-    dense, familiar = fitted.encoder(as_data(x[:19])).dense, fitted.familiar
-    expected = [
-        dense[rows].mean(axis=0) for rows in (np.s_[:6], np.s_[6:12], np.s_[12:18], np.s_[12:])
-    ]
-    np.testing.assert_allclose(familiar.means[familiar.groups], expected, atol=2e-3)
+def test_no_mean_is_that_of_a_few_rows_or_tells_one_by_its_difference_from_another():
+    x, y = blobs(LEAVES, each=12, spread=1)
+    fitted = record_of(quick(validation_fraction=0).fit(x[:37], y[:37]))
+    dense, familiar = fitted.encoder(as_data(x[:37])).dense, fitted.familiar
+    means = familiar.means[familiar.groups].astype(float)
+    rows = np.s_[:12], np.s_[12:24], np.s_[24:36], np.s_[24:]  # The last leaf has only one.
+    assert np.abs(means - [dense[own].mean(axis=0) for own in rows]).mean() < 0.15
+    by_difference = 13 * means[3] - 12 * means[2]
+    assert np.abs(by_difference - dense[36]).mean() > np.abs(means[2] - dense[36]).mean()
 
 
 @pytest.mark.parametrize("case", [(5, 20, 2, 40), (20, 20, 1, 19), (90, 1000, 50, 999)])

@@ -34,7 +34,7 @@ def test_predict_spells_labels_as_y_did(labels, form, tmp_path):
     x, y = blobs(labels)
     for model in copies(quick(sep=">").fit(x, form(y)), tmp_path):
         assert accuracy_score(y, model.predict(x)) == 1
-        assert model.classes_.tolist() == labels
+        assert model.classes_.tolist() == sorted(labels)
 
 
 def test_the_commonest_spelling_wins_and_shapes_that_of_a_class_with_no_rows():
@@ -44,26 +44,29 @@ def test_the_commonest_spelling_wins_and_shapes_that_of_a_class_with_no_rows():
     assert model.set_params(sep="/").classes_.tolist() == list(map("/".join, LEAVES))
 
 
-def test_unsorted_classes_get_a_warning_and_flat_labels_sorts_them(tmp_path):
+def test_classes_are_sorted_for_the_scorers_unless_that_is_turned_off(tmp_path):
     x, y = blobs(UNSORTED, each=16)
-    model, score = quick(sep=">").fit(x, y), get_scorer("neg_log_loss")
-    with pytest.warns(UserWarning, match="not sorted.* flat_labels=True"):
+    model, score = quick(sep=">", flat_labels=False).fit(x, y), get_scorer("neg_log_loss")
+    with pytest.warns(UserWarning, match="not sorted.* leave `flat_labels` out"):
         p = model.predict_proba(x)
     assert model.classes_.tolist() == UNSORTED
     expected = np.log(p[np.arange(48), np.arange(48) // 16]).mean()
-    for flat in copies(model.set_params(flat_labels=True), tmp_path):
+    for flat in copies(model.set_params(flat_labels="auto"), tmp_path):
         assert flat.classes_.tolist() == sorted(UNSORTED)
         with warnings.catch_warnings(action="error"):
             assert score(flat, x, y) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("labels", [[10, 2, -1], [10.0, 2.0, -1.0]])
-def test_flat_labels_work_with_scikit_learns_scorers(labels):
+@pytest.mark.parametrize(
+    "labels", [[10, 2, -1], [10.0, 2.0, -1.0], ["b", "a c", "a"], [10, 2], [True, False]]
+)
+def test_one_value_a_row_works_with_scikit_learns_scorers(labels, tmp_path):
     x, y = blobs(labels, each=16)
-    model = quick(flat_labels=True).fit(x, np.array(y))
-    assert model.classes_.tolist() == sorted(labels)
-    for name in "accuracy", "f1_macro", "roc_auc_ovr":
-        assert get_scorer(name)(model, x, y) == 1
+    for model in copies(quick().fit(x, np.array(y)), tmp_path):
+        assert model.classes_.tolist() == sorted(labels)
+        for name in "accuracy", "f1_macro", "balanced_accuracy", "roc_auc_ovr":
+            assert get_scorer(name)(model, x, y) == 1
+        assert get_scorer("neg_log_loss")(model, x, y) > -0.3
 
 
 def test_among_integers_no_answer_is_below_every_label():
@@ -86,7 +89,7 @@ def test_flat_labels_refuses_paths_that_it_cannot_join():
 def test_labels_may_be_ids(labels, tmp_path):
     x, y = blobs(labels, each=16)
     with warnings.catch_warnings(action="error"):
-        model = quick(taxonomy=CODED, sep=">").fit(x, y)
+        model = quick(taxonomy=CODED, sep=">", flat_labels=False).fit(x, y)
     assert model.predict(x).tolist() == list(map(str, y))
     assert model.classes_[-1] == "22"  # It had no row.
     for flat in copies(model.set_params(flat_labels=True), tmp_path):
@@ -98,5 +101,5 @@ def test_labels_may_be_ids(labels, tmp_path):
 def test_a_tree_with_final_short_labels_keeps_its_ids():
     x, y = blobs(["01", "011", "21"], each=16)
     model = quick(taxonomy=CODED, short_labels="final").fit(x, y)
-    assert model.predict(x[:1]).tolist() == [["bike", ""]]
+    assert model.predict(x[:1]).tolist() == ["01"]
     assert model.taxonomy_.ids == CODES

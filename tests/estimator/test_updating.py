@@ -8,8 +8,9 @@ from scipy import sparse
 
 from lexjax import LexClassifier, Taxonomy
 from lexjax._estimator import Renaming, record_of
+from lexjax._estimator.slips import refuse_slips
 from lexjax._features import as_data, grown
-from lexjax._models import Rows, Summary
+from lexjax._models import Rows, Settings, Summary, Task
 from lexjax._models import summary as summaries
 from lexjax._taxonomy import described
 from tests.estimator.shop import LEAVES, blobs, catalogue, encoder_of, quick
@@ -128,11 +129,14 @@ def test_a_failure_changes_nothing(model, arguments, message):
 
 
 @pytest.mark.filterwarnings("ignore:.*leave the taxonomy")
-def test_calibrate_sends_rows_of_new_classes_to_update(model):
+def test_calibrate_counts_rows_of_new_classes_as_mistakes(model):
     x, y = catalogue(seed=1)
-    model.calibrate(x, [SAIL] * 10 + y[10:])
-    with pytest.raises(ValueError, match=r"40 of 200 labels.*update"):
-        model.calibrate(x, [SAIL] * 40 + y[40:])
+    with pytest.warns(UserWarning, match=r"28 of 200 rows have classes .* count as mistakes"):
+        model.calibrate(x, [SAIL] * 28 + y[28:])
+    answered = model.predict(x, max_error=0.05)[:, 0] != ""
+    assert answered[:28].sum() <= 0.05 * 200
+    with pytest.raises(ValueError, match=r"No label is in the model's tree.*update"):
+        model.calibrate(x, [SAIL] * 200)
 
 
 @pytest.mark.parametrize("name", ["format-1/table", "format-2/coded"])
@@ -159,14 +163,14 @@ def test_titles_and_ids_follow_their_nodes():
 def test_labels_keep_their_spelling():
     x, y = blobs(["a/x", "a / y", "b/z"])
     model = quick(sep="/", taxonomy=Taxonomy(y, sep="/")).fit(x, y).update(renamed={"b": "c"})
-    assert model.classes_.tolist() == ["a/x", "a / y", "c/z"]
+    assert model.classes_.tolist() == ["a / y", "a/x", "c/z"]
     assert model.taxonomy == model.taxonomy_
 
 
 def test_old_rows_keep_their_features_in_a_grown_encoder():
     x = catalogue()[0]
-    encoder, new = encoder_of(x), sails()[0].assign(colour=[f"hue {i}" for i in range(40)])
-    growth = grown(encoder, as_data(new), [], len(x))
+    encoder, new = encoder_of(x), sails()[0].assign(colour=[f"hue {i % 8}" for i in range(40)])
+    growth = grown(encoder, as_data(new), np.arange(40), [], len(x))
     before, after = encoder(as_data(x)), growth.encoder(as_data(x))
     np.testing.assert_array_equal(before.dense @ growth.dense, after.dense)
     assert {"colour is 'hue 0'", "title has the words 'canvas jib'"} < set(growth.encoder.names())
@@ -174,25 +178,32 @@ def test_old_rows_keep_their_features_in_a_grown_encoder():
     assert abs(before.sparse @ growth.sparse - after.sparse)[:, words].max() < 1e-6
 
 
-def rows_of(x, y):
-    encoder = encoder_of(catalogue()[0])
-    return Rows(encoder(as_data(x)), Taxonomy(LEAVES).encode(y), np.ones(len(y), "f4")), encoder
+def task_of(x, y, rows):
+    encoder, tax = encoder_of(catalogue()[0]), Taxonomy(LEAVES)
+    data = Rows(encoder(as_data(x)), tax.encode(y), np.ones(len(y), "f4"))
+    repeats, settings = encoder.repeats(x, None, None).groups, Settings(8, None, 1, 0, False)
+    return Task(data, rows, None, encoder, tax, settings, repeats=repeats)
 
 
 @pytest.mark.parametrize("copies", [1, 20])
-def test_a_summary_holds_no_row(copies):
-    x, y = catalogue(1)
-    rows, _ = rows_of(x.iloc[[0] * copies], y * copies)
-    summary = Summary.of(rows, np.arange(copies), 0)
-    assert np.abs(summary.means - rows.features.dense[0]).mean(axis=1).min() > 0.2
-    assert summary.entries.getnnz(axis=1).max() <= rows.features.sparse[0].nnz / 2
+def test_a_class_of_one_row_has_no_statistics_of_its_own(copies):
+    x, y = catalogue()
+    rows = [row for row, label in enumerate(y) if label != LEAVES[0]]
+    rows += [y.index(LEAVES[0])] * copies
+    summary = Summary.of(task_of(x.iloc[rows], [y[row] for row in rows], np.arange(len(rows))))
+    assert set(summary.y[:, 1]) == {1, 2, 3}
+    assert summary.counts.min() >= 5
+    assert (
+        summary.entries.tocoo().data.imag * summary.counts[summary.entries.tocoo().row]
+    ).min() > 1.9
 
 
-@pytest.mark.parametrize(("most", "error"), [(10**6, 0.05), (3000, 0.4)])
+@pytest.mark.parametrize(("most", "error"), [(10**6, 0.2), (1500, 0.4)])
 def test_stand_ins_have_the_means_of_the_rows(most, error, monkeypatch):
     monkeypatch.setattr(summaries, "_MOST_ENTRIES", most)
-    rows, encoder = rows_of(*catalogue())
-    summary = Summary.of(rows, np.arange(100, 200), 0, Summary.of(rows, np.arange(100), 0))
+    task = task_of(*catalogue(), np.arange(100))
+    rows, encoder = task.data, task.encoder
+    summary = Summary.of(task._replace(rows=np.arange(100, 200)), Summary.of(task))
     drawn = summary.drawn(encoder, np.random.default_rng(0))
     assert summary.entries.nnz <= most
     for leaf in range(4):
@@ -200,7 +211,75 @@ def test_stand_ins_have_the_means_of_the_rows(most, error, monkeypatch):
             each.features.sparse.T @ (each.weights * (each.y[:, 1] == leaf))
             for each in (rows, drawn)
         )
-        assert fake.sum() == pytest.approx(real.sum(), rel=0.15)
+        assert fake.sum() == pytest.approx(real.sum(), rel=0.2)
         assert np.linalg.norm(real - fake) < error * np.linalg.norm(real)
     colours = drawn.features.dense[:, np.flatnonzero(np.char.startswith(encoder.names(), "colour"))]
     assert (np.sort(colours) == [0, 0, 2]).all()
+
+
+@pytest.mark.parametrize(
+    ("label", "rows", "message"),
+    [
+        (
+            ("bike", "tyer"),
+            30,
+            "bike > tyer, the label of 30 rows, is new, but is very like bike > tyre",
+        ),
+        (("bkie", "tyre"), 1, "very like bike"),
+        (("bike", "Tyre"), 30, "very like bike > tyre"),
+        (("tyre",), 30, "very like bike > tyre"),
+        (("bike", "tyre", "snow"), 1, "the only class below bike > tyre, and take all its rows"),
+    ],
+)
+def test_a_slip_does_not_become_a_class_unless_it_is_meant(model, label, rows, message):
+    x, y = catalogue(seed=2)
+    x = x[[leaf == LEAVES[1] for leaf in y]][:rows]
+    with pytest.raises(ValueError, match=f"{message}.* new_classes=True"):
+        model.update(x, [label] * rows)
+    assert label in model.update(x, [label] * rows, new_classes=True).taxonomy_.leaves
+
+
+def test_a_like_name_with_unlike_rows_or_another_number_is_a_class(model):
+    x, y = catalogue(seed=2)
+    x = x[[leaf == LEAVES[1] for leaf in y]]
+    assert ("bike", "belt") in model.update(x, [("bike", "belt")] * len(x)).taxonomy_.leaves
+    refuse_slips([("model 12",)], Taxonomy.from_paths(["model 11", "other"]), list)
+
+
+def test_a_new_code_keeps_its_parent():
+    ids = {"25": ("25",), "251": ("25", "251"), "2512": ("25", "251", "2512")}
+    tax = described(Taxonomy([ids["2512"], ("25", "251", "2513")]), {ids["2512"]: "Coders"}, ids)
+    renamed = Renaming.of({"2512": "2518"}, tax, None).tree()
+    assert renamed.titles == {("25", "251", "2518"): "Coders"}
+
+
+def test_a_named_column_that_comes_to_life_is_refused():
+    (x, y), (new, labels) = catalogue(), catalogue(seed=2)
+    model = quick().fit(x.assign(shop="a", id=range(200)), y)
+    with pytest.raises(ValueError, match=r"no use of the column 'shop'.*fit again"):
+        model.update(new.assign(shop=["a", "b"] * 100, id=range(200)), labels)
+    model.update(new.assign(shop="b", id=range(200)), labels).update(new, labels)
+
+
+def test_a_column_of_an_array_that_comes_to_life_is_used():
+    def rows(seed, value):
+        return np.c_[blobs(LEAVES, each=30, seed=seed)[0], np.broadcast_to(value, 120)]
+
+    y, values = blobs(LEAVES, each=30)[1], np.random.default_rng(0).uniform(8, 9, 120)
+    model = quick(epochs=20).fit(rows(0, 7), y).update(rows(1, values), [SAIL] * 120)
+    assert accuracy(model, rows(2, values[::-1]), [SAIL] * 120) > 0.9
+    assert accuracy(model, rows(2, 7), y) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["texts", "numbers"])
+def test_classes_too_small_for_statistics_survive_an_update(kind):
+    leaves = [(f"g{i // 4}", i) for i in range(13)]
+    x, y = blobs(leaves, each=3, spread=0.3)
+    if kind == "texts":
+        names = ["".join(w) for w in np.random.default_rng(0).choice([*"abcdefghik"], (52, 6))]
+        x = np.array(
+            [f"the {names[leaf]} and {names[13 + i]}" for i, (_, leaf) in enumerate(y)], object
+        )
+    model = quick(epochs=30).fit(x[:36], y[:36])
+    assert (record_of(model).network.summary.y[:, -1] == -1).all()
+    assert accuracy(model.update(x[36:], y[36:]), x, y) > 0.9

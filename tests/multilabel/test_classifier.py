@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, get_scorer
 
 import lexjax
 from lexjax._base import MODEL_FILE
@@ -32,14 +32,16 @@ def model():
 
 
 def task_of(targets):
-    encoder = FeatureEncoder.fit(x := as_data(X), {"text": "text"}, EncoderOptions())
+    kinds = {"text": "text", "price": "number"}
+    encoder = FeatureEncoder.fit(x := as_data(X), kinds, np.arange(len(X)), EncoderOptions())
     rows = Rows(encoder(x), targets.astype(np.int8), np.ones(len(X), np.float32))
     return Task(rows, None, encoder, GRAPH, 1, 0, False), encoder(as_data(NEW))
 
 
 def test_it_learns_from_every_column(model):
     np.testing.assert_array_equal(model.predict(NEW), TRUTH)
-    assert (model.held_out_["rows"], model.classes_.tolist()) == (30, list(GRAPH.nodes))
+    assert model.held_out_["rows"] == pytest.approx(30, abs=3)  # Repeats go together.
+    assert model.classes_.tolist() == list(GRAPH.nodes)
     p = dict(zip(GRAPH.nodes, model.predict_proba(NEW).T, strict=True))
     assert all((p[child] <= p[parent]).all() for parent, child in GRAPH.edges)
     assert (model.predict(NEW, top=2).sum(axis=1) == 2).all()
@@ -87,14 +89,14 @@ def test_a_rare_node_of_a_large_graph_keeps_its_share_of_its_parents(monkeypatch
 
 
 def test_calibrating_moves_the_thresholds_alone(model):
-    with pytest.raises(ValueError, match=r"max_missed=0.02 needs 49 labelled rows .* has 30"):
+    with pytest.raises(ValueError, match=r"max_missed=0.02, 49 rows are needed, but there are 28"):
         model.predict(NEW, max_missed=0.02)
     x, labels = notes(99, seed=2)
     other = pickle.loads(pickle.dumps(model)).calibrate(x, labels[::-1])
     np.testing.assert_array_equal(other.predict_proba(NEW), model.predict_proba(NEW))
     assert other.predict(NEW, max_missed=0.02).mean() > 0.9
     assert not other.predict(NEW, max_wrong=0.02).any()
-    with pytest.warns(UserWarning, match="were in the training data"):
+    with pytest.raises(ValueError, match="were in the training data"):
         other.calibrate(X, LABELS)
 
 
@@ -120,7 +122,7 @@ def test_a_file_and_a_pickle_keep_the_model(model, tmp_path):
         MultiLabelClassifier.load(file)
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_the_stored_file_with_every_kind_of_member_answers_as_it_did(version):
     stored = Path(__file__).parent / f"format-{version}"
     model = MultiLabelClassifier.load(stored / "notes.safetensors")
@@ -131,7 +133,7 @@ def test_the_stored_file_with_every_kind_of_member_answers_as_it_did(version):
 
 
 def targets(y, graph=GRAPH, unlabelled="none", sep=None, strict=True):
-    found, graph = targets_of(
+    found, graph, _ = targets_of(
         y, graph, sep, unlabelled, range(np.shape(y)[0] if hasattr(y, "shape") else len(y)), strict
     )
     return found.tolist(), graph.nodes
@@ -233,3 +235,41 @@ def test_too_many_cells_are_refused_before_they_are_made(monkeypatch):
     monkeypatch.setattr("lexjax.multilabel._estimator.labels.MAX_CELLS", 700)
     with pytest.raises(ValueError, match="more than 700 rows × nodes"):
         MultiLabelClassifier(GRAPH).fit(X, LABELS)
+
+
+@pytest.mark.filterwarnings("ignore:No answer", "ignore:.*labels that the model lacks")
+@pytest.mark.parametrize("fault", ["empty", "lacked"])
+def test_rows_that_no_threshold_can_help_count_as_missed(model, fault):
+    def rows(seed):
+        x, labels = notes(400, seed)
+        if fault == "empty":
+            x.iloc[:60] = "", np.nan
+        return x, [
+            ["wheel"] if i < 60 and fault == "lacked" else row for i, row in enumerate(labels)
+        ]
+
+    other, (x, labels) = pickle.loads(pickle.dumps(model)).calibrate(*rows(3)), rows(4)
+    with pytest.raises(ValueError, match=r"max_missed=0.05 is out of reach.* 15.0%"):
+        other.predict(x, max_missed=0.05)
+    true = GRAPH.encode(labels[60:])
+    missed = (true & ~other.predict(x, max_missed=0.2)[60:]).sum(axis=1) / true.sum(axis=1)
+    assert (60 + missed.sum()) / 400 < 0.22
+    assert other.score(x, labels) < 0.98
+
+
+def test_calibrate_counts_a_group_as_one_trial(model):
+    other = pickle.loads(pickle.dumps(model)).calibrate(*notes(200, 3), groups=np.arange(200) // 20)
+    with pytest.raises(ValueError, match="380 rows are needed, but there are 200"):
+        other.predict(NEW, max_wrong=0.05)
+
+
+def test_scikit_learns_scorers_work_on_a_tree():
+    parents = {"seat": "bike", "bell": "bike", "door": "car"}
+    graph = Graph.from_taxonomy(
+        lexjax.Taxonomy.from_paths([pair[::-1] for pair in parents.items()])
+    )
+    y = graph.encode([[(parents[node], node) for node in row] for row in LABELS])
+    model = MultiLabelClassifier(graph, epochs=1, random_state=0).fit(X, y)
+    assert model.classes_.tolist() == ["bike", "car", "bike > bell", "bike > seat", "car > door"]
+    for name in "f1_micro", "roc_auc", "average_precision":
+        assert get_scorer(name)(model, X, y) > 0.95

@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     flags = "--multi-label", "--labels", "tags", "--label-sep", ";", "--epochs", 1
     train = save(table(150, 0), folder / "train.csv")
     result = lexjax("fit", train, *flags, "--sep", ">", "-o", folder / "model.st")
-    assert "On 30 held-out rows of train.csv" in result.out, result.err
+    assert " held-out rows of train.csv" in result.out, result.err
     return folder
 
 

@@ -213,7 +213,10 @@ HALVES, TRUE = np.full((3, 5), 0.5), np.ones((3, 5), bool)
         (lambda: multilabel.evaluate(TRUE, 9 * HALVES, PARTS), "For logits, use"),
         (lambda: multilabel.evaluate(-1 * TRUE, HALVES, PARTS), "No row has a node"),
         (lambda: multilabel.predict(HALVES, PARTS, top=0), "`top` must be"),
-        (lambda: multilabel.calibrate(HALVES, TRUE, PARTS, max_missed=0.1), "needs 9 .* has 3"),
+        (
+            lambda: multilabel.calibrate(HALVES, TRUE, PARTS, max_missed=0.1),
+            "9 rows are needed, but there are 3",
+        ),
         (lambda: multilabel.calibrate(HALVES, TRUE, PARTS, max_wrong=5), "between 0 and 1"),
         (lambda: multilabel.lex_heads([], HALVES, PARTS, activation=None), "graph has 3 levels"),
     ],

@@ -193,3 +193,10 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     with pytest.raises(ImportError, match=r"pip install '\.\[pretrained\]'"):
         read_image("a.jpg")
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, "i4"), (10, "u2"), (12, "u2"), (16, "u2")])
+def test_grey_of_fewer_bits_than_its_type_is_the_picture(bits, dtype, tmp_path):
+    picture = np.arange(256).reshape(16, 16)
+    Image.fromarray((picture * (2**bits - 1) / 255).round().astype(dtype)).save(tmp_path / "a.tif")
+    np.testing.assert_array_equal(np.asarray(read_image(tmp_path / "a.tif"))[..., 0], picture)

@@ -12,18 +12,18 @@ import pandas as pd
 import pyarrow as pa
 from tqdm import tqdm
 
-from lexjax._base import count, say
+from lexjax._base import count, say, warn
 from lexjax._cli.answer_columns import new_names
-from lexjax._cli.inputs import Layout, rows_of, say_unseen
+from lexjax._cli.inputs import Layout, groups_of, rows_of, say_unseen
 from lexjax._cli.multilabel.answer_columns import AnswerColumns
 from lexjax._cli.multilabel.label_sets import label_names, read_label_sets
-from lexjax._cli.outputs import answers_output, check_names, check_outputs, write_table
+from lexjax._cli.outputs import answers_output, check_names, check_outputs, sole_writer, write_table
 from lexjax._cli.roles import Roles, hints_for_training
 from lexjax._estimator import Origin as TreeOrigin
 from lexjax._estimator import note_origin, record_of
 from lexjax._features import Column
 from lexjax._graph import Graph, declared_graph
-from lexjax._io import open_table, writers
+from lexjax._io import Chunk, Table, open_table, writers
 from lexjax._report import SetScores, write_set_report
 from lexjax.multilabel import (
     Choice,
@@ -32,6 +32,8 @@ from lexjax.multilabel import (
     labelled_data,
 )
 from lexjax.training import enable_compilation_cache
+
+_Rows = tuple[pd.DataFrame, Any, Table, Chunk]  # Features and labels, and the cells that held them.
 
 _NO_FIGURES = """With too few rows to hold any out, there are no figures, and the threshold is 0.5.
 For --max-missed or --max-wrong, first run `lexjax calibrate` on other labelled rows."""
@@ -54,7 +56,7 @@ def fit(options: Namespace) -> None:
     validation = None
     if options.validation:
         same = Namespace(**{**vars(options), "features": None})
-        validation = _read_labelled(options.validation, data.kinds, origin, graph, same)
+        validation = _read_labelled(options.validation, data.kinds, origin, graph, same)[:2]
 
     enable_compilation_cache()
     model = MultiLabelClassifier(
@@ -78,21 +80,25 @@ def fit(options: Namespace) -> None:
         return say(_NO_FIGURES)
     source = rows_of(options.validation) if validation else f"held-out {rows_of(options.file)}"
     note = "The threshold was chosen on these rows, which flatters the F1 a little."
-    scores = SetScores(fitted, held.targets, held.p, Choice.of(fitted), source, note)
+    scores = SetScores(fitted, held.targets, held.p, Choice.of(fitted), source, note, held.lacked)
     _report(scores, options.report, options.output)
     print(scores, flush=True)
 
 
+@sole_writer
 def calibrate(options: Namespace) -> None:
     """Calibrate and save. The output may be the model itself, which is replaced at the end."""
-    check_names(model=options.output)
-    check_outputs([options.output], [options.file])
     model = _load(options)
-    model.calibrate(*_rows_for(model, options)).save(options.output)
-    rows = record_of(model).curves.rows
+    x, labels, table, chunk = _rows_for(model, options)
+    model.calibrate(x, labels, groups=groups_of(table, chunk, options)).save(options.output)
+    curves = record_of(model).curves
+    missed, wrong = (
+        (risks.min() + curves.trial_rows) / (curves.rows + curves.trial_rows)
+        for risks in (curves.missed, curves.wrong)
+    )
     say(
-        f"Wrote {options.output}, calibrated on {count(rows, 'row')}. For new rows like them, "
-        f"--max-missed or --max-wrong holds on average, down to {1 / (rows + 1):.2g}."
+        f"Wrote {options.output}, calibrated on {count(curves.rows, 'row')}. For new rows like "
+        f"them, --max-missed holds on average down to {missed:.2g}, and --max-wrong to {wrong:.2g}."
     )
 
 
@@ -101,9 +107,12 @@ def evaluate(options: Namespace) -> None:
     check_names(report=options.report)
     check_outputs([options.report], [options.model, options.file])
     fitted, choice = record_of(model := _load(options)), _choice(model, options)
-    x, targets, _ = labelled_data(model, *_rows_for(model, options), fitted.graph, strict=False)
-    p, doubt = fitted.examine(x)
-    scores = SetScores(fitted, targets, p, choice, rows_of(options.file), doubt)
+    x, labels, *_ = _rows_for(model, options)
+    x, (targets, _, lacked) = labelled_data(model, x, labels, fitted.graph, strict=False)
+    p, _, doubt = fitted.examine(x)
+    if doubt:
+        warn(doubt, " Use rows that it has never seen.")
+    scores = SetScores(fitted, targets, p, choice, rows_of(options.file), doubt, lacked)
     _report(scores, options.report, options.model)
     print(json.dumps(scores.figures) if options.json else scores)
 
@@ -169,20 +178,20 @@ def _layout(kinds: dict, origin: Origin) -> Layout:
     return Layout(kinds, TreeOrigin(origin.labels, origin.sep, origin.units))
 
 
-def _rows_for(model: MultiLabelClassifier, options: Namespace) -> tuple[pd.DataFrame, Any]:
+def _rows_for(model: MultiLabelClassifier, options: Namespace) -> _Rows:
     return _read_labelled(options.file, *_training_file(model), model.graph_, options)
 
 
 def _read_labelled(
     file: str, kinds: dict, origin: Origin, graph: Graph | None, options: Namespace
-) -> tuple[pd.DataFrame, Any]:
+) -> _Rows:
     layout, flags = _layout(kinds, origin), Namespace(**vars(options))
     with open_table(file, layout.hints(options, ["", *origin.labels])) as table:
         flags.labels = options.labels or ([] if table.label else origin.labels)
         flags.sep = flags.sep or origin.sep
         read = layout.reader(table, names := label_names(table, flags), options)
         chunk, labels, _ = read_label_sets(table, names, graph, flags, origin.label_sep)
-    return read(chunk), labels
+    return read(chunk), labels, table, chunk
 
 
 def _report(scores: SetScores, file: str | None, model_file: str) -> None:

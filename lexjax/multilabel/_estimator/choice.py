@@ -50,8 +50,7 @@ class Choice(NamedTuple):
         """The nodes that are claimed, and those at which the answer abstains."""
         if self.abstain_cost is None or self.graph.taxonomy is None:
             claimed = predict(padded(p), self.graph, threshold=self.threshold, top=self.top)
-            possible = p > 0 if self.top else True
-            return np.asarray(claimed)[: len(p)] & possible, np.zeros(p.shape, bool)
+            return np.asarray(claimed)[: len(p)] & (p > 0), np.zeros(p.shape, bool)
         h, r = decode(
             padded(np.nan_to_num(p)), self.graph.taxonomy, 1.0, abstain_cost=self.abstain_cost
         )

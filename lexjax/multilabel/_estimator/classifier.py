@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from lexjax._base import MODEL_FILE, count, warn
-from lexjax._estimator import Estimator, model_file, record_of, row_weights
+from lexjax._estimator import Estimator, holdout, model_file, record_of, refuse_trained, row_weights
 from lexjax._features import Column, Kind, Source
-from lexjax._graph import Graph
+from lexjax._graph import Graph, show_node
 from lexjax._taxonomy import Taxonomy
 from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._estimator import fitting
@@ -34,12 +34,12 @@ class MultiLabelClassifier(Estimator[Fitted]):
         unlabelled: Whether a row with no label has "none" of the nodes, or is "unknown" and left
             out. By default it is the first, and a warning counts such rows.
         epochs: The most passes of a network over the rows, which are repeated if they are few.
-        column_kinds, encoder, image_size, validation_fraction, random_state, verbose: As for
-            `lexjax.LexClassifier`.
+        column_kinds, encoder, image_size, image_root, validation_fraction, random_state, verbose:
+            As for `lexjax.LexClassifier`.
 
     Attributes:
         graph_: The graph, whose nodes the columns of every answer follow.
-        classes_: Those nodes.
+        classes_: Those nodes. A path is a string such as "bike > bell", as scikit-learn needs.
         threshold_: The one with the best micro F1 on the held-out rows, or 0.5 without any.
         held_out_: `evaluate` on the held-out rows, before they were trained on; or None.
         column_kinds_: How each column was understood.
@@ -63,6 +63,7 @@ class MultiLabelClassifier(Estimator[Fitted]):
         column_kinds: Mapping[Column, Kind] | None = None,
         encoder: Source | Sequence[Source] | None = None,
         image_size: int | None = None,
+        image_root: Source | None = None,
         epochs: int | Literal["auto"] = "auto",
         validation_fraction: float | Literal["auto"] = "auto",
         random_state: int | np.random.RandomState | None = None,
@@ -74,6 +75,7 @@ class MultiLabelClassifier(Estimator[Fitted]):
         self.column_kinds = column_kinds
         self.encoder = encoder
         self.image_size = image_size
+        self.image_root = image_root
         self.epochs = epochs
         self.validation_fraction = validation_fraction
         self.random_state = random_state
@@ -112,7 +114,7 @@ class MultiLabelClassifier(Estimator[Fitted]):
             X: Rows like those of training. A data frame's columns are matched by name.
             top: Claim this many nodes instead, the likeliest.
             max_missed, max_wrong: Use the threshold with this promise instead, as in `calibrate`.
-                It holds for rows like the held-out ones, or those of this model's `calibrate`.
+                It holds for rows from the source of the training rows, or of those of `calibrate`.
         """
         fitted = record_of(self)
         choice = Choice.of(fitted, top=top, max_missed=max_missed, max_wrong=max_wrong)
@@ -133,19 +135,22 @@ class MultiLabelClassifier(Estimator[Fitted]):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The micro F1 of `predict`."""
-        x, targets, _ = fitting.labelled_data(self, X, y, self.graph_, strict=False)
+        x, (targets, _, lacked) = fitting.labelled_data(self, X, y, self.graph_, strict=False)
         true, claimed = targets > 0, self.predict(x) & (targets != UNKNOWN)
         weights = row_weights(sample_weight, len(targets)).astype(float)
         hits, truths, claims = (
             weights @ each.sum(axis=1) for each in (true & claimed, true, claimed)
         )
-        return float(2 * hits / (truths + claims)) if hits else 0.0
+        return float(2 * hits / (truths + weights @ lacked + claims)) if hits else 0.0
 
-    def calibrate(self, X: Any, y: Any) -> Self:
-        """Base every threshold on these rows, which are like those to come and not trained on."""
+    def calibrate(self, X: Any, y: Any, *, groups: ArrayLike | None = None) -> Self:
+        """Base every threshold on these rows, as `lexjax.LexClassifier.calibrate` does."""
         fitted = record_of(self)
-        x, targets, graph = fitting.labelled_data(self, X, y, fitted.graph, strict=False)
-        curves = Curves.of(fitted.examine(x)[0], targets, graph)
+        x, (targets, graph, lacked) = fitting.labelled_data(self, X, y, fitted.graph, strict=False)
+        p, repeats, doubt = fitted.examine(x)
+        refuse_trained(doubt, "calibrate")
+        trials = holdout.trials(repeats, groups)
+        curves = Curves.of(p, targets, graph, answered=p.any(axis=1), lacked=lacked, groups=trials)
         self._fitted = dataclasses.replace(fitted, curves=curves)
         return self
 
@@ -186,7 +191,8 @@ class MultiLabelClassifier(Estimator[Fitted]):
 
     @property
     def classes_(self) -> NDArray[np.object_]:
-        return np.fromiter(self.graph_.nodes, object)
+        nodes = self.graph_.nodes
+        return np.fromiter(map(show_node, nodes) if isinstance(nodes[0], tuple) else nodes, object)
 
     @property
     def threshold_(self) -> float:
@@ -211,7 +217,7 @@ class MultiLabelClassifier(Estimator[Fitted]):
             if version > MODEL_FILE.version:
                 raise ValueError("This model was pickled by a newer lexjax. Upgrade lexjax.")
             state = state | {"_fitted": Fitted.restored(description, arrays)}
-        super().__setstate__(state)
+        super().__setstate__({"image_root": None} | state)
 
 
 __test__ = {"MultiLabelClassifier": MultiLabelClassifier.__doc__}  # Or doctest would skip it.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lexjax
-from lexjax._base import Arrays, warn
-from lexjax._estimator import Seen, fingerprints, model_file
-from lexjax._features import FeatureEncoder, Features, as_data, checked
+from lexjax._base import Arrays
+from lexjax._estimator import TrainingHashes, model_file
+from lexjax._features import FeatureEncoder, Features, Repeats, as_data, checked
 from lexjax._graph import Graph
 from lexjax._models import rows_at_once
 from lexjax.multilabel._models import Mixture
@@ -39,6 +39,7 @@ class HeldOut(NamedTuple):
     rows: NDArray[np.intp]
     targets: NDArray[np.int8]
     p: NDArray[np.float32]
+    lacked: NDArray[np.intp]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Fitted:
     model: Mixture
     curves: Curves
     shares: NDArray[np.float32]
-    seen: Seen
+    seen: TrainingHashes
     figures: dict[str, Any] | None
     origin: Origin | None = None
     held_out: HeldOut | None = None
@@ -70,18 +71,18 @@ class Fitted:
             p[features.unreadable] = np.nan
             yield place, features, p
 
-    def examine(self, x: Any) -> tuple[NDArray[np.float32], str]:
-        """The probabilities of rows that will judge the model: 0 in a row that gets no answer.
+    def examine(self, x: Any) -> tuple[NDArray[np.float32], Repeats, str]:
+        """The `answerable` probabilities of rows that will judge the model.
 
-        If the model was trained on these rows, this warns, and returns the warning's words too.
+        The words say so if it was trained on them.
         """
-        pieces, found = [], []
+        pieces, pictures, hashes = [], [], []
         for _, features, p in self.chunks(x):
             pieces.append(answerable(p, features))
-            found.append(fingerprints(features)[~features.blank & ~features.unreadable])
-        if doubt := self.seen.doubt(np.concatenate(found)):
-            warn(doubt)
-        return np.concatenate(pieces), doubt
+            pictures.append(self.encoder.pictures(features))
+            hashes.append(self.seen.feature_hashes(features))
+        repeats = self.encoder.repeats(x, np.concatenate(pictures), None)
+        return np.concatenate(pieces), repeats, self.seen.doubt(repeats, np.concatenate(hashes))
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """The content of the model file. Any change needs a new format version."""
@@ -109,7 +110,7 @@ class Fitted:
             Mixture.restored(description["mixture"], arrays, encoder, graph),
             Curves(**description["curves"], **model_file.under("curves/", arrays)),
             checked("shares", arrays["shares"], (len(graph.nodes),)),
-            Seen(**description["seen"], **model_file.under("seen/", arrays)),
+            TrainingHashes(**description["seen"], **model_file.under("seen/", arrays)),
             description["held_out"],
             description["origin"] and Origin(**description["origin"]),
         )

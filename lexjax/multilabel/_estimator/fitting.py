@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from lexjax import _estimator as shared
 from lexjax._base import OptionError, check_choice
-from lexjax._features import Data, EncoderOptions, FeatureEncoder, row_numbers
+from lexjax._features import Data, FeatureEncoder, Repeats, row_numbers
 from lexjax._graph import Graph
 from lexjax._models import rows_at_once
 from lexjax._taxonomy import Taxonomy
 from lexjax.multilabel._checks import UNKNOWN, check_graph
 from lexjax.multilabel._estimator.fitted import Fitted, HeldOut, answerable
-from lexjax.multilabel._estimator.labels import targets_of
+from lexjax.multilabel._estimator.labels import Targets, targets_of
 from lexjax.multilabel._metrics import evaluate
 from lexjax.multilabel._models import Mixture, Rows, Task
 from lexjax.multilabel._thresholds import Curves
@@ -33,7 +33,7 @@ def fit(
     """`MultiLabelClassifier.fit`, with the settings that were `asked` for."""
     shared.check_training(asked, groups, validation)
     check_choice("unlabelled", asked.unlabelled, ("none", "unknown", None))
-    x, targets, graph = labelled_data(asked, x, y, _given_graph(asked.graph), strict=True)
+    x, (targets, graph, lacked) = labelled_data(asked, x, y, _given_graph(asked.graph), strict=True)
     if not (targets > 0).any():
         raise ValueError("No row has a label. Pass some that do.")
     weights = shared.row_weights(weights, len(targets))
@@ -42,16 +42,17 @@ def fit(
         shared.seed_of(asked.random_state),
     )
 
-    options = EncoderOptions(asked.encoder, asked.image_size, asked.verbose)
-    encoder = FeatureEncoder.fit(x, asked.column_kinds, options)
+    encoder, repeats = shared.fitted_encoder(asked, x, None)
     data, rows = _usable_rows(encoder, x, targets, weights)
+    repeats = shared.with_pictures(repeats, encoder, x, data.features, None)
     if validation is None:
-        held = _held_out(targets, rows, asked.validation_fraction, groups, seed)
+        trials = shared.holdout.trials(repeats, groups)
+        held = _held_out(targets, rows, asked.validation_fraction, trials, seed)
         training, held_out = np.setdiff1d(rows, held), data.take(held)
+        trials, lacked = trials[held], lacked[held]
     else:
-        training, (held_out, held) = rows, _validation_rows(asked, validation, encoder, graph)
-    seen = shared.fingerprints(data.features)
-    shared.warn_of_repeats(seen[training], shared.fingerprints(held_out.features), "max_missed")
+        held_out, held, own, lacked = _validation_rows(asked, validation, encoder, graph)
+        training, trials = rows, shared.validation_trials(own, repeats.take(rows))
 
     epochs = None if isinstance(asked.epochs, str) else asked.epochs
     watched = held_out if len(held) else None
@@ -60,8 +61,10 @@ def fit(
     if len(held):
         pieces = held_out.features.pieces(rows_at_once(graph))
         p = np.concatenate([answerable(model.probabilities(piece), piece) for _, piece in pieces])
-        curves, kept = Curves.of(p, held_out.targets, graph), HeldOut(held, held_out.targets, p)
-        figures = evaluate(held_out.targets, p, graph, threshold=curves.best)
+        known = {"answered": p.any(axis=1), "lacked": lacked, "groups": trials}
+        curves = Curves.of(p, held_out.targets, graph, **known)
+        kept = HeldOut(held, held_out.targets, p, lacked)
+        figures = evaluate(held_out.targets, p, graph, threshold=curves.best, lacked=lacked)
     if len(held) > _NEGLIGIBLE_SHARE * len(rows) and validation is None:
         training, model = rows, model.refit(task._replace(data=data.take(rows), held_out=None))
 
@@ -69,17 +72,16 @@ def fit(
     shares = (true / np.maximum(known, 1)).astype(np.float32)
     # At the precision of the model file, so that saving changes no answer.
     model = Mixture.restored(*model.stored(), encoder, graph)
-    return Fitted(
-        graph, encoder, model, curves, shares, shared.Seen.of(seen[training]), figures, None, kept
-    )
+    seen = shared.TrainingHashes.of(repeats.take(training))
+    return Fitted(graph, encoder, model, curves, shares, seen, figures, None, kept)
 
 
 def labelled_data(
     asked: MultiLabelClassifier, x: Any, y: Any, graph: Graph | None, *, strict: bool
-) -> tuple[Data, NDArray[np.int8], Graph]:
-    """The rows, their targets, and the graph. A label that it lacks is an error if `strict`."""
+) -> tuple[Data, Targets]:
+    """The rows and their targets. A label that the graph lacks is an error if `strict`."""
     x = shared.checked_data(x)
-    return x, *targets_of(y, graph, asked.sep, asked.unlabelled, row_numbers(x, x.shape[0]), strict)
+    return x, targets_of(y, graph, asked.sep, asked.unlabelled, row_numbers(x, x.shape[0]), strict)
 
 
 def _given_graph(graph: Any) -> Graph | None:
@@ -114,10 +116,11 @@ def _usable_rows(
 
 def _validation_rows(
     asked: MultiLabelClassifier, pair: Any, encoder: FeatureEncoder, graph: Graph
-) -> tuple[Rows, NDArray[np.intp]]:
+) -> tuple[Rows, NDArray[np.intp], Repeats, NDArray[np.intp]]:
     try:
-        x, targets, _ = labelled_data(asked, pair[0], pair[1], graph, strict=False)
+        x, (targets, _, lacked) = labelled_data(asked, pair[0], pair[1], graph, strict=False)
         data, rows = _usable_rows(encoder, x, targets, shared.row_weights(None, len(targets)))
     except ValueError as error:
         raise OptionError("In the validation rows: ", error) from None
-    return data.take(rows), rows
+    repeats = encoder.repeats(x, encoder.pictures(data.features), None)
+    return data.take(rows), rows, repeats.take(rows), lacked[rows]

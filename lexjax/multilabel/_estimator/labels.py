@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,14 @@ Unlabelled = Literal["none", "unknown"]
 MAX_CELLS = 2**31
 
 
+class Targets(NamedTuple):
+    """1, 0 or `UNKNOWN` for each row and node; and how many of a row's labels the graph lacks."""
+
+    marks: NDArray[np.int8]
+    graph: Graph
+    lacked: NDArray[np.intp]
+
+
 def targets_of(
     y: Any,
     graph: Graph | None,
@@ -38,8 +46,9 @@ def targets_of(
     unlabelled: Unlabelled | None,
     rows: Sequence[int],
     strict: bool,
-) -> tuple[NDArray[np.int8], Graph]:
-    """1, 0 or `UNKNOWN` for each row and node; and the graph, which by default the labels make."""
+) -> Targets:
+    """By default the labels make the graph. One that it lacks is an error if `strict`."""
+    lacked = np.zeros(len(rows), np.intp)
     if y is None:
         raise ValueError("MultiLabelClassifier requires y to be passed, but the target y is None.")
     if getattr(y, "shape", ())[1:] == (1,) and hasattr(y, "columns"):
@@ -62,7 +71,8 @@ def targets_of(
             warn_of_names(lists, graph, sep)
         _check_rows(len(lists), rows, graph)
         empty = np.flatnonzero([not nodes for nodes in lists])
-        lists = lists if strict else _within(lists, graph, rows)
+        if not strict:
+            lists, lacked = _within(lists, graph, rows)
         targets = encode(lists, graph, rows).view(np.int8)
 
     if unlabelled == "unknown":
@@ -74,7 +84,7 @@ def targets_of(
             Option("unlabelled", "unknown"),
             ".",
         )
-    return targets, graph
+    return Targets(targets, graph, lacked)
 
 
 def _ticks(y: Any) -> NDArray[Any] | None:
@@ -140,25 +150,29 @@ def _closed(marks: Any, graph: Graph) -> NDArray[np.int8]:
     return np.where(with_ancestors(targets > 0, graph), np.int8(1), targets)
 
 
-def _within(lists: list[list[Node]], graph: Graph, rows: Sequence[int]) -> list[list[Node]]:
-    """The labels that the graph has, and of other paths as much as it has."""
+def _within(
+    lists: list[list[Node]], graph: Graph, rows: Sequence[int]
+) -> tuple[list[list[Node]], NDArray[np.intp]]:
+    """As much of each label as the graph has, and how many of each row's it lacks."""
     lacked: dict[Node, Sequence[Node]] = {}
     for label in dict.fromkeys(label for nodes in lists for label in nodes):
         if not is_node(label, graph):
             starts = (names_of(label)[:end] for end in range(len(names_of(label)) - 1, 0, -1))
             lacked[label] = [start for start in starts if is_node(start, graph)][:1]
-    found = [row for row, nodes in zip(rows, lists, strict=True) if lacked.keys() & nodes]
+    counts = np.array([len(lacked.keys() & nodes) for nodes in lists], np.intp)
+    found = [row for row, count in zip(rows, counts, strict=True) if count]
     if len(found) == len(lists) and not any(
         label not in lacked or lacked[label] for nodes in lists for label in nodes
     ):
-        return lists  # None fits, so they are misread, which `encode` explains.
+        return lists, counts  # None fits, so they are misread, which `encode` explains.
     if found:
         warn(
             f"In {Tally(len(found), found[0])} there are labels that the model lacks: "
-            f"{listing(list(map(show_node, lacked)), 3)}. They are left out, so they do not count "
-            "as missed."
+            f"{listing(list(map(show_node, lacked)), 3)}. They count as missed."
         )
-    return [[node for label in nodes for node in lacked.get(label, [label])] for nodes in lists]
+    return [
+        [node for label in nodes for node in lacked.get(label, [label])] for nodes in lists
+    ], counts
 
 
 def _graph_of(lists: list[list[Node]]) -> Graph:

@@ -1,7 +1,6 @@
 """Extremely randomised trees (Geurts et al., 2006), whose leaves hold each node's share."""
 
 import dataclasses
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +9,16 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.utils.extmath import randomized_svd
 
-from lexjax._base import Arrays, say
+from lexjax._base import FEWEST_ROWS, Arrays, say
 from lexjax._features import FeatureEncoder, Features, checked
 from lexjax._graph import Graph
+from lexjax._models import restored_matrix, stored_matrix
 from lexjax.multilabel._checks import UNKNOWN
 from lexjax.multilabel._models.interface import Rows, Task
 
-_MOST_ROWS, _MOST_SPARSE, _DIRECTIONS, _LEAF_ROWS = 20_000, 1000, 32, 3
+_MOST_ROWS, _MOST_SPARSE, _DIRECTIONS = 20_000, 1000, 32
 _TREES, _ROWS_IN_ALL = (30, 200), 500_000
+_ARRAYS, _SHARES = ("columns", "roots", "children", "feature", "threshold"), ("true", "unknown")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,22 +29,18 @@ class Forest:
         columns: The sparse features that are used, after all the dense ones.
         roots: Each tree's first fork.
         children: `[forks, 2]`, for a `feature` up to the `threshold` and above it.
-        leaves: The fork in which each tree puts each training row, `[rows, trees]`.
-        true: The training rows' true nodes, as a row of rows above a row of nodes.
-        unknown: A bit for each training row and node; no rows if every truth is known.
-        weights: The training rows' weights.
+        true, unknown: `[forks, nodes]`, the share of a leaf's training rows with such a truth.
+        is_exact: Whether they keep their full precision, as those from formats 2 and 3 must.
     """
 
-    nodes: int
     columns: NDArray[np.intp]
     roots: NDArray[np.intp]
     children: NDArray[np.int32]
     feature: NDArray[np.int32]
     threshold: NDArray[np.float64]
-    leaves: NDArray[np.int32]
-    true: NDArray[np.int32]
-    unknown: NDArray[np.uint8]
-    weights: NDArray[np.float32]
+    true: sparse.csr_matrix
+    unknown: sparse.csr_matrix
+    is_exact: bool = False
 
     @classmethod
     def fit(cls, task: Task) -> Self:
@@ -57,7 +54,7 @@ class Forest:
         x = _inputs(data.features, columns)
         grown = ExtraTreesRegressor(
             int(np.clip(_ROWS_IN_ALL // len(x), *_TREES)),
-            min_samples_leaf=_LEAF_ROWS if len(x) >= 100 else 1,
+            min_samples_leaf=FEWEST_ROWS,
             max_features=min(x.shape[1], round(2 * x.shape[1] ** 0.5)),
             n_jobs=-1,
             random_state=task.seed,
@@ -69,17 +66,17 @@ class Forest:
         for root, tree in zip(roots, trees, strict=True):
             pairs = np.column_stack([tree.children_left, tree.children_right])
             children.append(root + np.where(pairs < 0, np.arange(len(pairs))[:, None], pairs))
+        forks, true = sum(tree.node_count for tree in trees), data.targets > 0
+        # The leaves that hold a label of one row would together tell where that row lies.
+        true &= true.sum(axis=0) >= FEWEST_ROWS
+        marks = map(sparse.csr_matrix, (true, data.targets == UNKNOWN))
         return cls(
-            len(task.graph.nodes),
             columns,
             roots,
             np.concatenate(children).astype(np.int32),
             np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
             np.concatenate([tree.threshold for tree in trees]),
-            (roots + grown.apply(x)).astype(np.int32),
-            np.array(np.nonzero(data.targets > 0), np.int32),
-            np.packbits(data.targets == UNKNOWN, axis=1)[: len(x) * (data.targets.min() < 0)],
-            data.weights,
+            *_shares(roots + grown.apply(x), forks, data.weights, *marks),
         )
 
     def refit(self, task: Task) -> list[Self]:
@@ -95,44 +92,65 @@ class Forest:
             forks, before = self.children[forks, sides.astype(int)], forks
             if np.array_equal(forks, before):
                 break
-        reached = self._marked(forks) / len(self.roots)
-        p = (reached @ self._leaf_shares).toarray()
-        if len(self.unknown):
-            unknown = np.unpackbits(self.unknown, axis=1, count=self.nodes)
-            p /= np.maximum(1 - (reached @ self._members) @ unknown, 1e-3)
+        reached = _marked(forks, len(self.feature)) / len(self.roots)
+        p = (reached @ self.true).toarray()
+        if self.unknown.nnz:
+            p /= np.maximum(1 - (reached @ self.unknown).toarray(), 1e-3)
         return p.clip(0, 1).astype(np.float32)
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         """The arrays."""
-        return {}, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[1:]}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        for name in _SHARES:
+            arrays |= stored_matrix(matrix := getattr(self, name), f"{name}/")
+            if self.is_exact:
+                arrays[f"{name}/values"] = matrix.data
+        return {"is_exact": self.is_exact}, arrays
 
     @classmethod
     def restored(
         cls, fields: dict[str, Any], arrays: Arrays, encoder: FeatureEncoder, graph: Graph
     ) -> Self:
         """The forest that `stored` described."""
-        forest = cls(len(graph.nodes), **arrays)
+        shape = len(arrays["feature"]), len(graph.nodes)
+        if "leaves" in arrays:
+            shares = _shares_of_rows(arrays, *shape)
+        else:
+            shares = [restored_matrix(arrays, f"{name}/", shape) for name in _SHARES]
+        parts: Any = [*(arrays[name] for name in _ARRAYS), *shares, fields.get("is_exact", True)]
+        forest = cls(*parts)
         own = np.arange(len(forest.feature))[:, None]
         children = checked("children", forest.children, (len(own), 2))
         if ((children < own) | (children >= len(own))).any():  # Or a walk might never end.
             raise ValueError("its forest is not made of trees")
         return forest
 
-    def _marked(self, forks: NDArray[Any]) -> sparse.csr_array:
-        starts = np.arange(len(forks) + 1) * len(self.roots)
-        entries = np.ones(forks.size, np.float32), forks.ravel(), starts
-        return sparse.csr_array(entries, (len(forks), len(self.feature)))
 
-    @functools.cached_property
-    def _members(self) -> sparse.csr_array:
-        """Each training row's share of each leaf, `[forks, rows]`."""
-        members = self._marked(self.leaves).T * self.weights[None]
-        return sparse.csr_array(members / np.maximum(members.sum(axis=1), 1e-30)[:, None])
+def _marked(reached: NDArray[Any], forks: int) -> sparse.csr_matrix:
+    """`[rows, forks]`, from the fork that each row has `reached` in each tree."""
+    starts = np.arange(len(reached) + 1) * reached.shape[1]
+    entries = np.ones(reached.size, np.float32), reached.ravel(), starts
+    return sparse.csr_matrix(entries, (len(reached), forks))
 
-    @functools.cached_property
-    def _leaf_shares(self) -> sparse.csr_array:
-        entries = np.ones(self.true.shape[1], np.float32), tuple(self.true)
-        return self._members @ sparse.csr_array(entries, (len(self.weights), self.nodes))
+
+def _shares(
+    leaves: NDArray[Any], forks: int, weights: NDArray[np.float32], *marks: sparse.csr_matrix
+) -> list[sparse.csr_matrix]:
+    """For each of the `marks`, `[rows, nodes]`, its weighted share among each leaf's rows."""
+    members = _marked(leaves, forks).T @ sparse.diags(weights)
+    members = sparse.diags(1 / np.asarray(members.sum(axis=1))[:, 0].clip(1e-30)) @ members
+    return [sparse.csr_matrix(members @ each, dtype=np.float32) for each in marks]
+
+
+def _shares_of_rows(arrays: Arrays, forks: int, nodes: int) -> list[sparse.csr_matrix]:
+    """Formats 2 and 3 hold each training row's leaves, labels and weight."""
+    leaves, cells, weights = arrays["leaves"], arrays["true"], arrays["weights"]
+    if ((leaves < 0) | (leaves >= forks)).any():
+        raise ValueError("its forest has rows in no tree")
+    true = sparse.csr_matrix((np.ones(cells.shape[1]), tuple(cells)), (len(weights), nodes))
+    unknown = sparse.csr_matrix(np.unpackbits(arrays["unknown"], axis=1, count=nodes))
+    unknown.resize(true.shape)
+    return _shares(leaves, forks, weights, true, unknown)
 
 
 def _inputs(features: Features, columns: NDArray[np.intp]) -> NDArray[np.float32]:

@@ -29,6 +29,7 @@ _STYLES = Style(noise=0.7, dropout=0.5), Style(noise=0.0, dropout=0.15)
 _KINDS: dict[str, type[Member]] = {"network": Network, "forest": Forest, "linear": Linear}
 _UNSCALED, _SUREST = Scaling(1.0, 0.0), 1e-6
 _LEAST_SHARE = 0.2
+_FOREST_ROWS = 40  # With fewer, leaves that hide their rows can hardly part them.
 _PULL = 0.5  # Towards even shares, in units of the members' disagreement.
 
 
@@ -46,7 +47,7 @@ class Mixture:
         """Fit each member, and keep those that the held-out rows find useful."""
         # A table of sparse features is large, and is regularised by hiding them.
         styles = _STYLES if task.data.features.dense.size else _STYLES[1:]
-        members: list[Member] = [Forest.fit(task)]
+        members: list[Member] = [Forest.fit(task)] if len(task.data.targets) >= _FOREST_ROWS else []
         if task.data.features.sparse.nnz:
             members.append(Linear.fit(task))
         for number, style in enumerate(styles):
