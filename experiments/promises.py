@@ -55,7 +55,10 @@ def with_references(texts: NDArray[np.object_], rng: np.random.Generator) -> NDA
 
 
 def measure(task: peers_data.Task, size: str, repeats: str, seed: int) -> list[Record]:
-    """Each promise's outcome on one split. One that is refused answers no row."""
+    """Each promise's outcome on one split. One that is refused answers no row.
+
+    "error_as_in_file" weighs all other rows alike, which with few rows a class is another source.
+    """
     rng = np.random.default_rng(seed)
     train, test, weights = split(task.y, size, rng)
     train = train.repeat(1 if repeats == "no" else COPIES)
@@ -74,6 +77,7 @@ def measure(task: peers_data.Task, size: str, repeats: str, seed: int) -> list[R
             {
                 "promise": f"{name}={bound}",
                 "error": np.average(wrong.any(axis=1), weights=weights),
+                "error_as_in_file": wrong.any(axis=1).mean(),
                 "answered": np.average(answered, axis=0, weights=weights).mean(),
                 "imprecise": bool((weights @ wrong > (1 - bound) * (weights @ answered)).any()),
             }
@@ -104,7 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--data", type=user_path, required=True, metavar="DIR", help="has a folder for each set")
     for flag, names in {"--sets": SETS, "--sizes": SIZES, "--repeats": REPEATS}.items():
         add(flag, nargs="+", choices=names, default=names, help="default: all")
-    add("--splits", type=positive_int, default=10, metavar="N", help="default: 10")
+    add("--splits", type=positive_int, default=8, metavar="N", help="default: 8; half for all rows")
     add("--seed", type=int, default=0, help="of the first split; default: 0")
     add("--out", type=user_path, default=Path("runs/promises"), metavar="DIR")
     flags = parser.parse_args(arguments)
@@ -112,6 +116,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     records, seeds = list[Record](), range(flags.seed, flags.seed + flags.splits)
     for data, size, repeats, seed in itertools.product(tasks, flags.sizes, flags.repeats, seeds):
+        if size == "all" and 2 * (seed - flags.seed) >= flags.splits:
+            continue  # These fits are the slow ones, and their splits differ least.
         setting = {"data": data, "size": size, "repeats": repeats, "seed": seed}
         print(*setting.values(), file=sys.stderr)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of blank rows.

@@ -43,7 +43,8 @@ def cifar10(data: Path, train_per_class: int, test_per_class: int, encoder: str 
         test_x, test_y = _as_folders(test, Path(scratch, "test"), test_per_class)
         clock = [time.perf_counter()]
         for _ in range(2):
-            model = lexjax.LexClassifier(encoder=encoder, random_state=0, verbose=True).fit(x, y)
+            model = lexjax.LexClassifier(encoder=encoder, image_root=scratch, random_state=0)
+            model.set_params(verbose=True).fit(x, y)
             clock.append(time.perf_counter())
         accuracy = (model.predict(test_x) == np.array(test_y)).cumprod(axis=1).mean(axis=0)
         clock.append(time.perf_counter())

@@ -90,10 +90,14 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     if validation is None:
         trials = holdout.trials(repeats, groups)
         held = holdout.hold_out(y, rows, asked.validation_fraction, trials, settings.seed)
-        training, held_out, trials = np.setdiff1d(rows, held), data.take(held), trials[held]
+        training, held_out = np.setdiff1d(rows, held), data.take(held)
+        trials = (holdout.by_label(trials, classes) if groups is None else trials)[held]
     else:
         held_out, held, own = _validation_rows(validation, asked.sep, encoder, tax)
-        training, trials = rows, validation_trials(own, repeats.take(rows))
+        trials = holdout.by_label(
+            validation_trials(own, repeats.take(rows)), label_codes(held_out.y)
+        )
+        training = rows
 
     data = titles.appended(data, encoder)
     named, watched = np.arange(len(y), len(data.y)), held_out if len(held) else None

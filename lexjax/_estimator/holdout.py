@@ -52,6 +52,11 @@ def trials(repeats: Repeats, groups: Any) -> NDArray[np.intp]:
     return both if 2 * len(np.unique(both)) > len(np.unique(given)) else given
 
 
+def by_label(groups: NDArray[np.intp], classes: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Repeats with different labels are not right together, so each label is a trial of its own."""
+    return groups * (classes.max(initial=0) + 1) + classes
+
+
 def trial_rows(groups: NDArray[np.intp]) -> float:
     """The size of a row's group, on average: Kish's design effect, if a group's rows fare alike."""
     sizes = np.unique(groups, return_counts=True)[1]

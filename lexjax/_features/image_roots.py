@@ -17,20 +17,18 @@ def check_inside(cells: Iterable[tuple[Any, Any]], roots: Sequence[File], *, her
     Args:
         cells: Each row's number and cell. A `Path` comes from a program, and may lead anywhere.
         roots: The folders.
-        here: Whether a relative path may also lie below the working folder.
+        here: Whether the working folder is one too.
     """
-    allowed = [_real(root) for root in roots]
-    nearby = allowed + _unless_everything(Path.cwd()) * here
+    allowed = [_real(root) for root in roots] + _unless_everything(Path.cwd()) * here
     for row, cell in cells:
-        if isinstance(cell, str) and cell.strip():
-            is_relative = not (Path(cell).is_absolute() or cell.startswith("~"))
-            if not any(map(_real(cell).is_relative_to, nearby if is_relative else allowed)):
-                raise OptionError(
-                    f"Row {row} names the picture {cell!r:.100}, which lies outside the folder of "
-                    "the pictures. If it may be read, name a folder that holds it with ",
-                    Option("image_root"),
-                    ".",
-                )
+        is_path = isinstance(cell, str) and cell.strip()
+        if is_path and not any(map(_real(cell).is_relative_to, allowed)):
+            raise OptionError(
+                f"Row {row} names the picture {cell!r:.100}, which lies outside the folder of the "
+                "pictures. If it may be read, name a folder that holds it with ",
+                Option("image_root"),
+                ".",
+            )
 
 
 def common_folder(cells: Iterable[Any]) -> list[Path]:

@@ -1,18 +1,20 @@
 """Rows that repeat each other, exactly or nearly, found in time that is linear in the rows.
 
 Two rows nearly repeat if they share most of their words, values and ranks of numbers, each weighed
-by its rarity. Candidates are neighbours in an order by weighted MinHash, and are then compared.
+by its rarity. Candidates are neighbours by weighted MinHash or the alphabet, and are then compared.
 
 Some rows are equal only because the source has few kinds of row, as in a table of three categories.
 New rows will equal them too, so they are *ordinary*, and are not taken for repeats.
 """
 
+import functools
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
@@ -20,7 +22,7 @@ from scipy.sparse.csgraph import connected_components
 
 from lexjax._base import FEWEST_ROWS
 from lexjax._features.cells import as_numbers, as_seconds, as_strings
-from lexjax._features.counting import words_in
+from lexjax._features.counting import as_bytes, words_in
 from lexjax._features.grams import folded
 from lexjax._features.inputs import Column, Data, as_matrix
 from lexjax._features.kinds import Kind
@@ -28,10 +30,10 @@ from lexjax._features.kinds import Kind
 _SIMILAR = 0.7  # The least weighted Jaccard index of near repeats.
 _BY_CHANCE = 4  # What so many rows would share if their parts were independent is ordinary.
 _MANY_ROWS, _LARGE_SHARE = 20, 0.005  # So is a row that fills this much of the data.
-_HASHES, _BAND = 12, 4
+_HASHES, _BAND, _ORDERS = 12, 4, 4
 _MOST_NUMBERS, _BINS, _CLOSE = 32, 8, 1 / 32  # Numbers are close within this share of the ranks.
-_RESPELT_WORDS, _RESPELT_LENGTHS, _FAR_COMMONER = 100_000, range(2, 20), 5
-_READ_CHARACTERS, _PAIRS_AT_ONCE = 2000, 2**16
+_LETTERS, _SLIPS, _LETTERS_A_SLIP = 32, 2, 7
+_READ_CHARACTERS, _ORDERED_CHARACTERS, _PAIRS_AT_ONCE = 2000, 30, 2**16
 
 Codes = NDArray[np.intp]
 
@@ -69,9 +71,9 @@ class Repeats(NamedTuple):
         cells = _Cells.of(x, kinds, pictures)
         exact = pd.factorize(cells.hashes)[0]
         first, copies = np.unique(exact, return_index=True, return_counts=True)[1:]
-        least = np.log(len(exact) / _BY_CHANCE)
-        ordinary = (cells.surprisal <= max(least, 0)) | _are_large(exact)
-        near = _components(cells.tokens.take(first), cells.numbers[first], copies, least)[exact]
+        least = max(np.log(len(exact) / _BY_CHANCE), 0)
+        ordinary = (cells.surprisal <= least) | _are_large(exact)
+        near = _components(cells.words.take(first), cells.numbers[first], copies, least)[exact]
         is_kind = _are_large(near) | (classes is not None and _fill_their_class(near, classes))
         alone = np.where(ordinary, len(exact) + np.arange(len(exact)), exact)
         groups = np.where(is_kind | ordinary, len(exact) + alone, near)
@@ -95,21 +97,44 @@ def mixed_bits(values: NDArray[Any]) -> NDArray[Any]:
     return values ^ values >> 31
 
 
-class _Tokens(NamedTuple):
-    """Which rows have which words or values, and which of those hold a digit."""
+class _Words(NamedTuple):
+    """What some columns of strings, or a sparse matrix, hold.
+
+    Attributes:
+        matrix: Which rows have which words or values.
+        have_digits: Which of those hold a digit.
+        letters: `[rows, _LETTERS]`, how often a row's texts have each letter.
+        places: `[rows, orders]`, a text's place in the alphabet, read forwards and backwards.
+    """
 
     matrix: sparse.csr_matrix
     have_digits: NDArray[np.bool_]
+    letters: NDArray[np.int16]
+    places: Codes
 
-    def take(self, rows: Any) -> "_Tokens":
-        return _Tokens(self.matrix[rows], self.have_digits)
+    @classmethod
+    def unspelt(cls, matrix: sparse.csr_matrix) -> Self:
+        rows, size = matrix.shape
+        letters = np.broadcast_to(np.int16(0), (rows, _LETTERS))
+        return cls(matrix, np.zeros(size, bool), letters, np.empty((rows, 0), np.intp))
+
+    @classmethod
+    def side_by_side(cls, parts: list["_Words"]) -> Self:
+        matrices, digits, letters, places = zip(*parts, strict=True)
+        matrix = sparse.hstack(matrices, "csr", np.float32).sign()
+        return cls(
+            matrix, np.concatenate(digits), functools.reduce(np.add, letters), np.hstack(places)
+        )
+
+    def take(self, rows: Any) -> "_Words":
+        return _Words(self.matrix[rows], self.have_digits, self.letters[rows], self.places[rows])
 
 
 class _Cells(NamedTuple):
-    """Rows as a hash, tokens and some columns of numbers; and how unlikely each is, in nats."""
+    """Rows as a hash, words and some columns of numbers; and how unlikely each is, in nats."""
 
     hashes: NDArray[np.uint64]
-    tokens: _Tokens
+    words: _Words
     numbers: NDArray[np.float64]
     surprisal: NDArray[np.float64]
 
@@ -117,28 +142,26 @@ class _Cells(NamedTuple):
     def of(cls, x: Data, kinds: Mapping[Column, Kind], pictures: NDArray[Any] | None) -> Self:
         rows = x.shape[0]
         hashes, surprisal = np.zeros(rows, np.uint64), np.zeros(rows)
-        tokens = [_Tokens(sparse.csr_matrix((rows, 0), dtype=np.float32), np.zeros(0, bool))]
-        numbers = [np.empty((rows, 0))]
+        parts, numbers = [_Words.unspelt(sparse.csr_matrix((rows, 0)))], [np.empty((rows, 0))]
         step = 1 + (len(kinds) + (0 if pictures is None else pictures.shape[1])) // _MOST_NUMBERS
         for place, (bits, content) in enumerate(_columns(x, kinds, pictures)):
             hashes = mixed_bits(hashes + bits + np.uint64(1))
-            if isinstance(content, _Tokens):
-                tokens.append(content)
+            if isinstance(content, _Words):
+                parts.append(content)
             elif place % step == 0:
                 numbers.append(content[:, None])
-            if not isinstance(content, _Tokens) or not kinds:
+            if not isinstance(content, _Words) or not kinds:
                 codes = pd.factorize(bits)[0]
                 surprisal += np.log(rows / np.bincount(codes)[codes])
-        matrices, digits = zip(*tokens, strict=True)
-        matrix = sparse.hstack(matrices, "csr", np.float32).sign()
-        surprisal += matrix @ np.log(rows / matrix.getnnz(axis=0).clip(1))
-        return cls(hashes, _Tokens(matrix, np.concatenate(digits)), np.hstack(numbers), surprisal)
+        words = _Words.side_by_side(parts)
+        surprisal += words.matrix @ np.log(rows / words.matrix.getnnz(axis=0).clip(1))
+        return cls(hashes, words, np.hstack(numbers), surprisal)
 
 
 def _columns(
     x: Data, kinds: Mapping[Column, Kind], pictures: NDArray[Any] | None
 ) -> Iterator[tuple[NDArray[np.uint64], Any]]:
-    """For each column, bits that equal cells share, and its tokens or its numbers."""
+    """For each column, bits that equal cells share, and its words or its numbers."""
     if not kinds:
         matrix = as_matrix(x).copy()
         matrix.eliminate_zeros()
@@ -146,7 +169,7 @@ def _columns(
         sums = np.diff(np.append(np.uint64(0), bits.cumsum())[matrix.indptr])
         columns, used = pd.factorize(matrix.indices)
         entries = np.ones(len(columns), np.float32), columns, matrix.indptr
-        yield sums, _Tokens(sparse.csr_matrix(entries, (len(sums), len(used))), used < 0)
+        yield sums, _Words.unspelt(sparse.csr_matrix(entries, (len(sums), len(used))))
     for name, kind in kinds.items():
         if kind in ("number", "date"):
             values = (as_numbers if kind == "number" else as_seconds)(x[name])
@@ -165,69 +188,68 @@ def _bits(values: NDArray[Any]) -> NDArray[np.uint64]:
     return single.view(np.uint32).astype(np.uint64)
 
 
-def _strings(cells: list[str], *, split: bool) -> tuple[NDArray[np.uint64], _Tokens]:
+def _strings(cells: list[str], *, split: bool) -> tuple[NDArray[np.uint64], _Words]:
     codes, distinct = pd.factorize(np.array(cells, object))
     texts = [" ".join(folded(cell).split()) for cell in distinct]
     bits = np.array([zlib.crc32(text.encode(errors="surrogatepass")) for text in texts], np.uint64)
     if not split:
         values = pd.factorize(bits)[0][codes]
         matrix = sparse.csr_matrix((np.ones(len(codes)), values, np.arange(len(codes) + 1)))
-        return bits[codes], _Tokens(matrix, np.zeros(matrix.shape[1], bool))
+        return bits[codes], _Words.unspelt(matrix)
     words, matrix = words_in([text[:_READ_CHARACTERS] for text in texts]).distinct()
     digits = pc.match_substring_regex(words, "[0-9]").to_numpy(zero_copy_only=False)
-    matrix.indices = _respelt(words.to_pylist(), matrix.getnnz(axis=0), digits)[matrix.indices]
-    return bits[codes], _Tokens(matrix.tocoo().tocsr()[codes], digits)
+    spelt = (
+        [text[:_ORDERED_CHARACTERS] for text in texts],
+        [text[::-1][:_ORDERED_CHARACTERS] for text in texts],
+    )
+    places = np.column_stack([pc.rank(as_bytes(each)) for each in spelt]).astype(np.intp)
+    letters = (matrix @ _letters(words, digits)).astype(np.int16)
+    return bits[codes], _Words(matrix, digits, letters, places).take(codes)
 
 
-def _respelt(words: list[bytes], uses: Codes, have_digits: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Each word's place; or that of a far commoner word which is one slip away.
-
-    Two words are that near if they agree once each has lost at most one letter, as in SymSpell.
-    """
-
-    def shortened(word: bytes) -> list[bytes]:
-        return [word[:i] + word[i + 1 :] for i in range(len(word) + 1)]
-
-    is_word = ~have_digits & np.isin(list(map(len, words)), _RESPELT_LENGTHS)
-    order = np.argsort(-uses * is_word, kind="stable")[: min(is_word.sum(), _RESPELT_WORDS)]
-    places, first = np.arange(len(words), dtype=np.int32), dict[bytes, int]()
-    rank = (-uses).tolist()
-    for place in order.tolist():
-        keys = shortened(words[place])
-        near = min(
-            (first[key] for key in keys if key in first), key=rank.__getitem__, default=place
-        )
-        if uses[place] == 1 or uses[near] >= _FAR_COMMONER * uses[place]:
-            places[place] = near
-        for key in keys if places[place] == place else ():
-            first.setdefault(key, place)
-    return places
+def _letters(words: pa.Array, have_digits: NDArray[np.bool_]) -> NDArray[np.int16]:
+    """`[words, _LETTERS]`. A word with a digit has none, since such words differ in repeats."""
+    spelt = words.to_pylist()
+    owners = np.arange(len(spelt)).repeat(list(map(len, spelt)))
+    cells = owners * _LETTERS + np.frombuffer(b"".join(spelt), np.uint8) % _LETTERS
+    counts = np.bincount(cells, ~have_digits[owners], len(spelt) * _LETTERS)
+    return counts.reshape(-1, _LETTERS).astype(np.int16)
 
 
-def _components(tokens: _Tokens, numbers: NDArray[Any], copies: Codes, least: float) -> Codes:
+def _components(words: _Words, numbers: NDArray[Any], copies: Codes, least: float) -> Codes:
     """For distinct rows, a number that is shared along chains of near repeats."""
-    matrix, rows = tokens.matrix, len(copies)
+    matrix, letters = words.matrix, words.letters
     rarity = np.log(copies.sum() / (copies @ matrix).clip(1))
     # What differs between repeats is mostly a number, a slip or a name that no other row has.
     weights = np.where(matrix.getnnz(axis=0) > 1, rarity, rarity / 2)
-    weights = np.where(tokens.have_digits, weights.clip(max=1), weights)
+    weights = np.where(words.have_digits, weights.clip(max=1), weights)
     ranks = pd.DataFrame(numbers).rank(pct=True).fillna(-1).to_numpy(np.float32)
     bins, bin_rarity = _binned(ranks, copies)
-    of_numbers = bin_rarity[bins.indices].reshape(ranks.shape)
-    totals = matrix @ weights + of_numbers.sum(axis=1)
+    of_numbers, of_words = bin_rarity[bins.indices].reshape(ranks.shape), matrix @ weights
+    all_rarity = matrix @ (rarity * ~words.have_digits)
 
-    pairs = _candidates(sparse.hstack([matrix, bins], "csr"), np.append(weights, bin_rarity))
-    alike = [pairs[:0]]
-    for some in np.array_split(pairs, 1 + len(pairs) // _PAIRS_AT_ONCE):
-        a, b = some.T
+    def are_alike(a: Codes, b: Codes) -> NDArray[np.bool_]:
         both, close = matrix[a].multiply(matrix[b]), np.abs(ranks[a] - ranks[b]) <= _CLOSE
         in_numbers = (np.minimum(of_numbers[a], of_numbers[b]) * close).sum(axis=1)
-        shared = both @ weights + in_numbers
-        is_similar = shared >= _SIMILAR * (totals[a] + totals[b] - shared)
+        in_words, surprisal = both @ weights, both @ rarity
+        all_words = of_words[a] + of_words[b] - in_words
+        union = all_words + (of_numbers[a] + of_numbers[b]).sum(axis=1) - in_numbers
+        # Texts that are a slip or two apart share all their words.
+        apart = np.abs(letters[a] - letters[b]).sum(axis=1)
+        slipped = (apart > 0) & (
+            apart <= np.minimum(_SLIPS, letters[a].sum(axis=1) / _LETTERS_A_SLIP)
+        )
+        in_words = np.where(slipped, all_words, in_words)
+        surprisal = np.where(slipped, np.minimum(all_rarity[a], all_rarity[b]), surprisal)
         # Columns of numbers tend to move together, so they count for half.
-        alike.append(some[is_similar & (both @ rarity + in_numbers / 2 > max(least, 0))])
-    a, b = np.concatenate(alike).T
-    return _linked(a, b, rows)
+        return (in_words + in_numbers >= _SIMILAR * union) & (surprisal + in_numbers / 2 > least)
+
+    pairs = [_by_minhash(sparse.hstack([matrix, bins], "csr"), np.append(weights, bin_rarity))]
+    # A slip can change most words of a short text, but leaves its start or its end.
+    pairs += [np.c_[order[:-1], order[1:]] for order in words.places.T[:_ORDERS].argsort()]
+    pieces = np.array_split(found := np.concatenate(pairs), 1 + len(found) // _PAIRS_AT_ONCE)
+    a, b = np.concatenate([some[are_alike(*some.T)] for some in pieces]).T
+    return _linked(a, b, len(copies))
 
 
 def _binned(ranks: NDArray[np.float32], copies: Codes) -> tuple[sparse.csr_matrix, NDArray[Any]]:
@@ -239,7 +261,7 @@ def _binned(ranks: NDArray[np.float32], copies: Codes) -> tuple[sparse.csr_matri
     return bins, np.log(copies.sum() / (copies @ bins).clip(1))
 
 
-def _candidates(matrix: sparse.csr_matrix, weights: NDArray[Any]) -> Codes:
+def _by_minhash(matrix: sparse.csr_matrix, weights: NDArray[Any]) -> Codes:
     """`[pairs, 2]`. Two rows agree in a hash as often as their weighted Jaccard index says."""
     rng, (filled,) = np.random.default_rng(0), np.diff(matrix.indptr).nonzero()
     if len(filled) < 2:

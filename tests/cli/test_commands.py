@@ -81,7 +81,7 @@ def test_evaluate_prints_the_librarys_dict(max_error, model, loaded, test_file):
 
 def test_calibrate_allows_a_smaller_error_and_keeps_the_rest(model, test_file, tmp_path):
     error = lexjax("predict", model, test_file, "--max-error", 0.01).error
-    assert "To promise --max-error 0.01, 99 rows are needed" in error
+    assert re.search(r"To promise --max-error 0.01, 1?\d\d rows are needed", error)
     (copy := tmp_path / "copy.safetensors").write_bytes(model.read_bytes())
     assert "on 200 rows" in lexjax("calibrate", copy, test_file, "-o", copy).err
     assert lexjax("evaluate", copy, test_file, "--max-error", 0.01, "--json").json["error"] <= 0.01

@@ -101,7 +101,7 @@ def test_a_full_disk_names_the_file_and_leaves_the_old_one(
     [
         (lambda data: data[:-9], "cut short"),
         (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "altered"),
-        (lambda data: data.replace(b'version":"3"', b'version":"9"', 1), "newer"),
+        (lambda data: data.replace(b'version":"4"', b'version":"9"', 1), "newer"),
     ],
 )
 def test_a_damaged_model_says_how(damage, cause, model, fitted, tmp_path):

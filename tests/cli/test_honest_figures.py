@@ -10,7 +10,6 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 import lexjax as library
-from lexjax._estimator import repeats
 from tests.cli.shop import lexjax, products, save
 
 INNER = Path(__file__).parent / "inner_labels.csv"
@@ -58,21 +57,23 @@ def test_the_majority_is_each_levels_own_in_training(watches, tmp_path):
         assert table_of(out)["majority class"][level] == pytest.approx(expected, abs=0.05)
 
 
-def test_answered_and_answered_right_are_shares_of_the_same_rows(model, tmp_path):
+def test_precision_is_a_share_of_the_answered_rows(model, tmp_path):
     rows, loaded = products(200, seed=2), library.LexClassifier.load(model)
     said = loaded.predict(rows, max_error=0.05)[:, 1]
     rows.loc[(said == "") & (rows.index % 3 > 0), "part"] = ""  # People were unsure there too.
     out = lexjax("evaluate", model, save(rows, tmp_path / "a.csv"), "--max-error", 0.05).out
     figures, known = table_of(out), rows["part"] != ""
     assert figures["of labelled rows"] == [200, known.sum()]
-    expected = 100 * np.array([(said != "")[known].mean(), (said == rows["part"])[known].mean()])
-    found = [figures["answered"][1], figures["answered right"][1]]
+    expected = 100 * np.array(
+        [(said != "")[known].mean(), (said == rows["part"])[known & (said != "")].mean()]
+    )
+    found = [figures["answered"][1], figures["precision"][1]]
     assert found == pytest.approx(expected, abs=0.051)
     assert found[0] > 100 * np.mean(said != "") + 1
 
 
-@pytest.mark.parametrize(("old", "new"), [(200, 0), (30, 0), (50, 150), (2, 198)])
-def test_rows_that_were_trained_on_get_a_warning(old, new, model, tmp_path):
+@pytest.mark.parametrize(("old", "new"), [(200, 0), (30, 0), (70, 130), (2, 198)])
+def test_rows_that_were_trained_on_get_a_warning_and_cannot_calibrate(old, new, model, tmp_path):
     rows = pd.concat([products(200)[:old], products(new, seed=5)])[::-1]
     file = save(rows[rows.columns[::-1]], tmp_path / "other.jsonl")
     said = [
@@ -81,19 +82,19 @@ def test_rows_that_were_trained_on_get_a_warning(old, new, model, tmp_path):
         lexjax("calibrate", model, file, "-o", tmp_path / "m").err,
     ]
     for text in said:
-        assert (f"{old} of these {old + new} rows were in the training data" in text) == (old > 2)
+        found = re.search(
+            rf"About (\d+)% of these {old + new} rows were in the training data", text
+        )
+        assert bool(found) == (old > 2)
+        assert not found or int(found[1]) == pytest.approx(100 * old / (old + new), abs=8)
+    assert (tmp_path / "m").exists() == (old <= 2)
 
 
-def test_many_training_rows_are_sampled_and_repeats_by_chance_pass():
-    rng = np.random.default_rng(0)
-    trained, fresh = rng.integers(2**32, size=(2, 300_000), dtype=np.uint32)
-    seen = repeats.Seen.of(trained)
-    assert seen.fingerprints.nbytes <= 2**17
-    assert seen.doubt(np.append(trained[:40_000], fresh[:60_000])).startswith("About 40% of these")
-    assert not seen.doubt(fresh)
-    trained, fresh = rng.integers(1000, size=(2, 1000), dtype=np.uint32)  # Few possible rows.
-    assert repeats.Seen.of(trained).doubt(trained)
-    assert not repeats.Seen.of(trained).doubt(fresh)
+def test_calibrate_counts_a_group_as_one_trial(model, tmp_path):
+    file = save(products(200, seed=5).assign(shop=np.arange(200) // 20), tmp_path / "a.csv")
+    result = lexjax("calibrate", model, file, "--group", "shop", "-o", tmp_path / "m")
+    least = float(result.err.split()[-1].rstrip("."))
+    assert 1 / 11 - 0.001 <= least < 0.2
 
 
 def test_a_row_with_nothing_to_go_on_gets_no_answer(watches, tmp_path, monkeypatch):
@@ -103,7 +104,7 @@ def test_a_row_with_nothing_to_go_on_gets_no_answer(watches, tmp_path, monkeypat
     assert [any(cells) for cells in result.answers] == [True, *[False] * 4]
     assert "Answered 1 row." in result.err
     assert "Left 4 rows with nothing that the model knows unanswered." in result.err
-    assert "Column 'name' has a value never seen in training in 2 rows." in result.err
+    assert "Column 'name' has a rare value, or one never seen in training, in 2 rows." in result.err
     result = lexjax("evaluate", watches[0], file, "--json")
     assert (result.json["coverage"][0], result.json["accuracy"][0]) == (0.2, 0.2)
     assert "Nothing that the model knows in 4 rows" in result.err
@@ -124,4 +125,6 @@ def test_predict_counts_unseen_values_and_rows_stopped_at_the_root(model, tmp_pa
     answered = sum(bool(row["predicted_path"]) for row in result.rows)
     assert f"Answered {answered} row" in result.err
     assert f"Left {200 - answered} rows with too much doubt" in result.err
-    assert "Column 'colour' has a value never seen in training in 7 rows." in result.err
+    assert (
+        "Column 'colour' has a rare value, or one never seen in training, in 7 rows." in result.err
+    )

@@ -24,8 +24,9 @@ def test_every_example_runs(tmp_path, monkeypatch):
     tiny.go_offline(monkeypatch, tmp_path)
     tiny.pose_as(DEFAULT_IMAGE_ENCODER, tiny.IMAGE)
     rows = products(120).rename(columns={"kind": "domain", "part": "intent"})
-    for name in ["train", "test", "new", "recent"]:
-        save(rows, tmp_path / f"{name}.csv")
+    recent = products(120, seed=1).rename(columns={"kind": "domain", "part": "intent"})
+    for name, own in {"train": rows, "test": recent, "new": recent, "recent": recent}.items():
+        save(own, tmp_path / f"{name}.csv")
     paths = rows["domain"] + " > " + rows["intent"]
     save(
         rows[["text", "price", "colour"]].assign(category=paths, shop=rows.index // 3),
@@ -36,9 +37,9 @@ def test_every_example_runs(tmp_path, monkeypatch):
         paint(Path("photos", label, "1.png"), colour)
         paint(Path("unsorted", label, "2.png"), colour)
 
-    save(
-        rows[["text"]].assign(tags=rows["domain"] + "," + rows["intent"]), tmp_path / "articles.csv"
-    )
+    for name, own in {"articles": rows, "checked": recent}.items():
+        tags = own["domain"] + "," + own["intent"]
+        save(own[["text"]].assign(tags=tags), tmp_path / f"{name}.csv")
 
     blocks = blocks_of(DOCS["commands"], "sh") + blocks_of(DOCS["multilabel"], "sh")[:1]
     lines = "".join(blocks).replace("\\\n", "").splitlines()

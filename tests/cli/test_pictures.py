@@ -117,4 +117,4 @@ def test_a_tables_paths_stay_under_its_folder(album, tmp_path):
         assert re.search(r"Row 2 names .*scan.png.* outside .* --image-root", error)
         assert not (tmp_path / "report.html").exists()
         rows = lexjax("predict", album[0] / "m", table, "--image-root", tmp_path / "private").rows
-        assert rows[0]["predicted_path"] == "cool > blue"
+        assert rows[0]["predicted_path"] == "cool/blue"

@@ -44,8 +44,8 @@ def test_fit_reports_its_held_out_rows(fitted):
     page = Page((folder / "report.html").read_text("utf-8"))
     titles = {"Accuracy by level", "Error against coverage", "Calibration", "The tree"}
     assert titles | {"Commonest confusions", "flat linear", "majority class"} <= set(page.texts)
-    assert any("40 held-out rows of train.csv" in text for text in page.texts)
-    assert any("of 160 training rows" in text for text in page.texts)
+    assert any("41 held-out rows of train.csv" in text for text in page.texts)
+    assert any("of 159 training rows" in text for text in page.texts)
     assert set(result.out.splitlines()[3].split()) <= set(page.texts)
 
 
@@ -64,7 +64,7 @@ def test_the_charts_are_inline_and_each_bin_says_what_it_holds(fitted):
     assert page.tags.count("svg") == 2
     assert {"rows with a wrong answer", "answers that are right", "100%"} <= set(page.texts)
     bins = [int(text.split()[0]) for text in page.texts if text.endswith("% right")]
-    assert sum(bins) == 2 * 40  # Two levels.
+    assert sum(bins) == 2 * 41  # Two levels.
 
 
 def test_a_large_tree_is_folded_and_cut_to_its_busiest_nodes(model, tmp_path, monkeypatch):

@@ -100,8 +100,10 @@ def test_a_string_is_opened_only_inside_a_root(photos, tmp_path, tmp_path_factor
     model.save(tmp_path / "m")
     loaded = LexClassifier.load(tmp_path / "m")
     assert loaded.predict(["0.PNG"]).tolist() == [list(y[0])]
+    monkeypatch.chdir(tmp_path.root)
     with pytest.raises(ValueError, match="outside"):
         loaded.predict(files[:1])
+    monkeypatch.chdir(tmp_path)
     assert loaded.set_params(image_root=elsewhere).predict([private]).tolist() == [list(y[0])]
     with pytest.raises(ValueError, match="outside"):
         loaded.predict(["0.PNG"])

@@ -28,7 +28,7 @@ def test_a_class_with_no_rows_is_found_by_its_title():
     tax = Taxonomy.read(io.StringIO(CODES))
     x = ["brass ringer", "loud ringer", "road rubber", "thin rubber", "left hatch", "rear hatch"]
     model = quick(taxonomy=tax).fit(x, ["11", "11", "12", "12", "21", "21"])
-    assert model.predict(["a leather seat", "ringer"]).tolist() == [["2", "22"], ["1", "11"]]
+    assert model.predict(["a leather seat", "ringer"]).tolist() == ["22", "11"]
     assert record_of(model).network.summary.counts.sum() == 6  # Titles are no rows.
 
 
@@ -157,4 +157,4 @@ def test_class_weights_follow_a_renaming_and_reach_new_classes():
 
 def test_a_class_of_no_weight_is_not_taught_by_its_title():
     x, y = ["ring", "ding", "hatch", "gate"], ["bell", "bell", "door", "door"]
-    assert quick(class_weight={"door": 0}).fit(x, y).predict(["door"]).tolist() == [["bell"]]
+    assert quick(class_weight={"door": 0}).fit(x, y).predict(["door"]).tolist() == ["bell"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from lexjax._features import as_data
+from lexjax._features import EncoderOptions, as_data
 from lexjax._features import encoder as encoders
 from lexjax._features.blocks import sparse_block
 from lexjax._features.inputs import Strings
@@ -58,8 +58,11 @@ def test_a_row_made_without_checks_is_a_sound_matrix_of_its_own():
 
 
 def test_a_column_of_many_categories_takes_one_entry_a_row():
-    codes = {"code": [f"c{n}" for n in range(50_000)]}
-    encoder = encoder_of(codes, {"code": "category"})
+    codes = {"code": [f"c{n}" for n in range(10_000)] * 5}
+    kinds = {"code": "category"}
+    encoder = encoders.FeatureEncoder.fit(
+        as_data(codes), kinds, np.arange(50_000), EncoderOptions()
+    )
     features = encoder(encoder.data_of(codes))
     assert (features.dense.size, features.sparse.nnz) == (0, 50_000)
-    assert len(np.unique(features.sparse.indices)) == 50_000
+    assert len(np.unique(features.sparse.indices)) == 10_000

@@ -70,8 +70,7 @@ def label_in_statistics(file, word):
     fitted = record_of(LexClassifier.load(file))
     x = tickets()[0][-1:]
     own, other = (fitted.encoder(as_data(x.assign(text=text))).sparse for text in (word, ""))
-    first = (own - other).indices.min(initial=own.shape[1] - 1)
-    summary = fitted.network.summary
+    summary, first = fitted.network.summary, np.sort((own - other).indices)[:1]
     return fitted.tax.decode(summary.y[summary.entries[:, first].nonzero()[0]])
 
 
@@ -88,7 +87,7 @@ def test_nothing_of_the_row_can_be_read(file):
 def test_the_row_cannot_be_chained_nor_its_label_found(file):
     assert not [text for text in chained(file) if set(text.split()) & set(SECRET.split()[1:])]
     if "graph" not in MODEL_FILE.read(file)[0]:
-        assert label_in_statistics(file, "quaxworth") == []
+        assert label_in_statistics(file, ACCOUNT) == []
 
 
 def test_no_array_has_an_entry_for_each_row_or_counts_fewer_than_five(file):
@@ -128,7 +127,8 @@ def test_a_rare_sparse_column_is_not_named_but_still_teaches():
 
 def test_a_rare_word_still_teaches_and_is_explained():
     texts = ["brass ringer", "loud ringer", "road rubber", "thin rubber", "车门 开关", "左边车门"]
-    model = quick(epochs=20).fit(texts, [1, 1, 2, 2, 3, 3])
+    texts += ["前车门", "后车门"]
+    model = quick(epochs=20).fit(texts, [1, 1, 2, 2, 3, 3, 3, 3])
     assert model.predict(["two ringers", "rubber", "新车门"]).tolist() == [1, 2, 3]
     assert model.explain(["a ringer"]).loc[0, "evidence"] == "ringer"
     assert "ringer" not in json.dumps(vars(record_of(model).encoder.parts[-1]))

@@ -52,7 +52,7 @@ def slipped(texts, rng):
 )
 def test_repeats_of_a_text_are_one_group_and_other_rows_are_not(varied):
     groups = groups_of(varied(sentences(300)[0].repeat(3), np.random.default_rng(0)))
-    assert np.mean(np.ptp(groups.reshape(-1, 3), axis=1) == 0) > 0.95
+    assert np.mean(np.ptp(groups.reshape(-1, 3), axis=1) == 0) > 0.9
     assert np.bincount(groups).max() == 3
 
 

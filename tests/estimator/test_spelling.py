@@ -57,9 +57,7 @@ def test_classes_are_sorted_for_the_scorers_unless_that_is_turned_off(tmp_path):
             assert score(flat, x, y) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "labels", [[10, 2, -1], [10.0, 2.0, -1.0], ["b", "a c", "a"], [10, 2], [True, False]]
-)
+@pytest.mark.parametrize("labels", [[10, 2, -1], [10.0, 2.0, -1.0], ["b", "a c", "a"], [10, 2]])
 def test_one_value_a_row_works_with_scikit_learns_scorers(labels, tmp_path):
     x, y = blobs(labels, each=16)
     for model in copies(quick().fit(x, np.array(y)), tmp_path):

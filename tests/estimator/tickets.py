@@ -10,7 +10,20 @@ TOPICS = {
     "billing>invoice": ["invoice", "receipt", "bill"],
     "login>password": ["password", "locked out", "reset"],
 }
-THINGS = ["order", "parcel", "card", "phone", "laptop", "chair", "lamp", "ticket", "cable", "shirt", "kettle", "book"]
+THINGS = [
+    "order",
+    "parcel",
+    "card",
+    "phone",
+    "laptop",
+    "chair",
+    "lamp",
+    "ticket",
+    "cable",
+    "shirt",
+    "kettle",
+    "book",
+]
 
 
 def tickets(rows=150, seed=0, copies=1):

@@ -53,7 +53,9 @@ def test_evaluate_and_its_report(folder):
 
 
 def test_a_promise_needs_rows_which_calibrate_adds(folder):
-    assert "--max-wrong 0.02 needs 49" in run(folder, "predict", "--max-wrong", 0.02).error
+    assert (
+        "--max-wrong 0.02, 49 rows are needed" in run(folder, "predict", "--max-wrong", 0.02).error
+    )
     more, output = save(table(60, 2), folder / "more.xlsx"), folder / "calibrated.st"
     assert "on 60 rows" in lexjax("calibrate", folder / "model.st", more, "-o", output).err
     assert len(lexjax("predict", output, more, "--max-wrong", 0.02).rows) == 60
