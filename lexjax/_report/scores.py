@@ -179,8 +179,9 @@ class Scores:
             return "A model saved from Python has no flat linear baseline, unless baseline=True."
         if self.answers.flat is None:
             return "The flat linear baseline has learnt these rows, so it is not shown."
-        seen = count(flat.of, "training row")
-        seen = f"a sample of {flat.rows:,} of the {seen}" if flat.rows < flat.of else seen
+        seen = "the same training rows"
+        if flat.rows < flat.of:
+            seen = f"a sample of {flat.rows:,} of the {count(flat.of, 'training row')}"
         doubt = " With more time, a linear model may do better." * flat.is_cut_short
         return f"The baseline is {flat.kind}, fitted to the model's features of {seen}.{doubt}"
 

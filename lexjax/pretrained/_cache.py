@@ -16,7 +16,7 @@ import numpy as np
 
 from lexjax._base import cache_home, warn
 
-_VERSION = 1  # Raise it when the same encoder would give other numbers.
+_VERSION = 2  # Raise it when the same encoder would give other numbers.
 _WAIT_SECONDS = 30
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 

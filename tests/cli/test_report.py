@@ -45,7 +45,7 @@ def test_fit_reports_its_held_out_rows(fitted):
     titles = {"Accuracy by level", "Error against coverage", "Calibration", "The tree"}
     assert titles | {"Commonest confusions", "flat linear", "majority class"} <= set(page.texts)
     assert any("41 held-out rows of train.csv" in text for text in page.texts)
-    assert any("of 159 training rows" in text for text in page.texts)
+    assert any("a linear SVM, fitted to" in text for text in page.texts)
     assert set(result.out.splitlines()[3].split()) <= set(page.texts)
 
 

@@ -8,6 +8,7 @@ from sklearn.svm import LinearSVC
 
 from lexjax import LexClassifier, Taxonomy
 from lexjax._base import MODEL_FILE
+from lexjax._estimator import record_of
 from lexjax._models import Linear, Rows, Task, linear
 from tests.cli.shop import PARTS, lexjax, products, save
 from tests.estimator.shop import catalogue, encoded, encoder_of, quick
@@ -68,7 +69,8 @@ def test_from_python_it_reaches_the_report_having_learnt_all_rows(tmp_path):
     flags = "--labels", "path", "--sep", ">", "--report", tmp_path / "r.html"
     out = lexjax("evaluate", tmp_path / "m", file, *flags).out
     assert "flat linear" in out
-    assert "features of 200 training rows" in (tmp_path / "r.html").read_text("utf-8")
+    assert "a linear SVM, fitted to" in (tmp_path / "r.html").read_text("utf-8")
+    assert record_of(LexClassifier.load(tmp_path / "m")).baseline.rows == 200
 
 
 def test_short_labels_are_classes_and_lead_to_the_best_leaf_below():

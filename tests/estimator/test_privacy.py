@@ -4,7 +4,6 @@ format-3/leaky.safetensors is a model of `tickets()` from the last lexjax that k
 attacks succeed on it, which shows that they can.
 """
 
-import json
 import pickle
 from pathlib import Path
 
@@ -131,7 +130,7 @@ def test_a_rare_word_still_teaches_and_is_explained():
     model = quick(epochs=20).fit(texts, [1, 1, 2, 2, 3, 3, 3, 3])
     assert model.predict(["two ringers", "rubber", "新车门"]).tolist() == [1, 2, 3]
     assert model.explain(["a ringer"]).loc[0, "evidence"] == "ringer"
-    assert "ringer" not in json.dumps(vars(record_of(model).encoder.parts[-1]))
+    assert "ringer" not in str(pickle.dumps(model))
 
 
 def test_a_number_cannot_be_listed_from_the_buckets():

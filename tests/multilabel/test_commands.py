@@ -54,7 +54,8 @@ def test_evaluate_and_its_report(folder):
 
 def test_a_promise_needs_rows_which_calibrate_adds(folder):
     assert (
-        "--max-wrong 0.02, 49 rows are needed" in run(folder, "predict", "--max-wrong", 0.02).error
+        "--max-wrong 0.02, 56 rows are needed, but there are 30, and"
+        in run(folder, "predict", "--max-wrong", 0.02).error
     )
     more, output = save(table(60, 2), folder / "more.xlsx"), folder / "calibrated.st"
     assert "on 60 rows" in lexjax("calibrate", folder / "model.st", more, "-o", output).err
