@@ -9,7 +9,8 @@ from lexjax._cli.commands import keep_compiled_code
 from lexjax._cli.inputs import Layout, read_with_cells
 from lexjax._cli.outputs import sole_writer
 from lexjax._estimator import LexClassifier, Origin, Renaming, note_origin, record_of
-from lexjax._io import cells
+from lexjax._features import FileReader
+from lexjax._io import ValueReader
 from lexjax._taxonomy import Path, clean_path
 
 _CALIBRATE_NEXT = """It has no calibration now. For --max-error, label some other rows and run:
@@ -35,9 +36,10 @@ def update(options: Namespace) -> None:
         known = Renaming.of(renamed, fitted.tax, model.sep).tree((), model.short_labels)
         (x, paths), table, chunk = read_with_cells(options.file, layout, known, options)
         ignored = set(map(table.find, options.ignore or ()))
-        for name, kind in layout.kinds.items():  # `update` refuses those that have come to life.
-            if kind == "ignore" and table.has(str(name)) and table.find(str(name)) not in ignored:
-                x[name] = cells.text(chunk.cells, table.find(str(name))).to_pylist()
+        reader = FileReader(table, ValueReader(table, options.decimal, options.dates, {}))
+        for name in fitted.encoder.constants:  # `update` refuses those that have come to life.
+            if table.has(str(name)) and (own := table.find(str(name))) not in ignored:
+                x[name] = reader.frame(chunk, {own: "ignore"})[own]
     keep_compiled_code()
     model.update(x, paths, renamed, new_classes=options.new_classes)
     if options.labels and model.taxonomy_.depth != fitted.tax.depth:

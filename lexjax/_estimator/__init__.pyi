@@ -15,8 +15,8 @@ from .fitted import Fitted as Fitted
 from .fitted import Origin as Origin
 from .fitting import check_training as check_training
 from .fitting import fitted_encoder as fitted_encoder
+from .fitting import refuse_trained_validation as refuse_trained_validation
 from .fitting import seed_of as seed_of
-from .fitting import validation_trials as validation_trials
 from .fitting import with_pictures as with_pictures
 from .holdout import trial_rows as trial_rows
 from .labels import Labels as Labels

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lexjax._base import Option, OptionError, warn
 from lexjax._estimator.familiarity import Familiar
 from lexjax._estimator.fitted import Fitted
-from lexjax._estimator.holdout import by_label, trials
+from lexjax._estimator.holdout import trials
 from lexjax._estimator.labels import Labels
 from lexjax._estimator.promises import Calibration
 from lexjax._estimator.training_hashes import refuse_trained
@@ -37,8 +37,7 @@ def calibrated(fitted: Fitted, x: Data, labels: Labels, groups: Any) -> Fitted:
     refuse_trained(doubt, "calibrate")
     if answers.strangeness is not None:
         answers.strangeness[lent] = np.nan  # They would look more familiar than new rows will.
-    units = by_label(repeats.groups, label_codes(y)) if groups is None else trials(repeats, groups)
-    calibration = Calibration.fit(answers, y, units, "calibrate")
+    calibration = Calibration.fit(answers, y, trials(repeats, groups, label_codes(y)), "calibrate")
     if not calibration.rows:
         raise ValueError("No row has a complete label. Calibrate on rows labelled to a leaf.")
     if (partial := (y == UNKNOWN).any(axis=1) & labels.given()).any():

@@ -48,7 +48,7 @@ class LexClassifier(Estimator[Fitted]):
             for texts and one for images. By default texts get n-grams, and images DINOv2-small.
         image_size: The side in pixels at which the encoder sees an image.
         image_root: The folder outside which no string is opened as a picture. By default that of
-            the training pictures and the working folder. It is not saved.
+            the training pictures and the working folder. No file keeps it.
         width: Of the last shared layer. "auto" is 128 for texts alone, and else 256.
         protect: As in `lex_heads`. "auto" is "logits" for a small tree, and else "loss".
         epochs: The most passes over the rows; with none held out, their exact number.

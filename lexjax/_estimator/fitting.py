@@ -7,7 +7,7 @@ import numbers
 import time
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,40 +88,31 @@ def fit(asked: LexClassifier, x: Any, y: Any, weights: Any, groups: Any, validat
     data, rows = usable_rows(encoder, x, labels, y, weights)
     repeats = with_pictures(repeats, encoder, x, data.features, classes)
     if validation is None:
-        trials = holdout.trials(repeats, groups)
-        held = holdout.hold_out(y, rows, asked.validation_fraction, trials, settings.seed)
-        training, held_out = np.setdiff1d(rows, held), data.take(held)
-        trials = (holdout.by_label(trials, classes) if groups is None else trials)[held]
+        training, held, watched_rows, trials = holdout.split(
+            y, rows, asked.validation_fraction, repeats, groups, settings.seed
+        )
+        held_out, watched = data.take(held), data.take(watched_rows) if len(held) else None
     else:
         held_out, held, own = _validation_rows(validation, asked.sep, encoder, tax)
-        trials = holdout.by_label(
-            validation_trials(own, repeats.take(rows)), label_codes(held_out.y)
+        refuse_trained_validation(own, repeats.take(rows))
+        training, watched, trials = (
+            rows,
+            held_out,
+            holdout.trials(own, None, label_codes(held_out.y)),
         )
-        training = rows
 
     data = titles.appended(data, encoder)
-    named, watched = np.arange(len(y), len(data.y)), held_out if len(held) else None
-    task = Task(data, training, watched, encoder, tax, settings, named, repeats.groups)
+    named = np.arange(len(y), len(data.y))
+    task = Task(data, training, watched, encoder, tax, settings, named, repeats.alike)
     learns_all = len(rows) - len(training) > _NEGLIGIBLE_SHARE * len(rows)
     whole = task._replace(rows=rows, held_out=None) if learns_all else task
-    # Baselines run in a thread, on the core that is idle while JAX loads and compiles. Their
-    # solver is stopped early on purpose, and filters are global, so a thread cannot have its own.
-    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
-        warnings.filterwarnings("ignore", module="sklearn")
-        twice = asked.baseline and learns_all and Linear.is_cheap(whole)
-        flat = [pool.submit(Linear.fit, each) for each in [task] * twice + [whole] * asked.baseline]
-        first = Network.fit(task)
-        judged = _models(first, flat[0].result() if twice or (flat and not learns_all) else None)
-        # These statistics never learn the held-out rows, which must stay as strange as new ones.
-        distinct = training[np.unique(repeats.groups[training], return_index=True)[1]]
-        familiar = Familiar.fit(data.take(sampled(distinct)), first, encoder, tax)
-        pieces = held_out.features.pieces(rows_at_once(tax))
-        answers = Answers.joined(answers_of(judged, piece, tax, 1, familiar) for _, piece in pieces)
-        last = (
-            Network.fit(whole, after=first) if learns_all and time.monotonic() < deadline else first
-        )
-        models = _models(last, flat[-1].result() if flat else None)
+    first, models = _trained(task, whole, baseline=asked.baseline)
 
+    # These statistics never learn the held-out rows, which must stay as strange as new ones.
+    distinct = training[np.unique(repeats.alike[training], return_index=True)[1]]
+    familiar = Familiar.fit(data.take(sampled(distinct)), first[ANSWERING], encoder, tax)
+    pieces = held_out.features.pieces(rows_at_once(tax))
+    answers = Answers.joined(answers_of(first, piece, tax, 1, familiar) for _, piece in pieces)
     return Fitted(
         tax,
         encoder,
@@ -148,7 +139,7 @@ def fitted_encoder(
         asked.encoder, asked.image_size, asked.verbose, asked.image_root, folder
     )
     repeats = Repeats.of(x, kinds, classes=classes)
-    return FeatureEncoder.fit(x, kinds, repeats.groups, options, titles), repeats
+    return FeatureEncoder.fit(x, kinds, repeats.alike, options, titles), repeats
 
 
 def with_pictures(
@@ -159,11 +150,10 @@ def with_pictures(
     return encoder.repeats(x, pictures, classes) if pictures.size else repeats
 
 
-def validation_trials(validation: Repeats, training: Repeats) -> NDArray[np.intp]:
-    """The groups of validation rows, which are refused if they are training rows."""
+def refuse_trained_validation(validation: Repeats, training: Repeats) -> None:
+    """Refuse validation rows that are training rows."""
     doubt = TrainingHashes.of(training).doubt(validation, np.empty(0, np.uint32))
     refuse_trained(doubt, "validation")
-    return validation.groups
 
 
 def _without_few(figures: dict[str, Any]) -> dict[str, Any]:
@@ -179,8 +169,26 @@ def sampled(rows: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 
 
-def _models(network: Network, baseline: Linear | None) -> dict[str, Model]:
-    return {ANSWERING: network} | ({"baseline": baseline} if baseline else {})
+def _trained(
+    task: Task, whole: Task, *, baseline: bool
+) -> tuple[dict[str, Model], dict[str, Model]]:
+    """The models that the held-out rows can judge, and those that have learnt the `whole`."""
+    # Baselines run in a thread, on the core that is idle while JAX loads and compiles. Their
+    # solver is stopped early on purpose, and filters are global, so a thread cannot have its own.
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
+        warnings.filterwarnings("ignore", module="sklearn")
+        is_judged = baseline and (whole is task or Linear.is_cheap(whole))
+        judged = pool.submit(Linear.fit, task) if is_judged else None
+        kept = pool.submit(Linear.fit, whole) if baseline and whole is not task else judged
+        first = last = Network.fit(task)
+        if whole is not task and time.monotonic() < task.settings.deadline:
+            last = Network.fit(whole, after=first)
+        return _models(first, judged), _models(last, kept)
+
+
+def _models(network: Network, baseline: Future[Linear | None] | None) -> dict[str, Model]:
+    flat = baseline.result() if baseline else None
+    return {ANSWERING: network} | ({"baseline": flat} if flat else {})
 
 
 def seed_of(random_state: Any) -> int:

@@ -1,6 +1,6 @@
 """The rows that are kept from training, to stop it and to calibrate on."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,41 @@ from numpy.typing import NDArray
 
 from lexjax._base import Option, OptionError
 from lexjax._features import Repeats, joined
+from lexjax._models import label_codes
 
 _FEWEST, _MOST = 10, 10_000
+
+
+class Split(NamedTuple):
+    """Positions among the rows.
+
+    Attributes:
+        held: Whole groups, on which the figures and the promises rest.
+        watched: Those and a few others, which say when to stop and how to mix.
+        trials: For each of `held`, a number that it shares with the rows of its trial.
+    """
+
+    training: NDArray[np.intp]
+    held: NDArray[np.intp]
+    watched: NDArray[np.intp]
+    trials: NDArray[np.intp]
+
+
+def split(
+    y: NDArray[np.int32],
+    rows: NDArray[np.intp],
+    fraction: float | str,
+    repeats: Repeats,
+    groups: Any,
+    seed: int,
+) -> Split:
+    """Part `rows`, so that no held-out row has a repeat or a row of its group in training."""
+    together = _together(repeats, groups)
+    held = hold_out(y, rows, fraction, together, seed)
+    training = np.setdiff1d(rows, held)
+    twins = _twins(training, together, len(held) * (groups is None), seed)
+    own = trials(repeats, groups, label_codes(y))[held]
+    return Split(np.setdiff1d(training, twins), held, np.append(held, twins), own)
 
 
 def hold_out(
@@ -22,7 +55,9 @@ def hold_out(
     """Some of `rows`, in order: whole groups, and an even share of every class."""
     _, first, groups, sizes = np.unique(groups[rows], True, True, True)
     # Where rows repeat, as many trials are held out as there would be without the repeats.
-    share = max(_count(len(rows), fraction) / len(rows), _count(len(sizes), fraction) / len(sizes))
+    share = max(
+        held_count(len(rows), fraction) / len(rows), held_count(len(sizes), fraction) / len(sizes)
+    )
     count = min(share * len(rows), _MOST if fraction == "auto" else len(rows))
     if not count or len(sizes) < 2:
         return rows[:0]
@@ -37,7 +72,30 @@ def hold_out(
     return rows[np.isin(groups, chosen)]
 
 
-def trials(repeats: Repeats, groups: Any) -> NDArray[np.intp]:
+def _twins(
+    rows: NDArray[np.intp], groups: NDArray[np.intp], held: int, seed: int
+) -> NDArray[np.intp]:
+    """Some training `rows` that leave a repeat behind, to watch beside so many `held` ones.
+
+    New rows may repeat old ones too. Whole groups alone would show no gain from learning those, and
+    would stop training too early. They play no part in any promise.
+    """
+    order = np.random.default_rng(seed).permutation(rows)
+    spare = order[pd.Series(groups[order]).duplicated().to_numpy()]
+    return np.sort(spare[: held * len(spare) // (2 * len(rows))])
+
+
+def trials(
+    repeats: Repeats, groups: Any, classes: NDArray[np.intp] | None = None
+) -> NDArray[np.intp]:
+    """A number for each row, shared by those that may be right or wrong together."""
+    together = _together(repeats, groups)
+    if groups is not None or classes is None:
+        return together
+    return together * (classes.max(initial=0) + 1) + classes  # Repeats with other labels are not.
+
+
+def _together(repeats: Repeats, groups: Any) -> NDArray[np.intp]:
     """A number for each row, which it shares with its repeats and with the user's group."""
     if (given := group_codes(groups, len(repeats.groups))) is None:
         return repeats.groups
@@ -52,18 +110,13 @@ def trials(repeats: Repeats, groups: Any) -> NDArray[np.intp]:
     return both if 2 * len(np.unique(both)) > len(np.unique(given)) else given
 
 
-def by_label(groups: NDArray[np.intp], classes: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Repeats with different labels are not right together, so each label is a trial of its own."""
-    return groups * (classes.max(initial=0) + 1) + classes
-
-
 def trial_rows(groups: NDArray[np.intp]) -> float:
     """The size of a row's group, on average: Kish's design effect, if a group's rows fare alike."""
     sizes = np.unique(groups, return_counts=True)[1]
     return float(sizes @ sizes / len(groups)) if len(groups) else 1.0
 
 
-def _count(rows: int, fraction: float | str) -> int:
+def held_count(rows: int, fraction: float | str) -> int:
     """By default a fifth of few rows and a tenth of many, and none if they would be too few."""
     if not isinstance(fraction, str):
         return min(round(fraction * rows), rows - 1)

@@ -141,7 +141,13 @@ def stored_encoder(encoder: FeatureEncoder, arrays: Arrays) -> Description:
         {"type": _ENCODER_NAMES[type(part)], **fields_of(part, f"features/{place}/", arrays)}
         for place, part in enumerate(encoder.parts)
     ]
-    return {"kinds": list(encoder.kinds.items()), "columns": encoder.columns, "features": features}
+    kinds, constants = list(encoder.kinds.items()), list(encoder.constants.items())
+    return {
+        "kinds": kinds,
+        "constants": constants,
+        "columns": encoder.columns,
+        "features": features,
+    }
 
 
 def restored_encoder(description: Description, arrays: Arrays) -> FeatureEncoder:
@@ -150,7 +156,8 @@ def restored_encoder(description: Description, arrays: Arrays) -> FeatureEncoder
         ENCODERS[fields.pop("type")](**fields, **under(f"features/{place}/", arrays))
         for place, fields in enumerate(map(dict, description["features"]))
     ]
-    return FeatureEncoder(dict(description["kinds"]), description["columns"], parts)
+    kinds, constants = dict(description["kinds"]), dict(description.get("constants", ()))
+    return FeatureEncoder(kinds, description["columns"], parts, constants=constants)
 
 
 def fields_of(record: Any, prefix: str, arrays: Arrays) -> dict[str, Any]:

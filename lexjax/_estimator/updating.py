@@ -21,7 +21,7 @@ from lexjax._estimator.slips import refuse_slips
 from lexjax._estimator.spelling import Spelling
 from lexjax._estimator.titles import titles_of
 from lexjax._estimator.weights import class_weighted
-from lexjax._features import Data, Growth, grown, is_sparse, varying
+from lexjax._features import Data, Growth, grown
 from lexjax._models import (
     Network,
     Rows,
@@ -82,16 +82,14 @@ def _answers(old: Fitted, x: Data, rename: Renaming) -> list[Path]:
 
 def _check_unused(old: Fitted, asked: LexClassifier, x: Data) -> None:
     """Refuse rows that differ in a column which the model found no use for, and has no room for."""
-    encoder = old.encoder
     # A command passes every column's kind, so there an ignored one was not the user's choice.
     chosen = {} if old.origin else asked.column_kinds or {}
-    unused = [n for n, kind in encoder.kinds.items() if kind == "ignore" and chosen.get(n) != kind]
-    if not is_sparse(x) and (names := varying(x, [*unused, *encoder.unscaled])):
+    if names := [name for name in old.encoder.come_to_life(x) if chosen.get(name) != "ignore"]:
         raise OptionError(
             f"The model makes no use of the {'columns' if names[1:] else 'column'} "
-            f"{listing(names)}, which did not vary in training, but the new rows do. To use such a "
-            "column, fit again on all rows. To go on without it, leave it out of the new rows, or "
-            "pass `lexjax update` --ignore."
+            f"{listing(names)}, which had one value in training, but has others in the new rows. "
+            "To use such a column, fit again on all rows. To go on without it, leave it out of the "
+            "new rows, or pass `lexjax update` --ignore."
         )
 
 
@@ -160,7 +158,7 @@ def _taught(
     if labels is not None:
         y = labels.encoded(tax, strict=True)
         repeats = fitted.encoder.repeats(x, None, label_codes(y))
-        growth = grown(fitted.encoder, x, repeats.groups, titles.texts, old_rows)
+        growth = grown(fitted.encoder, x, repeats.alike, titles.texts, old_rows)
     network, encoder = with_features(fitted.network, growth), growth.encoder
     summary, new = _summary_of(network), list[Rows]()
     if labels is not None:
@@ -182,13 +180,13 @@ def _taught(
     ends = np.cumsum([sum(len(rows.y) for rows in new), len(drawn.y)])
     rows, stand_ins, named = np.split(np.arange(len(data.y)), ends)
     settings = Settings(network.width, network.protect, None, seed, asked.verbose)
-    task = Task(data, rows, None, encoder, tax, settings, named, repeats.groups if new else None)
+    task = Task(data, rows, None, encoder, tax, settings, named, repeats.alike if new else None)
     network, majority = rehearsed(network, task, stand_ins), _majority(summary, *new)
 
     seen, summary = fitted.seen, summary.take(slice(stored))
     if new:
         summary, seen = Summary.of(task, summary), seen.extended(repeats)
-        rows = rows[np.unique(repeats.groups, return_index=True)[1]]
+        rows = rows[np.unique(repeats.alike, return_index=True)[1]]
     familiar = Familiar.fit(data.take(sampled(np.append(rows, stand_ins))), network, encoder, tax)
     if fitted.familiar is not None:  # Stand-ins stray beyond the range of the real rows.
         real = [fitted.familiar.bounds @ growth.dense, usual_range(data.features.dense[rows])]

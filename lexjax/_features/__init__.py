@@ -8,7 +8,7 @@ from lexjax._features.evidence import evidence_of
 from lexjax._features.growth import Growth, grown
 from lexjax._features.image_roots import common_folder
 from lexjax._features.inputs import Column, Data, as_data, is_named, is_sparse, row_numbers
-from lexjax._features.kinds import Kind, column_kinds, varying
+from lexjax._features.kinds import Kind, column_kinds
 from lexjax._features.ngrams import Ngrams
 from lexjax._features.numeric import Numbers
 from lexjax._features.part import Part, checked

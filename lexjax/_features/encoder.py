@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,10 +17,11 @@ from scipy import sparse
 from lexjax._base import Option, OptionError, loosely, warn
 from lexjax._features.blocks import side_by_side
 from lexjax._features.categories import Categories, DenseCategories
+from lexjax._features.cells import as_strings
 from lexjax._features.counting import Groups
 from lexjax._features.embeddings import Embeddings, EncoderOptions
 from lexjax._features.ends import Ends
-from lexjax._features.inputs import Column, Data, Strings, as_data, is_named, matched
+from lexjax._features.inputs import Column, Data, Strings, as_data, is_named, is_sparse, matched
 from lexjax._features.kinds import Kind
 from lexjax._features.matrices import SparseColumns
 from lexjax._features.ngrams import Ngrams
@@ -91,6 +93,7 @@ class FeatureEncoder:
         kinds: How each column was understood; empty for a sparse matrix.
         columns: The number of columns.
         parts: The encoders, in the order of their features.
+        constants: For each ignored column that had one value, a hash of that.
         options: Where pretrained encoders are now, which is not stored.
     """
 
@@ -98,6 +101,7 @@ class FeatureEncoder:
     columns: int
     parts: list[Part]
     options: EncoderOptions = dataclasses.field(default_factory=EncoderOptions)
+    constants: dict[Column, int] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -140,7 +144,9 @@ class FeatureEncoder:
             parts.append(Ngrams.fit(x[name], groups, titles, most))
             parts.append(Ends.fit(x[name], groups, titles, most // 4))
         parts += [Embeddings.fit(x[name], "image", options) for name in named("image")]
-        return cls(kinds, x.shape[1], [*parts, *rare_parts(parts, x)], options)
+        found = {name: _constant(x[name]) for name in named("ignore")}
+        constants = {name: value for name, value in found.items() if value is not None}
+        return cls(kinds, x.shape[1], [*parts, *rare_parts(parts, x)], options, constants)
 
     @property
     def pretrained(self) -> dict[str, str]:
@@ -173,10 +179,13 @@ class FeatureEncoder:
         """Whether training's rows were sparse."""
         return isinstance(self.parts[0], SparseColumns)
 
-    @property
-    def unscaled(self) -> list[Column]:
-        """The columns of numbers that count for nothing, and that no update can give a scale."""
-        return [name for p in self.parts if isinstance(p, Numbers) for name in p.unscaled]
+    def come_to_life(self, x: Data) -> list[Column]:
+        """The unused columns that were constant in training, and in which `x` has other values."""
+        if is_sparse(x):
+            return []
+        old = [n for p in self.parts if isinstance(p, Numbers) for n in p.unscaled if n in x]
+        changed = [n for n in self.constants if n in x and _constant(x[n]) != self.constants[n]]
+        return changed + [name for name in old if _constant(x[name]) is None]
 
     def pictures(self, features: Features) -> NDArray[np.float32]:
         """The dense features that are vectors of images."""
@@ -295,6 +304,15 @@ def rare_parts(parts: Sequence[Part], x: Data) -> list[Part]:
         elif isinstance(part, Categories) and part.column not in hashed:
             found.append(RareValues.fit(x[part.column], map(loosely, part.values)))
     return [part for part in found if part.size]
+
+
+def _constant(column: pd.Series) -> int | None:
+    """A short hash of a column's one value, if it has only one."""
+    try:
+        values = set(map(loosely, set(as_strings(column))))
+    except ValueError:  # An ignored column may hold anything, such as lists.
+        return None
+    return zlib.crc32(values.pop().encode(errors="replace")) % 2**16 if len(values) == 1 else None
 
 
 def _take(x: Data | Strings, rows: slice) -> Data | Strings:

@@ -59,11 +59,6 @@ def column_kinds(
     return kinds
 
 
-def varying(frame: pd.DataFrame, names: list[Column]) -> list[Column]:
-    """Of these columns, those that `frame` has, and that are neither constant nor an id."""
-    return [name for name in names if name in frame and not _is_id_or_constant(frame[name])]
-
-
 def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
     present = without_periods(column).dropna()
     if present.dtype.kind in "fiumM":

@@ -25,10 +25,10 @@ from lexjax._features.grams import UNSPACED, folded, words_of
 from lexjax._features.inputs import Column, Strings
 from lexjax._features.part import Encoded
 
-_BUCKETS = 2**8, 2**14
+_BUCKETS = 2**8, 2**15
 _WORTH_HASHING, _MUCH = 0.01, 0.25  # Shares of a column's tokens that are rare.
-_PIECE = 4
-_WORD_WEIGHT = 2.0
+_START = 5
+_WORD_WEIGHT = 1.7
 _SAMPLE, _READ_CHARACTERS = 50_000, 2000
 _is_unspaced = re.compile(f"[{UNSPACED}]").search
 
@@ -83,14 +83,13 @@ class RareWords:
 
     @staticmethod
     def pieces(token: str) -> list[str]:
-        """The word, and its start and its end, which its other forms may share.
+        """The word, and its start, which its other forms may share.
 
-        Digits are so few that a number could be put together from its pieces, so it stays whole.
+        Digits are so few that a number could be guessed from its start, so it stays whole.
         """
-        if len(token) < _PIECE or not token.isalpha():
+        if len(token) < _START or not token.isalpha():
             return [token]
-        ends = [f" {token[:_PIECE]}", f"{token[-_PIECE:]} "]
-        return [token] * (len(token) > _PIECE) + ends[: len(token) // _PIECE]
+        return [token] * (len(token) > _START) + [f" {token[:_START]}"]
 
     def entries(self, cell: str) -> list[tuple[str, int, float]]:
         """For each piece of a cell's rare tokens: the token, the piece's bucket, and its value."""

@@ -3,8 +3,8 @@
 Two rows nearly repeat if they share most of their words, values and ranks of numbers, each weighed
 by its rarity. Candidates are neighbours by weighted MinHash or the alphabet, and are then compared.
 
-Some rows are equal only because the source has few kinds of row, as in a table of three categories.
-New rows will equal them too, so they are *ordinary*, and are not taken for repeats.
+Some rows are equal only because the source has few kinds of row, as in a table of three categories
+or the payments to some hundred shops. New rows will equal them too, so they are no repeats.
 """
 
 import functools
@@ -30,6 +30,7 @@ from lexjax._features.kinds import Kind
 _SIMILAR = 0.7  # The least weighted Jaccard index of near repeats.
 _BY_CHANCE = 4  # What so many rows would share if their parts were independent is ordinary.
 _MANY_ROWS, _LARGE_SHARE = 20, 0.005  # So is a row that fills this much of the data.
+_MISSED_KINDS = 0.02
 _HASHES, _BAND, _ORDERS = 12, 4, 4
 _MOST_NUMBERS, _BINS, _CLOSE = 32, 8, 1 / 32  # Numbers are close within this share of the ranks.
 _LETTERS, _SLIPS, _LETTERS_A_SLIP = 32, 2, 7
@@ -42,11 +43,14 @@ class Repeats(NamedTuple):
     """For each row, what it repeats.
 
     Attributes:
-        groups: A number from 0, which a row shares with its repeats.
+        alike: A number that a row shares with its repeats. They count once in what is stored.
+        groups: The same, for holding out. But rows that fill much of the data or of their class
+            are what new rows will look like, so here each is by itself.
         hashes: Of the rows' cells. Model files hold bits that follow from them, so they must stay.
-        ordinary: The rows that new rows may well equal by chance.
+        ordinary: The rows that new rows may well equal.
     """
 
+    alike: Codes
     groups: Codes
     hashes: NDArray[np.uint64]
     ordinary: NDArray[np.bool_]
@@ -65,19 +69,20 @@ class Repeats(NamedTuple):
             x: The rows.
             kinds: Columns of images are told by their `pictures`, and not by their paths.
             pictures: A vector for each row.
-            classes: A number for each row's label. Near repeats that are most of their class are
-                taken for what that class looks like.
+            classes: A number for each row's label.
         """
         cells = _Cells.of(x, kinds, pictures)
         exact = pd.factorize(cells.hashes)[0]
         first, copies = np.unique(exact, return_index=True, return_counts=True)[1:]
         least = max(np.log(len(exact) / _BY_CHANCE), 0)
-        ordinary = (cells.surprisal <= least) | _are_large(exact)
+        by_chance = (cells.surprisal <= least) | _are_drawn_again(exact)
         near = _components(cells.words.take(first), cells.numbers[first], copies, least)[exact]
+        near = exact if _are_drawn_again(near) else near
+        alone, ordinary = 2 * len(exact) + np.arange(len(exact)), by_chance | _are_large(exact)
         is_kind = _are_large(near) | (classes is not None and _fill_their_class(near, classes))
-        alone = np.where(ordinary, len(exact) + np.arange(len(exact)), exact)
-        groups = np.where(is_kind | ordinary, len(exact) + alone, near)
-        return cls(pd.factorize(groups)[0], cells.hashes, ordinary)
+        groups = np.select([ordinary, is_kind], [alone, len(exact) + exact], near)
+        alike = np.where(by_chance, alone, near)
+        return cls(pd.factorize(alike)[0], pd.factorize(groups)[0], cells.hashes, ordinary)
 
     def take(self, rows: Any) -> "Repeats":
         """These rows."""
@@ -285,8 +290,29 @@ def _linked(first: Codes, second: Codes, size: int) -> Codes:
     return connected_components(links, directed=False)[1].astype(np.intp)
 
 
+def _are_drawn_again(groups: Codes) -> bool:
+    """Whether the rows look like draws from a source of which nearly every kind has been seen.
+
+    The sizes of such groups vary as a Poisson count does, or more, and few are single. Chao's
+    estimate (1984) gives the number of kinds that were missed.
+    """
+    sizes = np.unique(groups, return_counts=True)[1]
+    missed = np.sum(sizes == 1) ** 2 / (2 * np.sum(sizes == 2) + 1)
+    return bool(
+        missed < _MISSED_KINDS * len(sizes) and sizes.mean() > _BY_CHANCE
+    ) and not _are_even(sizes)
+
+
 def _are_large(groups: Codes) -> NDArray[np.bool_]:
-    return np.bincount(groups)[groups] > max(_MANY_ROWS, _LARGE_SHARE * len(groups))
+    """Rows that fill much of the data, unless all of many rows were copied alike."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    were_copied = len(sizes) > _MANY_ROWS and _are_even(sizes)
+    return (sizes[groups] > max(_MANY_ROWS, _LARGE_SHARE * len(groups))) & (not were_copied)
+
+
+def _are_even(sizes: Codes) -> bool:
+    """Whether they vary less than Poisson counts would, or a third of them are one number."""
+    return bool(sizes.var() < 0.6 * sizes.mean() or 3 * np.bincount(sizes).max() > len(sizes))
 
 
 def _fill_their_class(groups: Codes, classes: Codes) -> NDArray[np.bool_]:

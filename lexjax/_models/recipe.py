@@ -24,7 +24,7 @@ from lexjax._taxonomy import Taxonomy
 
 TABLE_CELLS = 2**24  # The most weights from sparse features to the hidden layer.
 _NUMBER_NOISE, _EMBEDDING_NOISE = 0.6, {"text": 0.25, "image": 0.7}
-_TEXT_DROPOUT, _CATEGORY_DROPOUT, _RARE_HIDING = 0.78, 0.03, 0.6
+_TEXT_DROPOUT, _CATEGORY_DROPOUT, _RARE_HIDING = 0.78, 0.03, 0.9
 _MANY_INPUTS = 320
 _LEAST_STEPS = 16
 _BATCH_ENTRIES = 2**18  # Long documents go in smaller batches.

@@ -16,6 +16,7 @@ from lexjax._taxonomy import Taxonomy, checked_labels
 _MOST_ENTRIES, _MOST_CELLS = 300_000, 400_000  # At 8 and 4 bytes each in the model file.
 _GROUP_ROWS, _MOST_GROUPS = 8, 2000
 _STAND_INS, _DRAWN_CELLS = 12_000, 2**23
+_ODD = 0.7  # Of a group's variance. One row that differs from four equal ones has 0.8.
 _LEAST_DRAWN, _MOST_COPIES = 4, 30  # Of a group, and for each row.
 
 
@@ -148,10 +149,17 @@ class Summary(NamedTuple):
         """A line for each group of lines, which have so many distinct rows."""
         counts, cells = np.bincount(groups, self.counts), (groups, np.arange(len(groups)))
         mean = sparse.csr_matrix((self.counts / counts[groups], cells), dtype=np.float32)
-        means = mean @ self.means
-        spreads = np.sqrt(mean @ (self.spreads**2 + (self.means - means[groups]) ** 2))
-        means = blurred(means, spreads / np.sqrt(np.bincount(groups, sizes))[:, None])
-        # What one row of a group has is that row's own.
+        # What one row of a group has is that row's own: an odd number, or a sparse feature.
+        apart = (self.means - (mean @ self.means)[groups]) ** 2
+        is_odd = apart * (self.counts / counts[groups])[:, None] > _ODD * (mean @ apart)[groups]
+        kept = ~is_odd | (sizes > 1)[:, None]
+        shares = mean @ kept.astype(np.float32)
+        means = mean @ (self.means * kept) / shares
+        spreads = np.sqrt(
+            mean @ (kept * (self.spreads**2 + (self.means - means[groups]) ** 2)) / shares
+        )
+        errors = spreads / np.sqrt(np.bincount(groups, sizes))[:, None]
+        means, spreads = blurred(means, errors), np.abs(blurred(spreads, errors / 2**0.5))
         uses = sparse.csr_matrix((sizes, cells)) @ _like(self.entries, np.ones(self.entries.nnz))
         entries = (mean @ self.entries).multiply(uses > 1).tocsr()
         y = self.y[np.unique(groups, return_index=True)[1]]

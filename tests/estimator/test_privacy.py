@@ -24,7 +24,7 @@ PIECES = [*NAME.split(), ACCOUNT, SHOP, "zebul", "worth", ACCOUNT[:5], ACCOUNT[-
 
 
 def fitted(way):
-    x, y = tickets(copies=7 if way == "copies" else 1)
+    x, y = tickets(copies=25 if way == "copies" else 1)
     if way == "several labels":
         model = MultiLabelClassifier(sep=">", epochs=1, random_state=0)
         return model.fit(x, [[label] for label in y])
@@ -91,7 +91,7 @@ def test_the_row_cannot_be_chained_nor_its_label_found(file):
 
 def test_no_array_has_an_entry_for_each_row_or_counts_fewer_than_five(file):
     description, arrays = MODEL_FILE.read(file)
-    assert not [name for name, array in arrays.items() if {151, 157} & set(array.shape)]
+    assert not [name for name, array in arrays.items() if {151, 175} & set(array.shape)]
     assert arrays.get("network/summary/counts", np.array([5])).min() >= 5
     figures = description["held_out"] or {}
     assert all(node["support"] >= 5 for node in figures.get("per_node", []))
@@ -105,6 +105,22 @@ def test_no_statistic_of_numbers_is_one_rows_number():
     stored = np.concatenate([numbers.median, numbers.spread, numbers.knots.ravel()])
     assert not np.isclose(stored[:, None], x[x > 0], rtol=1e-9).any()
     assert stored.max() < 1e3
+
+
+def test_a_groups_statistics_leave_out_the_number_of_one_row():
+    x, y = blobs(LEAVES, each=30, spread=1)
+    x[:, 1], x[7, 1] = 0, 73412
+    summary = record_of(quick(epochs=1).fit(x, y)).network.summary
+    assert not summary.spreads[:, 1].any()
+    assert np.ptp(summary.means[:, 1]) == 0
+
+
+def test_the_forest_does_not_locate_a_row_by_its_repeats():
+    x = np.random.default_rng(0).normal(size=(100, 4))[[*range(100), *[0] * 6]]
+    y = [["secret" if row == 0 or row > 99 else "ab"[int(x[row, 0] > 0)]] for row in range(106)]
+    model = MultiLabelClassifier(epochs=1, validation_fraction=0, random_state=0).fit(x, y)
+    forest = record_of(model).model.members[0]
+    assert (forest.true.getnnz(axis=0) > 0).tolist() == [True, True, False]
 
 
 def test_the_range_of_familiar_rows_is_not_that_of_an_outlier():

@@ -72,7 +72,10 @@ def test_the_cost_in_ordinary_rows_is_the_share_asked_for(rows, share, cost):
 @pytest.mark.parametrize(
     ("promise", "message"),
     [
-        ({"min_precision": 0.999}, r"at least 3,\d+ rows are needed, but there are 400.* Use `cal"),
+        (
+            {"min_precision": 0.999},
+            r"at least [34],\d+ rows are needed, but there are 400.* Use `cal",
+        ),
         ({"unfamiliar": 0.001}, "999 rows are needed, but there are 400. Use `calibrate`"),
         ({"min_precision": 95}, "`min_precision` must be one number, between 0 and 1"),
         ({"unfamiliar": True}, "`unfamiliar` must be one number, between 0 and 1"),

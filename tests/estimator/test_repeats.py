@@ -163,3 +163,28 @@ def test_new_rows_of_a_source_with_few_kinds_of_row_are_not_refused():
     with warnings.catch_warnings(action="ignore"):  # Column x gives the label away.
         model = quick().fit(*rows(0)).calibrate(*rows(1))
     assert (model.predict(rows(2)[0], min_precision=0.95) != "").all()
+
+
+def payments(shops):
+    return [f"shop{i} town{i % 37} card payment" for i in shops], [LEAVES[i % 4] for i in shops]
+
+
+def test_a_source_whose_rows_recur_is_learnt_and_its_new_rows_calibrate():
+    first, second, third = np.random.default_rng(0).integers(100, size=(3, 1000))
+    model = quick(epochs="auto").fit(*payments(first)).calibrate(*payments(second))
+    assert model.held_out_["accuracy"][1] > 0.95
+    x, y = payments(third)
+    assert np.mean(model.predict(x, max_error=0.05) == y) > 0.95
+
+
+def test_copies_are_learnt_though_no_held_out_group_shows_a_gain():
+    x, y = payments(np.arange(200).repeat(3))
+    model = quick(epochs="auto").fit(x, y)
+    assert model.held_out_["accuracy"][1] < 0.6
+    assert model.score(x, y) > 0.95
+
+
+@pytest.mark.parametrize("copies", [5, 25])
+def test_even_copies_are_repeats_however_many_and_whatever_is_among_them(copies):
+    x = [*sentences(60)[0].repeat(copies), *sentences(6)[0].repeat(copies), *[""] * 40]
+    assert len(set(groups_of(x)[:-40])) <= 66

@@ -226,7 +226,6 @@ def test_stand_ins_have_the_means_of_the_rows(most, error, monkeypatch):
             "bike > tyer, the label of 30 rows, is new, but is very like bike > tyre",
         ),
         (("bkie", "tyre"), 1, "very like bike"),
-        (("bike", "Tyre"), 30, "very like bike > tyre"),
         (("tyre",), 30, "very like bike > tyre"),
         (("bike", "tyre", "snow"), 1, "the only class below bike > tyre, and take all its rows"),
     ],
@@ -258,7 +257,9 @@ def test_a_named_column_that_comes_to_life_is_refused():
     model = quick().fit(x.assign(shop="a", id=range(200)), y)
     with pytest.raises(ValueError, match=r"no use of the column 'shop'.*fit again"):
         model.update(new.assign(shop=["a", "b"] * 100, id=range(200)), labels)
-    model.update(new.assign(shop="b", id=range(200)), labels).update(new, labels)
+    with pytest.raises(ValueError, match="no use of the column 'shop'"):
+        model.update(new.assign(shop="b"), labels)
+    model.update(new.assign(shop="A", id=range(200)), labels).update(new, labels)
 
 
 def test_a_column_of_an_array_that_comes_to_life_is_used():

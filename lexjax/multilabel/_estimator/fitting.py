@@ -46,17 +46,26 @@ def fit(
     data, rows = _usable_rows(encoder, x, targets, weights)
     repeats = shared.with_pictures(repeats, encoder, x, data.features, None)
     if validation is None:
-        trials = shared.holdout.trials(repeats, groups)
-        held = _held_out(targets, rows, asked.validation_fraction, trials, seed)
-        training, held_out = np.setdiff1d(rows, held), data.take(held)
-        trials, lacked = trials[held], lacked[held]
+        training, held, watched_rows, trials = _split(
+            targets, rows, asked.validation_fraction, repeats, groups, seed
+        )
+        held_out, watched, lacked = data.take(held), data.take(watched_rows), lacked[held]
     else:
         held_out, held, own, lacked = _validation_rows(asked, validation, encoder, graph)
-        training, trials = rows, shared.validation_trials(own, repeats.take(rows))
+        shared.refuse_trained_validation(own, repeats.take(rows))
+        training, watched, trials = rows, held_out, own.groups
 
     epochs = None if isinstance(asked.epochs, str) else asked.epochs
-    watched = held_out if len(held) else None
-    task = Task(data.take(training), watched, encoder, graph, epochs, seed, asked.verbose)
+    task = Task(
+        data.take(training),
+        watched if len(held) else None,
+        encoder,
+        graph,
+        epochs,
+        seed,
+        asked.verbose,
+        repeats.alike[training],
+    )
     model, curves, figures, kept = Mixture.fit(task), Curves.empty(), None, None
     if len(held):
         pieces = held_out.features.pieces(rows_at_once(graph))
@@ -66,7 +75,8 @@ def fit(
         kept = HeldOut(held, held_out.targets, p, lacked)
         figures = evaluate(held_out.targets, p, graph, threshold=curves.best, lacked=lacked)
     if len(held) > _NEGLIGIBLE_SHARE * len(rows) and validation is None:
-        training, model = rows, model.refit(task._replace(data=data.take(rows), held_out=None))
+        whole = task._replace(data=data.take(rows), held_out=None, repeats=repeats.alike[rows])
+        training, model = rows, model.refit(whole)
 
     true, known = ((targets[rows] > least).sum(axis=0) for least in (0, UNKNOWN))
     shares = (true / np.maximum(known, 1)).astype(np.float32)
@@ -91,16 +101,19 @@ def _given_graph(graph: Any) -> Graph | None:
     return graph
 
 
-def _held_out(
-    targets: NDArray[np.int8], rows: NDArray[np.intp], fraction: Any, groups: Any, seed: int
-) -> NDArray[np.intp]:
+def _split(
+    targets: NDArray[np.int8],
+    rows: NDArray[np.intp],
+    fraction: Any,
+    repeats: Repeats,
+    groups: Any,
+    seed: int,
+) -> shared.holdout.Split:
     """A plain random sample, since sets of labels are seldom alike enough to stratify by."""
-    one_class = np.zeros((len(targets), 1), np.int32)
-    held = shared.holdout.hold_out(one_class, rows, fraction, groups, seed)
-    most = _HELD_OUT_CELLS // targets.shape[1]
-    if fraction == "auto" and len(held) > most:
-        return shared.holdout.hold_out(one_class, rows, most / len(rows), groups, seed)
-    return held
+    one_class, most = np.zeros((len(targets), 1), np.int32), _HELD_OUT_CELLS // targets.shape[1]
+    if fraction == "auto" and shared.holdout.held_count(len(rows), fraction) > most:
+        fraction = most / len(rows)
+    return shared.holdout.split(one_class, rows, fraction, repeats, groups, seed)
 
 
 def _usable_rows(

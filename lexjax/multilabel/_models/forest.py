@@ -48,7 +48,11 @@ class Forest:
         if task.verbose:
             say("Growing a forest" + " on all rows" * (task.held_out is None))
         rng = np.random.default_rng(task.seed)
-        data = task.data.take(rng.permutation(len(task.data.targets))[:_MOST_ROWS])
+        # A row stands for its repeats, which would else fill a leaf and tell where it lies.
+        repeats = np.arange(len(task.data.targets)) if task.repeats is None else task.repeats
+        rows = rng.permutation(np.unique(repeats, return_index=True)[1])[:_MOST_ROWS]
+        weights = np.bincount(repeats, task.data.weights).astype(np.float32)[repeats[rows]]
+        data = task.data.take(rows)._replace(weights=weights)
         counts = data.features.sparse.getnnz(axis=0)
         columns = np.sort(np.argsort(-counts, kind="stable")[:_MOST_SPARSE])
         x = _inputs(data.features, columns)

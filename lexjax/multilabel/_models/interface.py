@@ -23,7 +23,10 @@ class Rows(NamedTuple):
 
 
 class Task(NamedTuple):
-    """Learn from `data`. The `held_out` rows may say when to stop, within so many `epochs`."""
+    """Learn from `data`. The `held_out` rows may say when to stop, within so many `epochs`.
+
+    Rows of `data` share a number in `repeats` if they repeat each other.
+    """
 
     data: Rows
     held_out: Rows | None
@@ -32,6 +35,7 @@ class Task(NamedTuple):
     epochs: int | None
     seed: int
     verbose: bool
+    repeats: NDArray[np.intp] | None = None
 
 
 class Member(Protocol):
