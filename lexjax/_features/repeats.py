@@ -304,10 +304,10 @@ def _are_drawn_again(groups: Codes) -> bool:
 
 
 def _are_large(groups: Codes) -> NDArray[np.bool_]:
-    """Rows that fill much of the data, unless all of many rows were copied alike."""
+    """Rows that fill much of the data, unless many rows have about as many repeats."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    were_copied = len(sizes) > _MANY_ROWS and _are_even(sizes)
-    return (sizes[groups] > max(_MANY_ROWS, _LARGE_SHARE * len(groups))) & (not were_copied)
+    usual = 2 * np.median(sizes) if len(sizes) > _MANY_ROWS else 0
+    return sizes[groups] > max(_MANY_ROWS, _LARGE_SHARE * len(groups), usual)
 
 
 def _are_even(sizes: Codes) -> bool:

@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 
 from lexjax import LexClassifier
-from lexjax._estimator import fitted_encoder
-from lexjax._features import as_data
+from lexjax._features import EncoderOptions, FeatureEncoder, as_data, column_kinds, is_sparse
 
 LEAVES = [("bike", "bell"), ("bike", "tyre"), ("car", "door"), ("car", "seat")]
 WORDS = [["ring", "brass"], ["rubber", "tread"], ["hinge", "handle"], ["leather", "cushion"]]
@@ -55,8 +54,9 @@ def warning_of(model, x, y):
 
 
 def encoder_of(x, kinds=None):
-    """The features that the estimator would learn from, without the training."""
-    return fitted_encoder(LexClassifier(column_kinds=kinds), as_data(x), None)[0]
+    """The features that the estimator would learn from, with no row taken for a repeat."""
+    kinds = {} if is_sparse(x := as_data(x)) else column_kinds(x, kinds)
+    return FeatureEncoder.fit(x, kinds, np.arange(x.shape[0]), EncoderOptions())
 
 
 def encoded(encoder, x):
