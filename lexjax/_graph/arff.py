@@ -1,19 +1,14 @@
 """The graph that a hierarchical ARFF file declares, and its rows' labels."""
 
-from lexjax._graph.forms.found import of_hierarchy
-from lexjax._graph.graph import Graph
+from lexjax._graph.graph import Graph, graph_of
 from lexjax._graph.order import Node
-from lexjax._io import Chunk, Table
-from lexjax._taxonomy import Taxonomy
+from lexjax._io import Chunk, Table, of_declared
 
 
 def declared_graph(table: Table) -> Graph:
     """The graph of a table that has a `hierarchy`. A tree's nodes are paths, and else names."""
-    if not table.edges:
-        return Graph.from_taxonomy(Taxonomy.from_paths(table.hierarchy))
-    found = of_hierarchy(table.hierarchy, table.edges)
     try:
-        return Graph(found.edges, nodes=found.nodes)
+        return graph_of(of_declared(table.hierarchy, table.edges))
     except ValueError as error:
         raise ValueError(f"{table.name}: {error}") from None
 

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import io
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from types import MappingProxyType
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import wrapt
 from numpy.typing import ArrayLike, NDArray
 
-from lexjax._base import OptionError, check_choice, say, warn
 from lexjax._graph import encoding, json_form
-from lexjax._graph.forms import reading
 from lexjax._graph.lookup import Lookup, clean_node
 from lexjax._graph.order import Links, Node, by_level, check_size, names_of
-from lexjax._io import File, name_of, read_document
-from lexjax._taxonomy import Path, Taxonomy, described, detection
+from lexjax._io import File, Format, Hierarchy, Options, read_hierarchy
+from lexjax._taxonomy import Path, Taxonomy, check_sep, of_hierarchy
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
@@ -42,6 +38,9 @@ class Graph:
     """
 
     __module__ = "lexjax.multilabel"  # What a pickle calls it, wherever this file goes.
+    _descriptions: Mapping[Node, str] = _NOTHING
+    _synonyms: Mapping[Node, tuple[str, ...]] = _NOTHING
+    _retired: frozenset[str] = frozenset()  # Ids that once stood for a node.
 
     def __init__(
         self,
@@ -90,14 +89,15 @@ class Graph:
         if not isinstance(tax, Taxonomy):
             raise TypeError(f"`tax` must be a lexjax.Taxonomy, but is {tax!r:.60}.")
         edges = ((node[:-1], node) for node in tax.nodes if len(node) > 1)
-        return cls(edges, nodes=tax.nodes, titles=tax.titles, ids=tax.ids)
+        said = tax.titles, tax.ids, tax.descriptions, tax.synonyms, tax._retired
+        return cls._described(edges, tax.nodes, *said)
 
     @classmethod
     def read(
         cls,
         file: File,
         *,
-        format: reading.Format | None = None,
+        format: Format | None = None,
         sep: str | None = None,
         delimiter: str | None = None,
         header: bool | None = None,
@@ -106,48 +106,46 @@ class Graph:
         sheet: str | None = None,
         code_lengths: Sequence[int] | None = None,
     ) -> Graph:
-        """Load a graph from a file, in the form that its content gives evidence for.
+        """Load a graph from a file, in the one layout that explains all of it.
 
         A file of links gives nodes that are its names or ids, even if they make a tree: edges,
         ids with their parents, JSON with ids, OBO and SKOS. Any other file that `Taxonomy.read`
         takes gives that tree, whose nodes are paths. Nothing is ever fetched.
 
-        The arguments are those of `Taxonomy.read`, and `format` may also be "obo" or "skos". These
-        two need the `ontology` extra.
+        The arguments are those of `Taxonomy.read`.
 
+        >>> import io
         >>> Graph.read(io.StringIO("child,parent\\nseat,bike\\nseat,car")).edges
         (('bike', 'seat'), ('car', 'seat'))
         """
-        check_choice("format", format, (*get_args(reading.Format), None))
-        if isinstance(file, str) and re.match(r"(?i)(https?|ftps?|file)://", file):
-            raise ValueError(f"{file} is a URL, and lexjax fetches nothing. Pass a file's path.")
-        text, cells_at = read_document(file, encoding, sheet)
-        format, name = format or ("codes" if code_lengths else None), name_of(file)
-        of_tree = None if format in ("obo", "skos") else format
-        given: Any = of_tree, sep, cells_at or delimiter, header, columns, code_lengths
-        options = detection.Options(*given)
-        try:
-            with detection.collector_paused():
-                found = reading.read(text, format, options)
-                graph = found and cls(
-                    found.edges, nodes=found.nodes, titles=found.titles, ids=found.ids
-                )
-        except (TypeError, ValueError) as error:
-            raise OptionError(f"{name} cannot be read as a graph. ", error) from None
-        if not (found and graph):
-            stream = io.StringIO(text)
-            stream.name = name
-            return cls.from_taxonomy(Taxonomy.read(stream, **vars(options)))
-        for note in found.notes:
-            say(f"{name}: {note}")
-        for warning in found.warnings:
-            warn(warning)
-        return graph
+        check_sep(sep)
+        options = Options(format, sep, delimiter, header, columns, code_lengths, is_graph=True)
+        with read_hierarchy(file, options, encoding, sheet, lambda n: check_size(n, 0)) as found:
+            return graph_of(found, cls)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Graph:
         """Rebuild the graph that `to_json` wrote."""
-        return cls(**json_form.contents(text))
+        return cls._described(**json_form.contents(text))
+
+    @classmethod
+    def _described(
+        cls,
+        edges: Iterable[Any],
+        nodes: Iterable[Any],
+        titles: Mapping[Any, str],
+        ids: Mapping[str, Any],
+        descriptions: Mapping[Any, str],
+        synonyms: Mapping[Any, tuple[str, ...]],
+        retired: Iterable[str],
+    ) -> Graph:
+        graph = cls(edges, nodes=nodes, titles=titles, ids=ids)
+        graph._descriptions, graph._synonyms = (
+            {node: each for node, each in values.items() if node in graph._columns}
+            for values in (descriptions, synonyms)
+        )
+        graph._retired = frozenset(retired)
+        return graph
 
     def to_json(self) -> str:
         """The graph as JSON text, which `from_json` and `read` turn into an equal graph."""
@@ -184,6 +182,16 @@ class Graph:
         """The node that each further id stands for."""
         return MappingProxyType(self._ids)
 
+    @property
+    def descriptions(self) -> Mapping[Node, str]:
+        """The definition of each node for which the file gave one."""
+        return MappingProxyType(self._descriptions)
+
+    @property
+    def synonyms(self) -> Mapping[Node, tuple[str, ...]]:
+        """The other names of each node for which the file gave some."""
+        return MappingProxyType(self._synonyms)
+
     @cached_property
     def taxonomy(self) -> Taxonomy | None:
         """The same tree, with its nodes in the same order; None if a node has several parents."""
@@ -192,10 +200,9 @@ class Graph:
         paths: list[Path] = [names_of(node)[-1:] for node in self._nodes]
         for parent, child in zip(*self._links, strict=True):
             paths[child] = paths[parent] + paths[child]
-        path_of = dict(zip(self._nodes, paths, strict=True))
-        titles = {path_of[node]: title for node, title in self._titles.items()}
-        ids = {id: path_of[node] for id, node in self._ids.items()}
-        return described(Taxonomy.from_paths(paths), titles, ids)
+        said = {name: dict(getattr(self, name)) for name in ("titles", "ids", "descriptions", "synonyms")}
+        found = Hierarchy([], retired=self._retired, **said)  # type: ignore[arg-type]
+        return of_hierarchy(found.renamed(dict(zip(self._nodes, paths, strict=True))))
 
     def encode(self, labels: Iterable[Any], *, sep: str | None = None) -> NDArray[np.bool_]:
         """Turn each row's list of nodes into `[rows, nodes]`, true for them and their ancestors.
@@ -245,6 +252,15 @@ class Graph:
 
 wrapt.register_post_import_hook(lambda jax: jax.tree_util.register_static(Graph), "jax")
 __test__ = {"Graph": Graph}  # Or doctest would take the class for an import.
+
+
+def graph_of(found: Hierarchy, cls: type[Graph] = Graph) -> Graph:
+    """The graph of a hierarchy. One of paths has the nodes of its taxonomy."""
+    if found.saved and found.saved[0] == json_form.FORMAT:
+        return cls.from_json(found.saved[1])
+    if found.edges is None:
+        return cls.from_taxonomy(of_hierarchy(found))
+    return cls._described(found.edges, found.nodes, **found.described())
 
 
 def links_of(graph: Graph) -> Links:

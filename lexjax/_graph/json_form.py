@@ -10,11 +10,11 @@ import numpy as np
 if TYPE_CHECKING:
     from lexjax._graph.graph import Graph
 
-FORMAT, VERSION = "lexjax-graph", 1
+FORMAT, VERSION = "lexjax-graph", 2
 
 
 def dump(graph: Graph) -> str:
-    """The nodes, and the edges, titles and ids by the nodes' places."""
+    """The nodes, and the edges and all that describes the nodes by the nodes' places."""
     columns = graph._columns
     content = {
         "format": FORMAT,
@@ -23,12 +23,15 @@ def dump(graph: Graph) -> str:
         "edges": np.column_stack(graph._links).tolist(),
         "titles": [[columns[node], title] for node, title in graph.titles.items()],
         "ids": {id: columns[node] for id, node in graph.ids.items()},
+        "descriptions": [[columns[node], text] for node, text in graph.descriptions.items()],
+        "synonyms": [[columns[node], names] for node, names in graph.synonyms.items()],
+        "retired": sorted(graph._retired),
     }
     return json.dumps(content, ensure_ascii=False) + "\n"
 
 
 def contents(text: str | bytes) -> dict[str, Any]:
-    """The arguments of `Graph` that `dump` stored."""
+    """What `dump` stored."""
     try:
         content = json.loads(text)
         is_ours, version = content["format"] == FORMAT, int(content["version"])
@@ -41,7 +44,11 @@ def contents(text: str | bytes) -> dict[str, Any]:
     try:
         listed = (tuple(node) if isinstance(node, list) else node for node in content["nodes"])
         nodes = dict(enumerate(listed))
-        are_texts = all(isinstance(title, str) for _, title in content["titles"])
+        if version == 1:
+            content |= {"descriptions": [], "synonyms": [], "retired": []}
+        texts = [text for _, text in content["titles"] + content["descriptions"]]
+        texts += [name for _, names in content["synonyms"] for name in names]
+        are_texts = all(isinstance(text, str) for text in texts + content["retired"])
         if len(set(nodes.values())) < len(nodes) or not are_texts:
             raise ValueError
         return {
@@ -49,6 +56,9 @@ def contents(text: str | bytes) -> dict[str, Any]:
             "edges": [(nodes[parent], nodes[child]) for parent, child in content["edges"]],
             "titles": {nodes[place]: title for place, title in content["titles"]},
             "ids": {id: nodes[place] for id, place in content["ids"].items()},
+            "descriptions": {nodes[place]: text for place, text in content["descriptions"]},
+            "synonyms": {nodes[place]: tuple(names) for place, names in content["synonyms"]},
+            "retired": content["retired"],
         }
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ValueError("This graph's JSON is damaged. Write it again with `to_json`.") from None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from lexjax._base import listing, look, nearest
 from lexjax._graph.order import Node, names_of, show_node
-from lexjax._taxonomy import clean_path, one_spelling
+from lexjax._taxonomy import bare_iri, clean_path, one_spelling
 
 if TYPE_CHECKING:
     from lexjax._graph.graph import Graph
@@ -33,6 +33,10 @@ class Lookup:
         """The nodes that `label` may mean."""
         if label in self.graph._columns:
             return [self.graph._columns[label]]
+        if isinstance(label, str) and bare_iri(label) != label:
+            return self.columns(bare_iri(label))
+        if self._is_retired(label):
+            return []
         key = _key(label)
         if found := next((table[key] for table in self._tables if key in table), None):
             return sorted(found)
@@ -50,6 +54,8 @@ class Lookup:
     def fault(self, label: Node) -> str:
         """Why `label` is not one node, as the end of a sentence."""
         nodes = self.graph.nodes
+        if self._is_retired(label):
+            return "which is retired and has no one replacement. Relabel the row."
         if several := [show_node(nodes[column]) for column in self.columns(label)]:
             return f"which may mean {listing(several, 4)}. Give its whole path or its id."
         known = [*map(show_node, nodes), *self.graph.titles.values(), *self.graph.ids]
@@ -59,6 +65,9 @@ class Lookup:
             f"which the graph lacks; the nearest is {nearest(show_node(label), known)!r}. "
             "Correct it, or add it to the graph."
         )
+
+    def _is_retired(self, label: Node) -> bool:
+        return bare_iri(show_node(label)) in self.graph._retired
 
     @cached_property
     def _tables(self) -> list[dict[Hashable, set[int]]]:

@@ -1,11 +1,9 @@
 """A small file as text, whether it holds text or a workbook."""
 
-import contextlib
-import csv
 import io
 
+from lexjax._base import Option, OptionError
 from lexjax._io.formats import binary_format
-from lexjax._io.rows import EXCEL_HINT, Row, filled, records
 from lexjax._io.text import File, content_of, name_of, read_text
 
 
@@ -19,26 +17,12 @@ def read_document(file: File, encoding: str | None, sheet: str | None) -> tuple[
         raise ValueError(
             f"{name} is an old Excel workbook (.xls), or has a password. Save it as plain xlsx."
         )
+    for option, value in [("encoding", encoding)] if format == "xlsx" else [("sheet", sheet)]:
+        if value is not None:
+            kind = "a workbook" if format == "xlsx" else "not a workbook"
+            raise OptionError(f"{name} is {kind}, so ", Option(option), " does not apply.")
     if format == "xlsx" and isinstance(stream, io.BytesIO):
         from lexjax._io import sheet_text  # openpyxl is slow to load.
 
         return sheet_text.read(name, stream, sheet), ","
     return read_text(stream, encoding), None
-
-
-def all_rows(text: str, delimiter: str | None) -> list[Row]:
-    """The rows of `records` that are not blank, three times as fast where the text is plain CSV."""
-    if delimiter in (",", ";", "\t", "|") and not EXCEL_HINT.match(text):
-        pads = [pad + '"' for pad in "\t\xa0" if pad != delimiter]  # csv skips only spaces.
-        reader = csv.reader(
-            io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        with contextlib.suppress(csv.Error):
-            if not any(pad in text for pad in pads):
-                rows, line = [], 1
-                for cells in reader:
-                    if any(cells := [*map(str.strip, cells)]):
-                        rows.append(tuple.__new__(Row, (line, cells)))  # Row() is far slower.
-                    line = reader.line_num + 1
-                return rows
-    return list(filled(records([text], delimiter)))

@@ -37,13 +37,24 @@ _FOREIGN_BYTES = {
     rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": ("a SAS file", _EXPORT),
     rb'.{6}\0\0\{"': ("a safetensors file, as a model is", "Check the order of the files."),
 }
+_COMMENTS = r"(?:\s*+[#!].*+)*+\s*+"
+# Each of these could be split into cells, and would make a nonsensical table or tree.
 _FOREIGN_TEXTS = {
-    r"\s*<((?i:\?xml|!doctype|html)|\w+[^<>\n]*>\s*<\w)": "XML or a web page",
-    r"(\s*+(--.*+|/\*.*+))*+\s*+(CREATE TABLE|INSERT INTO|DROP TABLE|BEGIN TRANSACTION;|"
-    r"PRAGMA \w+=|SET \w+ ?=)": "an SQL dump",
+    r"\s*<[?!\w][\s\S]*?<(rdf:RDF|Ontology)\b": "RDF/XML, such as OWL",
+    r"\s*<((?i:\?xml|!doctype|!--|html)|\w+[^<>\n]*>\s*<[\w!])": "XML or a web page",
+    r'\s*\[?\s*\{\s*"@(context|graph|id)"': "RDF in JSON-LD",
+    _COMMENTS + r"(Prefix|Ontology)(\(|: )": "an OWL ontology",
+    r"(\s*+(--.*+|/\*.*+))*+\s*+((?i:create table|insert into|drop table) \S+\s*[(;vVnNeEiI]|"
+    r"BEGIN TRANSACTION;|PRAGMA \w+=|SET \w+ ?=)": "an SQL dump",
     r"(%YAML.*\n)?(---\n)?(\w+:\n)? *- \w+: .*\n +\w+:": "YAML",
     r"[-+\d.,]+( qid:\d+)?( \d+:[-+\d.eE]+)+ *\n": "in the LIBSVM format",
     r"\s*.*\|.*\n\|? *:?-{3,}:? *\|[-:| ]*\n": "a Markdown table",
+    r"(?i)\s*#nexus\b": "a NEXUS file",
+    r"\s*(\[[^\]]*\]\s*)?\((\s*\(|[^()\n]*,[^;]*\)[^;\n]*;\s*(\(|$)|\s*\n)": "a Newick tree",
+    _COMMENTS + r"(strict\s+)?(di)?graph\b[^{\n]*\s*\{": "a Graphviz graph",
+    r"\s*((graph|flowchart)\s+(TD|TB|BT|LR|RL)\b|graph\s*\[)": "a Mermaid or GML graph",
+    r"!(gaf|gpa|gpad)-version": "a file of gene annotations",
+    r"version https://git-lfs": "a Git LFS pointer, and not the file itself",
 }
 # By a part that such a zip archive has.
 _FOREIGN_ARCHIVES = {
@@ -70,11 +81,10 @@ def check_bytes(name: str, start: bytes) -> None:
             raise ValueError(f"{name} is {kind}, which lexjax does not read here. {fix}")
 
 
-def check_text(start: str) -> None:
-    """Refuse a text that would make a nonsensical table."""
-    for pattern, kind in _FOREIGN_TEXTS.items():
-        if re.match(pattern, start[:4096]):
-            raise ValueError(f"It is {kind}, which lexjax does not read as rows. {_EXPORT}")
+def foreign_text(start: str) -> str | None:
+    """The name of the format of a text that starts so, if lexjax does not read it."""
+    found = (kind for pattern, kind in _FOREIGN_TEXTS.items() if re.match(pattern, start[:4096]))
+    return next(found, None)
 
 
 def check_archive(parts: list[str]) -> None:

@@ -11,12 +11,12 @@ USE_A_GRAPH = "use lexjax.multilabel.Graph.read, or `lexjax fit --multi-label`."
 
 
 def linked_paths(
-    links: Iterable[tuple[Name, Name]], names: Mapping[Name, Name]
+    links: Iterable[tuple[Name, Name]], names: Mapping[Name, Name], *, has_root: bool = True
 ) -> dict[Name, Path]:
-    """Each node's path, from (parent, child) pairs. A lone top node is the root, with the path ().
+    """Each node's path, from (parent, child) pairs. The first is the root, with the path ().
 
-    The top nodes are those whose parent is "" or is never given. A node is called what `names`
-    says, or else by its own name.
+    The top nodes are those whose parent is "" or is never given. A lone one is the root if
+    `has_root`. A node is called what `names` says, or else by its own name.
     """
     parent_of = sole_parents(links, names)
     parent_of |= {top: "" for top in parent_of.values() if top != "" and top not in parent_of}
@@ -24,7 +24,7 @@ def linked_paths(
     for child, parent in parent_of.items():
         children.setdefault(parent, []).append(child)
     tops = children.get("", [])
-    queue = [tops[0] if len(tops) == 1 and tops[0] in children else ""]
+    queue = [tops[0] if has_root and len(tops) == 1 and tops[0] in children else ""]
     path_of: dict[Name, Path] = {queue[0]: ()}
     for parent in queue:
         for child in children.get(parent, ()):

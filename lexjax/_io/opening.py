@@ -106,8 +106,9 @@ def _read_text(name: str, blocks: Iterator[str], hints: Hints, stack: ExitStack)
     guess &= not hints.columns
     if format == "fasttext" or (guess and formats.FASTTEXT.match(start)):
         return fasttext.read(name, blocks, stack)
-    if guess:
-        formats.check_text(start)
+    if guess and (kind := formats.foreign_text(start)):
+        fix = "Export the table as CSV or Parquet."
+        raise ValueError(f"It is {kind}, which lexjax does not read as rows. {fix}")
     return delimited.read(name, start, blocks, hints)
 
 

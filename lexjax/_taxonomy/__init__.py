@@ -1,7 +1,6 @@
-"""The tree of labels, on the host: building it, reading it from files, and encoding labels."""
+"""The tree of labels, on the host: building it, storing it, and encoding labels."""
 
-from lexjax._taxonomy import detection
-from lexjax._taxonomy.codes import split_codes, suggest_lengths
+from lexjax._io import split_codes, suggest_lengths
 from lexjax._taxonomy.display import node_id, node_title, show_node, show_titled_path
 from lexjax._taxonomy.encoding import (
     IGNORED,
@@ -13,7 +12,7 @@ from lexjax._taxonomy.encoding import (
     encode,
     with_ancestors,
 )
-from lexjax._taxonomy.id_labels import resolved, resolved_together
+from lexjax._taxonomy.id_labels import bare_iri, resolved, resolved_together
 from lexjax._taxonomy.layout import child_offsets, node_indices
 from lexjax._taxonomy.paths import (
     Name,
@@ -32,4 +31,4 @@ from lexjax._taxonomy.spelling import (
     warn_of_lookalikes,
     warn_of_unsplit,
 )
-from lexjax._taxonomy.tree import ShortLabels, Taxonomy, described
+from lexjax._taxonomy.tree import ShortLabels, Taxonomy, described, of_hierarchy

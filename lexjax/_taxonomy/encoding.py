@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lexjax._base import nearest, warn
+from lexjax._base import listing, nearest, warn
 from lexjax._taxonomy.id_labels import resolved_together
 from lexjax._taxonomy.paths import Path, show_path
 
@@ -149,6 +149,10 @@ def _follow(path: Path, columns: _Columns) -> list[Any]:
 
 def _explain(path: Path, level: int, *, row: int, tax: Taxonomy) -> str:
     parent, name, columns = path[:level], path[level], tax._columns
+    if len(path) == 1 and name in tax._retired:
+        return f"Row {row} has the label {name!r}, which is retired and has no one replacement."
+    if len(path) == 1 and len(named := tax._named.get(str(name), [])) > 1:
+        return f"Row {row} has the label {name!r}, which may mean {listing([*map(show_path, named)], 3)}."
     if tax.ids and len(path) == 1:
         near = nearest(name, [*(node[0] for node in columns[0]), *tax.ids])
         return (

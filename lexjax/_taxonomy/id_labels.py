@@ -15,15 +15,33 @@ if TYPE_CHECKING:
 _FIRST_ZEROS = re.compile(r"^0+(?=\d)")
 _LAST_ZEROS = re.compile(r"(?:\.0+|(\.\d+?)0+)$")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
+_BRACKETED = re.compile(r"<(\w+:[^\s<>]+)>")
 _FLOAT = re.compile(r"^(\d+)\.0$")
 _MARKS = re.compile(r"(?<=\d{8})-\d$|[-–. ]")  # The check digit of 03111000-2 is often left out.
 
 
 def resolved(label: Path, tax: Taxonomy) -> Path:
-    """The path that a label of ids stands for. Any other label is returned as it is.
+    """The path that a label of ids, or a leaf's name, stands for. Any other is returned as it is.
 
     One id may stand for a node at any depth. In a longer label, each is a child of the one before.
     """
+    if len(label) != 1 or label in tax._columns[0]:
+        return _by_ids(label, tax)
+    name = bare_iri(str(label[0]))
+    if name in tax._retired:
+        return (name,)
+    named = tax._named.get(name, [])
+    if name not in tax.ids and len(named) == 1 and named[0][1:] and named[0] in tax._columns[-1]:
+        return named[0]
+    return _by_ids(label if name == str(label[0]) else (name,), tax)
+
+
+def bare_iri(name: str) -> str:
+    """An IRI without the angle brackets that RDF puts around it. Any other name as it is."""
+    return match[1] if (match := _BRACKETED.fullmatch(name)) else name
+
+
+def _by_ids(label: Path, tax: Taxonomy) -> Path:
     path: Path = ()
     for depth, name in enumerate(label if tax.ids else ()):
         if depth < tax.depth and (*path, name) in tax._columns[depth]:

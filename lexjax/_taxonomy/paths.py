@@ -89,17 +89,12 @@ def clean_path(path: Any, sep: str | None, row: int) -> Path:
         cells = islice(path, MAX_DEPTH + 1)
 
     names = [cell if type(cell) is str else _clean_name(cell, row) for cell in cells]
-    return checked_path(names, "row", row)
-
-
-def checked_path(names: list[Any], place: str, number: int) -> Path:
-    """The names up to the last that is not "". Messages say which "row" or "line" they are in."""
     path = tuple(trimmed(names))
     if len(path) > MAX_DEPTH:
-        check_depth(len(path), f"{place.title()} {number}")
+        check_depth(len(path), f"Row {row}")
     if "" in path:
         raise ValueError(
-            f"The path in {place} {number} has a gap at level {path.index('') + 1}: {path!r}. "
+            f"The path in row {row} has a gap at level {path.index('') + 1}: {path!r}. "
             "Fill in the missing name, or end the path before it."
         )
     return path

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from types import MappingProxyType
@@ -14,16 +12,14 @@ import numpy as np
 import wrapt
 from numpy.typing import ArrayLike, NDArray
 
-from lexjax._base import OptionError, check_choice, say, warn
-from lexjax._io import File, name_of, read_document
+from lexjax._base import check_choice
+from lexjax._io import USE_A_GRAPH, File, Format, Hierarchy, Options, read_hierarchy
 from lexjax._taxonomy import display, encoding, id_labels, json_form, limits
-from lexjax._taxonomy.forms import reading
-from lexjax._taxonomy.forms.evidence import Reading
-from lexjax._taxonomy.forms.options import Format, Options
-from lexjax._taxonomy.paths import Path, clean_paths, path_ends, sort_paths
+from lexjax._taxonomy.paths import Path, check_sep, clean_paths, path_ends, sort_paths
 from lexjax._taxonomy.spelling import warn_of_lookalikes
 
 ShortLabels = Literal["unknown", "final"]
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
 class Taxonomy:
@@ -31,8 +27,8 @@ class Taxonomy:
 
     A node is its whole path, so bike > other and car > other differ. Branches may differ in depth:
     a shallow leaf has a column at every deeper level, under its own path. Equal trees are equal,
-    hash alike, and pass through `jax.jit` as pytrees with no leaves. Titles and ids only describe
-    the nodes, and play no part in that.
+    hash alike, and pass through `jax.jit` as pytrees with no leaves. Titles, ids, descriptions and
+    synonyms only describe the nodes, and play no part in that.
 
     Make one with `from_paths`, `read` or `from_json`.
 
@@ -44,8 +40,11 @@ class Taxonomy:
     """
 
     __module__ = "lexjax"  # What a pickle calls it, wherever this file goes.
-    _titles: Mapping[Path, str] = MappingProxyType({})
-    _ids: Mapping[str, Path] = MappingProxyType({})
+    _titles: Mapping[Path, str] = _NOTHING
+    _ids: Mapping[str, Path] = _NOTHING
+    _descriptions: Mapping[Path, str] = _NOTHING
+    _synonyms: Mapping[Path, tuple[str, ...]] = _NOTHING
+    _retired: frozenset[str] = frozenset()  # Ids that once stood for a node.
 
     def __init__(
         self, paths: Iterable[Any], *, sep: str | None = None, short_labels: ShortLabels = "unknown"
@@ -84,9 +83,9 @@ class Taxonomy:
         sheet: str | None = None,
         code_lengths: Sequence[int] | None = None,
     ) -> Taxonomy:
-        """Load a tree from a file, in the form that its content gives evidence for.
+        """Load a tree from a file, in the one layout that explains all of it.
 
-        Where no form fits, or several do, the error shows each reading and the option that picks
+        Where no layout does, or several do, the error shows each reading and the options that pick
         it. Names in text files are strings, as typed but for the spaces around them. A single top
         node in links from parent to child is the root and not a level. Whatever is left out is
         reported, on standard error or as a warning.
@@ -96,7 +95,8 @@ class Taxonomy:
             format: "paths" for "a > b > c" lines, "levels" for a column per level, "edges" for
                 parent and child columns, "ids" for id and parent id columns, "codes" for codes
                 such as 11 and 111 with their titles, "outline" for indented lines or a staircase
-                of columns, "children" for lines of a parent and its children, "json" or "arff".
+                of columns, "children" for lines of a parent and its children, "json", "arff",
+                "obo" or "skos".
             sep: What separates the names of a path, if not ">".
             delimiter: What separates the cells of a table.
             header: Whether the file has a row of column names.
@@ -112,40 +112,20 @@ class Taxonomy:
         >>> Taxonomy.read(io.StringIO("parent,child\\nall,bike\\nall,car\\nbike,bell")).leaves
         (('bike', 'bell'), ('car',))
         """
-        text, cells_at = read_document(file, encoding, sheet)
-        format, name = format or ("codes" if code_lengths else None), name_of(file)
-        options = Options(format, sep, cells_at or delimiter, header, columns, code_lengths)
-        try:
-            with collector_paused():
-                found = reading.read(text, options)
-                tax = cls._of(found)
-        except (TypeError, ValueError) as error:
-            raise OptionError(f"{name} cannot be read as a taxonomy. ", error) from None
-        for note in found.notes:
-            say(f"{name}: {note}")
-        for warning in found.warnings:
-            warn(warning)
-        return tax
-
-    @classmethod
-    def _of(cls, found: Reading) -> Taxonomy:
-        if found.is_saved:
-            return cls(found.paths, short_labels="final")._describe(found.titles, found.ids)
-        tax = object.__new__(cls)  # The paths are clean, and to check them again takes long.
-        tax._set_leaves(path_ends(_distinct_paths(found.paths)))
-        tax._titles, tax._ids = MappingProxyType(found.titles), MappingProxyType(found.ids)
-        warn_of_lookalikes([node for node in tax.nodes if node[-1] not in found.ids])
-        return tax
+        check_sep(sep)
+        options = Options(format, sep, delimiter, header, columns, code_lengths)
+        with read_hierarchy(file, options, encoding, sheet, limits.check_nodes) as found:
+            return of_hierarchy(found, cls)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Taxonomy:
         """Rebuild the tree that `to_json` wrote."""
-        leaves, titles, ids = json_form.contents(json_form.parse(text))
-        return cls(leaves, short_labels="final")._describe(titles, ids)
+        leaves, descriptions = json_form.contents(text)
+        return cls(leaves, short_labels="final")._describe(**descriptions)
 
     def to_json(self) -> str:
         """The tree as JSON text, which `from_json` and `read` turn into an equal tree."""
-        return json_form.dump(self.leaves, self.titles, self.ids)
+        return json_form.dump(self)
 
     @property
     def depth(self) -> int:
@@ -187,6 +167,16 @@ class Taxonomy:
         """The node that each id or code in the file stands for."""
         return self._ids
 
+    @property
+    def descriptions(self) -> Mapping[Path, str]:
+        """The definition of each node for which the file gave one."""
+        return self._descriptions
+
+    @property
+    def synonyms(self) -> Mapping[Path, tuple[str, ...]]:
+        """The other names of each node for which the file gave some."""
+        return self._synonyms
+
     def encode(
         self,
         paths: Iterable[Any],
@@ -198,7 +188,8 @@ class Taxonomy:
 
         Args:
             paths: A label per row, as in `from_paths`. A single name that is not on the first level
-                may be one of `ids`, even as an integer, or without its zeros or dots.
+                may be one of `ids`, even as an integer, or without its zeros or dots. It may also
+                be the name of a leaf, if no other node has that.
             sep: Splits a bare string into names.
             unseen: A label that leaves the tree is an "error", or is "wrong" from there on: it
                 gets -2, which no guess matches, and one warning counts such rows.
@@ -222,6 +213,13 @@ class Taxonomy:
         return id_labels.respelt_ids(self.ids)
 
     @cached_property
+    def _named(self) -> dict[str, list[Path]]:
+        nodes: dict[str, list[Path]] = {}
+        for node in self.nodes:
+            nodes.setdefault(str(node[-1]), []).append(node)
+        return nodes
+
+    @cached_property
     def _id_of(self) -> dict[Path, str]:
         return {path: id for id, path in reversed(list(self.ids.items()))}
 
@@ -237,17 +235,27 @@ class Taxonomy:
         return self.to_json()
 
     def __setstate__(self, state: str | dict[str, Any]) -> None:
-        if isinstance(state, str):
-            leaves, titles, ids = json_form.contents(json_form.parse(state))
-        else:  # As version 0.1.0 pickled it.
-            leaves, titles, ids = state["leaves"], {}, {}
+        # Version 0.1.0 pickled a dict.
+        leaves, said = json_form.contents(state) if isinstance(state, str) else (state["leaves"], {})
         self._set_leaves(map(tuple, leaves))
-        self._describe(titles, ids)
+        self._describe(**said)
 
-    def _describe(self, titles: Mapping[Path, str], ids: Mapping[str, Path]) -> Taxonomy:
-        nodes = set(self.nodes if titles or ids else ())
-        self._titles = MappingProxyType({p: title for p, title in titles.items() if p in nodes})
+    def _describe(
+        self,
+        titles: Mapping[Path, str] = _NOTHING,
+        ids: Mapping[str, Path] = _NOTHING,
+        descriptions: Mapping[Path, str] = _NOTHING,
+        synonyms: Mapping[Path, tuple[str, ...]] = _NOTHING,
+        retired: Collection[str] = (),
+    ) -> Taxonomy:
+        nodes = set(self.nodes if titles or ids or descriptions or synonyms else ())
+
+        def own(values: Mapping[Path, Any]) -> Mapping[Path, Any]:
+            return MappingProxyType({path: each for path, each in values.items() if path in nodes})
+
+        self._titles, self._descriptions, self._synonyms = map(own, (titles, descriptions, synonyms))
         self._ids = MappingProxyType({id: path for id, path in ids.items() if path in nodes})
+        self._retired = frozenset(retired)
         return self
 
     def _set_leaves(self, leaves: Iterable[Path]) -> None:
@@ -266,23 +274,39 @@ wrapt.register_post_import_hook(lambda jax: jax.tree_util.register_static(Taxono
 __test__ = {"Taxonomy": Taxonomy}  # Or doctest would take the class for an import.
 
 
-def described(tax: Taxonomy, titles: Mapping[Path, str], ids: Mapping[str, Path]) -> Taxonomy:
-    """A copy of `tax` with these titles and ids, less those of nodes that it does not have."""
-    copy = object.__new__(type(tax))
+def described(
+    tax: Taxonomy,
+    titles: Mapping[Path, str],
+    ids: Mapping[str, Path],
+    like: Taxonomy | None = None,
+    moved: Callable[[Path], Path] = lambda path: path,
+) -> Taxonomy:
+    """A copy of `tax` with these titles and ids, less those of nodes that it does not have.
+
+    It takes the descriptions, synonyms and retired ids of `like`, whose nodes may have `moved`.
+    """
+    copy, like = object.__new__(type(tax)), like or tax
     copy._set_leaves(tax.leaves)
-    return copy._describe(titles, ids)
+    # Where nodes merge, the one that stays in its place keeps its description.
+    texts = sorted(like.descriptions.items(), key=lambda pair: moved(pair[0]) == pair[0])
+    synonyms: dict[Path, tuple[str, ...]] = {}
+    for node, names in like.synonyms.items():
+        synonyms[moved(node)] = tuple(dict.fromkeys(synonyms.get(moved(node), ()) + names))
+    descriptions = {moved(node): text for node, text in texts}
+    return copy._describe(titles, ids, descriptions, synonyms, like._retired)
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A long file makes many lists and no cycles, and looking for some is slow."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+def of_hierarchy(found: Hierarchy, cls: type[Taxonomy] = Taxonomy) -> Taxonomy:
+    """The tree of a hierarchy whose nodes are paths."""
+    if found.saved:
+        format, text = found.saved
+        if format != json_form.FORMAT:
+            raise ValueError(f"It is a saved graph, so {USE_A_GRAPH}")
+        return cls.from_json(text)
+    tax = object.__new__(cls)  # The paths are clean, and to check them again takes long.
+    tax._set_leaves(path_ends(_distinct_paths(found.nodes)))
+    warn_of_lookalikes([node for node in tax.nodes if node[-1] not in found.ids])
+    return tax._describe(**found.described())
 
 
 def _distinct_paths(paths: Iterable[Path]) -> list[Path]:

@@ -1,1 +1,0 @@
-"""A module for each form that a file can give links in. `reading` chooses among them."""

@@ -1,0 +1,118 @@
+"""From a file to its hierarchy, in the format that its content shows."""
+
+import gc
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from lexjax._base import Option, OptionError
+from lexjax._io.arff import Arff
+from lexjax._io.documents import read_document
+from lexjax._io.formats import ARFF, FASTTEXT, foreign_text
+from lexjax._io.hierarchies import nested, ontologies
+from lexjax._io.hierarchies.choosing import chosen, finished, read_grid
+from lexjax._io.hierarchies.hierarchy import Hierarchy, Options
+from lexjax._io.hierarchies.splitting import split
+from lexjax._io.layout import parse_json, without_repeats
+from lexjax._io.text import File, name_of
+
+_JSON = re.compile(
+    r"""(\s*+(#|/\*).*+)*+\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))"""
+)
+# The fences and rules of text pasted from Markdown, and comments as JavaScript writes them.
+_NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*+---[-|: ]*+|// .*)$", re.MULTILINE)
+_YAML = re.compile(r"^( *)(- )?[^\s#][^\n,\t]*:[ \t]*\n+\1( +\S|- )|^- \w+: \S", re.MULTILINE)
+_SAMPLE = 100_000  # Characters.
+
+
+@contextmanager
+def read_hierarchy(
+    file: File,
+    options: Options,
+    encoding: str | None,
+    sheet: str | None,
+    check_size: Callable[[int], None],
+) -> Iterator[Hierarchy]:
+    """The hierarchy in a file. Errors in the block name the file, and notes are told after it.
+
+    `check_size` refuses a number of nodes, before the time to parse an ontology is spent.
+    """
+    if isinstance(file, str) and re.match(r"(?i)(https?|ftps?|file)://", file):
+        raise ValueError(f"{file} is a URL, and lexjax fetches nothing. Pass a file's path.")
+    text, delimiter = read_document(file, encoding, sheet)
+    if delimiter and options.delimiter:
+        raise OptionError(f"{name_of(file)} is a workbook, which has no ", Option("delimiter"), ".")
+    options = replace(options, delimiter=delimiter or options.delimiter)
+    was_collecting = gc.isenabled()
+    gc.disable()  # A long file makes many lists and no cycles, and looking for some is slow.
+    try:
+        found = _read(text, options, check_size)
+        if not (found.saved or any(node not in ("", ()) for node in found.nodes)):
+            raise ValueError("It lists no classes. Lines that start with # are comments.")
+        yield found
+    except (TypeError, ValueError) as error:
+        kind = "graph" if options.is_graph else "taxonomy"
+        raise OptionError(f"{name_of(file)} cannot be read as a {kind}. ", error) from None
+    finally:
+        if was_collecting:
+            gc.enable()
+    found.tell(name_of(file))
+
+
+def _read(text: str, options: Options, check_size: Callable[[int], None]) -> Hierarchy:
+    if any(mark in text for mark in ("```", "---", "// ")):
+        text = _NOT_CONTENT.sub("", text)
+    format, start = options.format, text[:_SAMPLE]
+    is_json = format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text))
+    if format == "arff" or (format is None and ARFF.match(text)):
+        options.refuse_all_but("ARFF")
+        declared = Arff(text.split("\n")).declared
+        return finished(of_declared(declared.nodes, declared.edges), options)
+    if format == "skos" or (format is None and ontologies.is_skos(start)):
+        options.refuse_all_but("SKOS")
+        check_size(text.count("skos:Concept ") + text.count("#Concept>"))
+        return finished(ontologies.skos(text), options)
+    if not is_json and (format == "obo" or (format is None and ontologies.OBO.search(start))):
+        options.refuse_all_but("OBO")
+        check_size(text.count("[Term]"))
+        return finished(ontologies.obo(text), options)
+    if format is None:
+        _refuse_foreign(start)
+    if not is_json:
+        return chosen(lambda options: read_grid(split(text, options)), options)
+    document = parse_json(text, without_repeats)
+    if isinstance(document, dict) and document.get("format") in ("lexjax.taxonomy", "lexjax-graph"):
+        options.refuse_all_but("saved by lexjax")
+        return Hierarchy([], saved=(document["format"], text))
+    if format == "obo" or ontologies.is_obo_graphs(document):
+        options.refuse_all_but("OBO Graphs")
+        return finished(ontologies.obo_graphs(document), options)
+    return chosen(lambda options: finished(nested.read(document, options), options), options)
+
+
+def of_declared(nodes: Sequence[Any], edges: Sequence[tuple[str, str]]) -> Hierarchy:
+    """An ARFF hierarchy: its paths, or its links below the root if a node has several parents."""
+    if not edges:
+        return Hierarchy(list(nodes))
+    names = {name for (name,) in nodes}
+    found = Hierarchy.of_links((a if a in names else "", b) for a, b in edges)
+    found.has_root = False
+    return found
+
+
+def _refuse_foreign(start: str) -> None:
+    if FASTTEXT.match(start):
+        raise ValueError(
+            "It holds fastText's labelled rows. `lexjax tree FILE --labels label` shows their tree."
+        )
+    if name := foreign_text(start):
+        raise ValueError(
+            f"It is {name}, which lexjax does not read. Export the tree as CSV with the columns "
+            "id, parent and name, or as lines such as 'a > b > c'."
+        )
+    # A note in a quoted cell may hold such lines too, but not before the first cell ends.
+    if _YAML.search(re.split('[,;\t]"|^"', start, maxsplit=1)[0]):
+        problem = "It is YAML, which lexjax does not read. Convert it to JSON, or if it holds only "
+        raise OptionError(problem, "names, pass ", Option("format", "outline"), ".")
