@@ -12,11 +12,13 @@ from lexjax import __version__
 
 _KINDS = ("number", "date", "category", "text", "image")
 _FORMATS = ("csv", "jsonl", "parquet", "xlsx", "arff", "fasttext")
+_LAYOUTS = "paths", "levels", "edges", "ids", "codes", "outline", "children", "json", "obo", "skos"
 _FILE = (
     "a CSV, TSV, Parquet, JSON Lines, xlsx, ARFF or fastText file; a folder of pictures or of "
     "Parquet files; - for a pipe"
 )
-_MARK_FLAGS, _KEPT = ("--sep", "--label-sep", "--delimiter"), "\0"
+_MARK_FLAGS = "--sep", "--label-sep", "--delimiter", "--taxonomy-sep", "--taxonomy-delimiter"
+_KEPT = "\0"
 _OUTPUT = "in the format of its extension (default: CSV on standard output)"
 _REPORT = "also write the figures as an HTML page"
 _MAX_ERROR = "stop early where unsure, so that this share of rows, such as 0.05, is wrong"
@@ -137,8 +139,8 @@ def _fit(command: _Parser) -> None:
     _labels(add := command.flags("labels"))
     add("--multi-label", "a row may have several labels, on a tree or a graph", action="store_true")
     add("--unlabelled", _UNLABELLED, choices=["none", "unknown"])
-    add("--taxonomy FILE", "the tree or the graph (default: the one that the labels make)")
     add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
+    _taxonomy(command, "the tree or the graph")
     _features(command)
     add = command.flags("training")
     add("--validation FILE", "rows to stop and calibrate on, instead of held-out ones")
@@ -155,8 +157,8 @@ def _check(command: _Parser) -> None:
     command.add_argument("file", metavar="FILE", help=_FILE)
     command.flags()("-o --output FILE", _OUTPUT)
     _labels(add := command.flags("labels"))
-    add("--taxonomy FILE", "the tree (default: the one that the labels make)")
     add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
+    _taxonomy(command, "the tree")
     _features(command)
     add = command.flags("training")
     add("--group COLUMN", "judge a row only by rows with another value in this column")
@@ -225,10 +227,24 @@ def _tree(command: _Parser) -> None:
     add("--short-labels", _SHORT_LABELS, choices=["unknown", "final"], default="unknown")
     add("--all", "list every node as a path, however large the tree", action="store_true")
     add("--json", "print the tree as JSON, which --taxonomy reads", action="store_true")
-    layouts = ["paths", "levels", "edges", "ids", "codes", "outline", "children", "json"]
-    add("--layout", "of a taxonomy file (default: told from its content)", choices=layouts)
-    add("--header", "whether a taxonomy file has one", action=argparse.BooleanOptionalAction)
+    _layout(add)
     _reading(command, features=False)
+
+
+def _taxonomy(command: _Parser, holds: str) -> None:
+    add = command.flags("a taxonomy file")
+    add("--taxonomy FILE", f"{holds} (default: the one that the labels make)")
+    _layout(add)
+    add("--taxonomy-columns COLUMN,...", "its columns to use", **_NAMES)
+    add("--taxonomy-sep MARK", "what separates the names in its paths", type=_mark)
+    add("--taxonomy-delimiter MARK", "what separates its cells", type=_mark)
+    add("--taxonomy-sheet NAME", "its sheet")
+    add("--taxonomy-encoding NAME", "its encoding", type=_encoding)
+
+
+def _layout(add: Callable[..., None]) -> None:
+    add("--layout", "of a taxonomy file (default: told from its content)", choices=_LAYOUTS)
+    add("--header", "whether a taxonomy file has one", action=argparse.BooleanOptionalAction)
 
 
 def _labels(add: Callable[..., None]) -> None:

@@ -9,8 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lexjax._base import Option, count, listing, say, warn
-from lexjax._io import NEVER, Chunk, Hints, LabelCells, Table, cells, numbers
+from lexjax._base import Option, Tally, count, listing, say, warn
+from lexjax._io import (
+    EMPTY_RANK,
+    NEVER,
+    Chunk,
+    Hints,
+    LabelCells,
+    Table,
+    cells,
+    numbers,
+    object_label,
+    trimmed,
+)
 from lexjax._taxonomy import (
     Name,
     Path,
@@ -28,7 +39,6 @@ from lexjax._taxonomy import (
     warn_of_unsplit,
 )
 
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|totale|sum|summe|gesamt)\b[\W\d]*(rows\W*)?")
 _SUMMED_COLUMNS = 50
 
@@ -93,7 +103,8 @@ def read_labels(
         table.check_tree()
     typed, rows = _typed(table, chunk, columns, known), chunk.rows.tolist()
     first_rows = dict.fromkeys(typed, 0) | dict(zip(typed[::-1], rows[::-1], strict=True))
-    paths = {label: clean_path(label, columns.sep, row) for label, row in first_rows.items()}
+    names = _known_names(table, typed, rows, columns)
+    paths = {label: clean_path(names[label], None, row) for label, row in first_rows.items()}
     placed = _placed(list(paths.values()), columns.code_lengths, known)
     if known:
         _say_respelt(table, placed, known)
@@ -123,6 +134,40 @@ def _typed(table: Table, chunk: Chunk, columns: LabelColumns, known: Taxonomy | 
         tell=lambda note: say(f"{table.name}: {note}"),
     )
     return reader.read(typed, chunk.rows.tolist())
+
+
+def _known_names(
+    table: Table, typed: list[Any], rows: list[int], columns: LabelColumns
+) -> dict[Any, Any]:
+    """Each distinct label's names, down to the first level that is missing."""
+
+    def names_of(label: Any) -> list[Any]:
+        if isinstance(label, str) and columns.sep:
+            label = tuple(map(str.strip, label.split(columns.sep)))
+        names = label if isinstance(label, tuple) else (label,)
+        return [
+            "" if isinstance(name, str) and EMPTY_RANK.fullmatch(name) else name for name in names
+        ]
+
+    found = {label: names_of(label) for label in dict.fromkeys(typed)}
+    # NA may be Namibia or North America. But no class lies under itself, or under many parents.
+    above = {
+        (at, names[at - 1])
+        for names in found.values()
+        for at in range(1, len(names))
+        if names[at] == "NA"
+    }
+    if table.has_bare_na and (len(above) > 1 or any(name == "NA" for _, name in above)):
+        found = {label: ["" if n == "NA" else n for n in names] for label, names in found.items()}
+        warn(f'{table.name}: NA was read as a missing name. If it is a class, write it as "NA".')
+    # With no first level, nothing would be left of the label, so that stays an error.
+    gaps = {label for label, names in found.items() if names[:1] != [""] and "" in trimmed(names)}
+    if cut := [row for label, row in zip(typed, rows, strict=True) if label in gaps]:
+        warn(
+            f"{table.name}: the label skips a level in {Tally(len(cut), cut[0])}, and was cut off "
+            "there. Fill in the missing names to keep the finer ones."
+        )
+    return found | {label: found[label][: found[label].index("")] for label in gaps}
 
 
 def _placed(
@@ -182,7 +227,7 @@ def _names(table: pa.Table, name: str) -> list[Name]:
 def _listed(value: Any) -> Any:
     """A cell of JSON or Parquet, with its lists as tuples."""
     if isinstance(value, dict):
-        raise ValueError(f"A label is the object {value!r:.60}. Make it a list of names.")
+        return _listed(object_label(value))
     if isinstance(value, list):
         return tuple(map(_listed, value))
     return value if type(value) is int else _tidy(cells.spell(value))
@@ -192,7 +237,7 @@ def _warn_of_doubts(
     table: Table, rows: dict[Path, int], columns: LabelColumns, known: Taxonomy | None
 ) -> None:
     for path, row in rows.items():
-        if any(_SPREADSHEET_ERROR.fullmatch(str(name)) for name in path):
+        if any(name in numbers.FAILED_FORMULAS for name in path):
             warn(
                 f"{table.name}: row {row} has the label {show_path(path)}, which looks like a "
                 "formula that failed. It counts as a class; empty the cell if it is not one."

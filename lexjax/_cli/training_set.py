@@ -1,20 +1,16 @@
 """The rows to train on, with one path each."""
 
-import io
-import warnings
 from argparse import Namespace
-from contextlib import redirect_stderr
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lexjax._base import OptionError
 from lexjax._cli.inputs import Labelled, Layout, read_labelled
 from lexjax._cli.labels import label_columns, read_labels
 from lexjax._cli.roles import Roles, hints_for_training
-from lexjax._cli.tree import read_taxonomy
+from lexjax._cli.tree import given_taxonomy
 from lexjax._estimator import Origin
 from lexjax._io import Chunk, Table, open_table
 from lexjax._taxonomy import Taxonomy
@@ -52,7 +48,7 @@ def read_training_set(options: Namespace) -> TrainingSet:
 
 def read_training_file(options: Namespace) -> tuple[TrainingSet, Table, Chunk]:
     """`read_training_set`, and the cells as they were, since a pipe cannot be read again."""
-    taxonomy = _given_taxonomy(options)
+    taxonomy = given_taxonomy(options, Taxonomy.read)
     with open_table(options.file, hints_for_training(options)) as table:
         columns = label_columns(table, options)
         roles = Roles.of(table, labels := columns.names, options, are_levels=True)
@@ -73,33 +69,3 @@ def read_training_file(options: Namespace) -> tuple[TrainingSet, Table, Chunk]:
         validation = read_labelled(options.validation, layout, known, same)
     rows = Labelled(x, pd.Series(paths, x.index, object))
     return TrainingSet(rows, validation, weights, groups, taxonomy, layout), table, chunk
-
-
-def _given_taxonomy(options: Namespace) -> Taxonomy | None:
-    if not options.taxonomy:
-        return None
-    # The flags describe the table of rows, and not this file.
-    plain = Namespace(**dict.fromkeys([*vars(options), "layout", "header"]))
-    if (
-        options.code_lengths
-        and options.taxonomy != "-"
-        and not _has_levels(options.taxonomy, plain)
-    ):
-        plain.code_lengths = options.code_lengths
-    try:
-        return read_taxonomy(options.taxonomy, plain)
-    except ValueError as error:
-        raise OptionError(
-            error,
-            f" Flags for a taxonomy go to `lexjax tree {options.taxonomy} --json > "
-            "tree.json`; then pass --taxonomy tree.json.",
-        ) from None
-
-
-def _has_levels(file: str, options: Namespace) -> bool:
-    """Whether a file gives a tree by itself, as a list of only the finest codes does not."""
-    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
-        try:
-            return read_taxonomy(file, options).depth > 1
-        except ValueError:
-            return False

@@ -34,11 +34,12 @@ class Words:
 
     def __init__(self, text: str) -> None:
         self.sums: dict[str, float] = defaultdict(float)
-        self._text, self._owners, spellings = "", list[str](), dict[str, str]()
+        pieces, self._owners, spellings = [], list[str](), dict[str, str]()
         for piece in _PIECE.finditer(text):
             word, characters = piece[1] or piece[2], folded(piece[0])
-            self._text += characters
+            pieces.append(characters)
             self._owners += [spellings.setdefault(folded(word), word)] * len(characters)
+        self._text = "".join(pieces)
         self._words = list(re.finditer(r"\w+", self._text))
 
     @property

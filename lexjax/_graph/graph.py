@@ -200,7 +200,10 @@ class Graph:
         paths: list[Path] = [names_of(node)[-1:] for node in self._nodes]
         for parent, child in zip(*self._links, strict=True):
             paths[child] = paths[parent] + paths[child]
-        said = {name: dict(getattr(self, name)) for name in ("titles", "ids", "descriptions", "synonyms")}
+        said = {
+            name: dict(getattr(self, name))
+            for name in ("titles", "ids", "descriptions", "synonyms")
+        }
         found = Hierarchy([], retired=self._retired, **said)  # type: ignore[arg-type]
         return of_hierarchy(found.renamed(dict(zip(self._nodes, paths, strict=True))))
 

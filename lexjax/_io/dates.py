@@ -17,6 +17,7 @@ _DAY_FIRST = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]
 _EITHER = ["%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %b %y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y"]
 _EITHER += ["%d/%b/%Y", "%d/%b/%y"]  # As Jira writes them.
+_EXCEL_START = np.datetime64("1899-12-30")
 _JAVA_FIELDS = {
     "yyyy|y": "%Y", "yy": "%y", "M{4,}": "%B", "MMM": "%b", "MM?": "%m", "dd?": "%d", "D+": "%j",
     "E{4,}": "%A", "E+": "%a", "HH?": "%H", "hh?": "%I", "mm?": "%M", "ss?": "%S", "S+": "%f",
@@ -42,7 +43,12 @@ def readings(strings: Iterable[str]) -> dict[str, NDArray[np.datetime64]]:
     """The dates, in any spelling, with the day first and with the month first."""
     places, distinct = cells.strings(strings).to_pandas().factorize()
     text = pd.Series(distinct)
-    day_first, month_first = (standard := parse(text)), standard.copy()
+    standard = parse(text)
+    # A cell that has lost its format shows Excel's count of days. Five digits are 1927 to 2173.
+    if (serials := text.str.fullmatch(r"[1-9]\d{4}([.,]\d+)?").to_numpy(bool)).any():
+        days = text[serials].str.replace(",", ".").astype(float).to_numpy()
+        standard[serials] = _EXCEL_START + np.round(days * 86_400).astype("timedelta64[s]")
+    day_first, month_first = standard, standard.copy()
     if (others := np.isnat(standard) & (text != "").to_numpy(bool)).any():
         orders = _DAY_FIRST + _EITHER, _MONTH_FIRST + _EITHER
         day_first[others], month_first[others] = _spelt(text[others], *orders)

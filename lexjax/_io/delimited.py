@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,30 +12,21 @@ from lexjax._io.layout import find_delimiter, unique
 from lexjax._io.rows import OpenQuoteError, Row, records
 from lexjax._io.table import CHUNK_CHARACTERS, Chunk, Hints, Table, rows_per_chunk
 
-_ABOVE_THE_ROWS = 25  # Titles and the header.
+_ALL_QUOTED = re.compile(r'"[^"\n]*"([,;\t ]"[^"\n]*")+\n')
 _NO_QUOTES = Option("quotes", False)
 
 
 def read(name: str, start: str, blocks: Iterator[str], hints: Hints) -> Table:
     """The table in a text, given its start and all its blocks."""
     delimiter = hints.delimiter or find_delimiter(start, hints.wanted, len(hints.columns or ()))
-    rows = _watch_quotes(name, records(blocks, delimiter, quotes=hints.quotes), delimiter or "\0")
+    # R quotes every text, and writes a missing one as NA without quotes.
+    missing = "NA" if _ALL_QUOTED.match(start) else None
+    rows = records(blocks, delimiter, quotes=hints.quotes, missing=missing)
+    rows = _watch_quotes(name, rows, delimiter or "\0")
     header, rows = body.split(name, rows, hints, even=True)
     header = formulas.unguard(pa.array(header, pa.string())).to_pylist()
-    return Table(name, header, _chunks(rows, unique(header)), delimiter=delimiter)
-
-
-def fewest_rows(path: Path) -> int:
-    """The lines of a file that hold something and end outside quotes."""
-    rows = quotes = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            codes = np.frombuffer(block, np.uint8)
-            ends, marks = np.flatnonzero(codes == ord("\n")), np.flatnonzero(codes == ord('"'))
-            outside = (quotes + np.searchsorted(marks, ends)) % 2 == 0
-            rows += int((outside & (np.diff(ends, prepend=0) > 2)).sum())
-            quotes += len(marks)
-    return max(rows - _ABOVE_THE_ROWS, 0)
+    chunks = _chunks(rows, unique(header))
+    return Table(name, header, chunks, delimiter=delimiter, has_bare_na='"NA"' not in start)
 
 
 def _watch_quotes(name: str, rows: Iterator[Row], delimiter: str) -> Iterator[Row]:

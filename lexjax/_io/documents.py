@@ -22,7 +22,10 @@ def read_document(file: File, encoding: str | None, sheet: str | None) -> tuple[
             kind = "a workbook" if format == "xlsx" else "not a workbook"
             raise OptionError(f"{name} is {kind}, so ", Option(option), " does not apply.")
     if format == "xlsx" and isinstance(stream, io.BytesIO):
-        from lexjax._io import sheet_text  # openpyxl is slow to load.
+        from lexjax._io import workbook  # openpyxl is slow to load.
 
-        return sheet_text.read(name, stream, sheet), ","
+        try:
+            return workbook.as_text(name, stream, sheet), ","
+        except ValueError as error:
+            raise OptionError(f"{name}: ", error) from None
     return read_text(stream, encoding), None

@@ -24,6 +24,10 @@ _Node = tuple[str, ...]
 NEVER = "none"
 JOINING_MARKS = ("\n", "|", ";", "@", ",")
 PATH_MARKS = (">>", "->", ">", "--", "/", "|", "::")
+# A rank of a lineage that has no name, as in "k__Bacteria; p__".
+EMPTY_RANK = re.compile(r"([a-z]{1,2}|D_\d+)__")
+_IRI = re.compile(r"<(\w+:[^\s<>]+)>")
+_OBJECT_KEYS = "uri", "iri", "@id", "id", "code", "name", "label", "title"
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*,?\s*)*+\]")
 
@@ -52,6 +56,7 @@ class LabelCells:
         """Each cell's label, as a string or a tuple of names. Several labels are an error."""
         known = _with_ancestors(map(self._node, self.known))
         content = unwrapped_lists(list(dict.fromkeys(cells)))
+        content |= {c: tuple((iri,) for iri in iris) for c in content if (iris := bracketed(c))}
         # A model may have learnt a cell as it stands.
         content |= {cell: cell for cell in content if self._node(cell) in known}
         texts = [cell for cell in content.values() if isinstance(cell, str)]
@@ -215,6 +220,27 @@ def unwrapped_lists(cells: Collection[Cell]) -> dict[Cell, Cell]:
     lists = {cell: items for cell in cells if (items := _items(cell)) is not None}
     is_wrapped = 2 * len(lists) > sum(map(bool, cells))
     return {cell: lists.get(cell, cell) if is_wrapped else cell for cell in cells}
+
+
+def bracketed(cell: Cell) -> list[str]:
+    """The IRIs of a cell that holds nothing else, each in the angle brackets of RDF.
+
+    >>> bracketed("<urn:bell> <urn:tyre>"), bracketed("<b>")
+    (['urn:bell', 'urn:tyre'], [])
+    """
+    is_bracketed = (
+        isinstance(cell, str) and cell[:1] == "<" and not _IRI.sub("", cell).strip(" ,;|\t")
+    )
+    return _IRI.findall(cell) if is_bracketed else []
+
+
+def object_label(fields: dict[str, Any]) -> Any:
+    """The label that an object of JSON or Parquet stands for: its id, or else its name."""
+    found = {key.casefold(): value for key, value in fields.items() if type(value) in (str, int)}
+    for key in _OBJECT_KEYS:
+        if key in found:
+            return found[key]
+    raise ValueError(f'A label is the object {fields!r:.60}. Give it an "id" or a "name".')
 
 
 def _items(cell: Cell) -> tuple[str, ...] | None:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from lexjax._io import cells
 
+FAILED_FORMULAS = "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"
 # What R, NumPy, pandas, Weka, Excel and databases write for a missing number.
-NO_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT",
-             "None", "NULL", "null", r"\N", "?")  # fmt: skip
+NO_NUMBER = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT",
+             "None", "NULL", "null", r"\N", "?", *FAILED_FORMULAS)  # fmt: skip
 _CURRENCIES = "$€£¥₹₩₽"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<before>[{_CURRENCIES}]?) ?(?P<late>-?)"

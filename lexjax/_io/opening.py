@@ -26,7 +26,7 @@ from lexjax._io import (
     pictures,
 )
 from lexjax._io.folders import IMAGE_SUFFIXES
-from lexjax._io.formats import GZIP, binary_format
+from lexjax._io.formats import binary_format
 from lexjax._io.table import Chunk, Hints, Table
 from lexjax._io.text import text_blocks
 
@@ -76,8 +76,6 @@ def _read(file: str, name: str, hints: Hints, stack: ExitStack) -> Table:
         table = _read_text(name, text_blocks(stream, name, hints.encoding), hints, stack)
     if file != "-" and path.is_file():
         table.folder = path.parent
-        if table.delimiter and not start.startswith(GZIP):
-            table.fewest_rows = lambda: delimited.fewest_rows(path)
     return table
 
 
@@ -105,7 +103,7 @@ def _read_text(name: str, blocks: Iterator[str], hints: Hints, stack: ExitStack)
     # Given names make it a table with no header, whose first row may start with anything.
     guess &= not hints.columns
     if format == "fasttext" or (guess and formats.FASTTEXT.match(start)):
-        return fasttext.read(name, blocks, stack)
+        return fasttext.read(name, start, blocks, stack)
     if guess and (kind := formats.foreign_text(start)):
         fix = "Export the table as CSV or Parquet."
         raise ValueError(f"It is {kind}, which lexjax does not read as rows. {fix}")

@@ -129,7 +129,9 @@ def _without_periods(field: pa.Field, column: pa.Array) -> pa.Array:
 @contextmanager
 def _opened(source: Any) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(source, buffer_size=1 << 16, page_checksum_verification=True) as file:
+        # In nanoseconds, the 9999-12-31 that warehouses write for "no end" would wrap around.
+        options = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
+        with pq.ParquetFile(source, buffer_size=1 << 16, **options) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         subject = source if isinstance(source, Path) else "It"

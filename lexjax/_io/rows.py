@@ -52,12 +52,17 @@ def opens_quote(cell: str) -> bool:
 
 # The csv module would drop the quotes of `"Best" sellers`, and limits a cell's size process-wide.
 def records(
-    blocks: Iterable[str], delimiter: str | None, *, quotes: bool = True, strict: bool = True
+    blocks: Iterable[str],
+    delimiter: str | None,
+    *,
+    quotes: bool = True,
+    strict: bool = True,
+    missing: str | None = None,
 ) -> Iterator[Row]:
     """Every row of a text that comes in blocks. A row of bare delimiters has no cells.
 
     `quotes` work as in CSV, and one that is left open is an error if `strict`. A `delimiter` of
-    None keeps each line whole.
+    None keeps each line whole. A cell that is `missing`, and has no quotes, is empty.
     """
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\n'):
         raise OptionError(Option("delimiter"), f" must be one character; got {delimiter!r}.")
@@ -65,6 +70,11 @@ def records(
     mark, pad = re.escape(delimiter), "[" + " \t\xa0".replace(delimiter, "") + "]*+"
     cell_pattern = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{pad}(?={mark}|\n)|[^{mark}\n]*')
     plain_pattern = re.compile(rf'[^"\n]*(?={mark}|\n)')  # All the cells up to the next quote.
+
+    def bare(text: str) -> list[str]:
+        cells = list(map(str.strip, text.split(delimiter)))
+        return ["" if cell == missing else cell for cell in cells] if missing else cells
+
     blocks = iter(blocks)
     text, more = _topped_up("", blocks)
     start = hint.end() + 1 if (hint := EXCEL_HINT.match(text)) else 0
@@ -74,13 +84,13 @@ def records(
         whole = text[start:end]
         limits.check_row(line, len(whole))
         if not quotes or '"' not in whole:
-            cells = list(map(str.strip, whole.split(delimiter)))
+            cells = bare(whole)
             cells = cells if any(cells) else []
         else:
             cells, end = [], start - 1
             while not cells or text[end] != "\n":
                 if (plain := plain_pattern.match(text, end + 1)) is not None:
-                    cells += map(str.strip, plain[0].split(delimiter))
+                    cells += bare(plain[0])
                     end = plain.end()
                     continue
                 match = cell_pattern.match(text, end + 1)

@@ -1,7 +1,7 @@
 """What every reader gives, and is given."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,7 +60,7 @@ class Table:
         edges: Each (parent, child), if a node has several parents. The nodes are then single
             names, and a parent that is not among them is the root.
         kinds: The kinds of column that the file declares.
-        fewest_rows: Finds a lower bound on the rows, much faster than reading them.
+        has_bare_na: Whether it is delimited text in which no NA has quotes around it.
         files: For a picture's path as a cell can spell it, the path itself.
         wanted: The names that the command looks for.
     """
@@ -76,7 +76,7 @@ class Table:
     hierarchy: Sequence[Any] = ()
     edges: Sequence[tuple[str, str]] = ()
     kinds: dict[str, str] = field(default_factory=dict)
-    fewest_rows: Callable[[], int] = int
+    has_bare_na: bool = False
     files: dict[str, str] = field(default_factory=dict)
     wanted: Sequence[str] = ()
 
@@ -131,7 +131,7 @@ class Table:
 
     def whole(self) -> Chunk:
         """Every row at once."""
-        limits.check_held(self.name, self.rows or self.fewest_rows(), len(self.names))
+        limits.check_held(self.name, self.rows or 0, len(self.names))
         chunks, rows = [], 0
         for chunk in self.chunks:
             chunks.append(chunk)

@@ -4,9 +4,9 @@ import codecs
 import gzip
 import io
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,9 +18,8 @@ from lexjax._io.formats import GZIP, check_bytes
 File = str | os.PathLike[str] | IO[Any]
 
 _BLOCK = 1 << 20
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
-_ASCII_AS_A = bytes.maketrans(bytes(range(7, 128)), b"a" * 121)  # Lower bytes show UTF-16 and 32.
-_UTF8_ACCENT = re.compile(rb"\xc3[\xa1-\xbf]|\xe2\x80[\x90-\xa6]")  # Or a quote or a dash.
+_SAMPLE = 1 << 24  # The bytes from which the encoding is told.
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
 
 
 def name_of(file: File) -> str:
@@ -44,9 +43,13 @@ def text_blocks(stream: io.BufferedReader, name: str, encoding: str | None) -> I
     source = gzip.GzipFile(fileobj=stream, mode="rb") if stream.peek().startswith(GZIP) else stream
     try:
         check_bytes(name, source.peek(512))
-        # Blocks end with a line, so that chardet sees whole characters.
-        blocks = iter(lambda: source.read(_BLOCK) + source.readline(_BLOCK), b"")
-        yield from _cleaned(_decoded(blocks, encoding, name), name)
+        start = source.read(_SAMPLE)
+        blocks = (
+            part
+            for each in (io.BytesIO(start), source)
+            for part in iter(partial(each.read, _BLOCK), b"")
+        )
+        yield from _cleaned(_decoded(blocks, encoding or _encoding_of(start, name), name), name)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{name} is a damaged gzip file ({error}). Copy it again.") from None
 
@@ -67,35 +70,26 @@ def content_of(file: File) -> str | bytes:
         ) from None
 
 
-def _decoded(blocks: Iterator[bytes], given: str | None, name: str) -> Iterator[str]:
-    found, line = None, 1
-    decoder = codecs.getincrementaldecoder(given or "utf-8")()
-    try:
-        for block in blocks:
-            if not (given or found) and (b"\0" in block or not block.isascii()):
-                decoder = codecs.getincrementaldecoder(found := _encoding_of(block))()
-            if found == "Windows-1252" and (mixed := _UTF8_ACCENT.search(block)):
-                if block[: mixed.start()].isascii():
-                    block.decode()  # UTF-8 came first, so the fault is where it stops.
-                raise UnicodeDecodeError(found, block, *mixed.span(), "it mixes in UTF-8")
-            yield (text := decoder.decode(block))
-            line += text.count("\n")
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        line += error.object.count(b"\n", 0, error.start)
-        problem = f"{name} is not {given or 'one kind of'} text throughout (line {line:,}). "
-        fix = "Pass its ", Option("encoding"), ", or save it as UTF-8."
-        raise OptionError(problem, *fix) from None
-    if found == "Windows-1252":
+def _encoding_of(start: bytes, name: str) -> str:
+    found = chardet.detect(start, max_bytes=_SAMPLE, include_encodings=_ENCODINGS.split())
+    if found["encoding"] == "Windows-1252":
         guess = f"{name} is not UTF-8, and was read as Windows-1252."
         warn(guess, " If that is wrong, pass ", Option("encoding"), ".")
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
-def _encoding_of(block: bytes) -> str:
-    # ASCII only misleads chardet, which takes "BMW" for a bitmap. A short text is repeated for it.
-    sample, size = (block * 8).translate(_ASCII_AS_A), max(len(block), _BLOCK)
-    found = chardet.detect(sample, max_bytes=size, include_encodings=_ENCODINGS.split())
-    return found["encoding"] or "utf-8"
+def _decoded(blocks: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:
+    line = 1
+    try:
+        for text in codecs.iterdecode(blocks, encoding):
+            yield text
+            line += text.count("\n")
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        problem = f"{name} is not {encoding} text throughout (line {line:,}). "
+        raise OptionError(
+            problem, "Pass its ", Option("encoding"), ", or save it as UTF-8."
+        ) from None
 
 
 def _cleaned(blocks: Iterable[str], name: str) -> Iterator[str]:

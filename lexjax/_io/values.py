@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow.types import is_date, is_timestamp
 
-from lexjax._base import Option, OptionError, warn
+from lexjax._base import Option, OptionError, Tally, warn
 from lexjax._io import cells, numbers
 from lexjax._io import dates as _dates
 from lexjax._io.table import Chunk, Table
@@ -59,6 +60,7 @@ class ValueReader:
                 typed[name] = column.to_numpy().astype("datetime64[ms]")
             else:
                 text = pc.utf8_trim_whitespace(cells.text(chunk.cells, name))
+                self._count_failures(name, text, chunk)
                 has_points = marks.shown.get(name) == {"point"} and marks.given != "comma"
                 if kind == "date":
                     as_dates[name] = _dates.readings(text)
@@ -72,6 +74,14 @@ class ValueReader:
     def took_comma(self, name: str) -> bool:
         """Whether some cell of that column was read with a decimal comma."""
         return "comma" in (*self._marks.shown.get(name, ()), self._marks.taken.get(name))
+
+    def _count_failures(self, name: str, text: Any, chunk: Chunk) -> None:
+        failed = np.flatnonzero(pc.is_in(text, pa.array(numbers.FAILED_FORMULAS)))
+        if len(failed):
+            warn(
+                f"{self._file}: column {name!r} has a failed formula such as {text[failed[0]]} in "
+                f"{Tally(len(failed), chunk.rows[failed[0]])}, which is read as an empty cell."
+            )
 
     def _watch_currencies(self, name: str, text: Any) -> None:
         seen = self._currencies.setdefault(name, set())

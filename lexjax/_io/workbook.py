@@ -1,59 +1,87 @@
 """A sheet of an Excel workbook, with the values that Excel shows."""
 
+import csv
+import io
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from typing import IO, Any
 
-import openpyxl
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from lexjax._base import Option, OptionError, check_limit, listing, say
 from lexjax._io import body, formats, limits
+from lexjax._io.cells import spell
 from lexjax._io.layout import folded, unique
 from lexjax._io.rows import Row
 from lexjax._io.table import Hints, Table
 from lexjax._io.typed import tabulate
 
+Merged = dict[int, list[tuple[int, int]]]
+
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-# An empty value is a result only in a cell that is marked as a string.
-_NO_RESULT = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+_FORMULA = re.compile(
+    rb'<c r="(\w+)"([^>]*)><f\b(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v>([^<]*)</v>)?</c>'
 )
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError)
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError
+_SAMPLE_ROWS = 200
 
 
 def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
     """The sheet that was asked for, or the only one that has the wanted columns."""
-    # openpyxl warns of styles and extensions, which hold no values.
-    warnings.filterwarnings("ignore", module="openpyxl")
-    try:
-        check_archive(zipfile.ZipFile(stream))
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        stack.callback(book.close)
-        sheet = choose_sheet(name, book.worksheets, hints)
-        header, below = body.split(name, sheet_rows(sheet, merged_ranges(sheet)), hints, even=False)
+    with _opened(name, stream, hints) as (_, rows):
+        header, below = body.split(name, rows, hints, even=False)
         names = unique(header)
         records = (
             (line, {key: cell for key, cell in zip(names, cells, strict=True) if cell != ""})
             for line, cells in below
         )
         return tabulate(name, header, records, stack)
-    except DAMAGE as error:
-        raise ValueError(f"It is a damaged workbook ({error}). Save it again.") from None
 
 
-def check_archive(archive: zipfile.ZipFile) -> None:
-    formats.check_archive(archive.namelist())
-    size = sum(part.file_size for part in archive.infolist())
-    check_limit(size, limits.MAX_UNPACKED, "It unpacks to", "bytes", "Save it as CSV.")
+def as_text(name: str, stream: IO[bytes], title: str | None) -> str:
+    """A whole sheet as CSV, in which a row keeps its number and a cell its indent."""
+    with _opened(name, stream, Hints(sheet=title)) as (sheet, found):
+        rows = [[spell(cell) for cell in cells] for _, cells in found]
+        if any(_indent(cell) for row in islice(sheet, _SAMPLE_ROWS) for cell in row):
+            for cells, row in zip(rows, sheet, strict=True):
+                for column, cell in enumerate(row[: len(cells)]):
+                    cells[column] = " " * _indent(cell) + cells[column]
+    width, text = max(map(len, rows), default=0), io.StringIO()
+    padded = (cells and cells + [""] * (width - len(cells)) for cells in rows)
+    csv.writer(text, lineterminator="\n").writerows(padded)
+    return text.getvalue()
 
 
-def choose_sheet(name: str, sheets: list[Any], hints: Hints) -> Any:
+@contextmanager
+def _opened(name: str, stream: IO[bytes], hints: Hints) -> Iterator[tuple[Any, Iterator[Row]]]:
+    """The sheet and its rows."""
+    # openpyxl warns of styles and extensions, which hold no values.
+    warnings.filterwarnings("ignore", module="openpyxl")
+    try:
+        reader = ExcelReader(stream, read_only=True, data_only=True)
+        with closing(archive := reader.archive):
+            formats.check_archive(archive.namelist())
+            size = sum(part.file_size for part in archive.infolist())
+            check_limit(size, limits.MAX_UNPACKED, "It unpacks to", "bytes", "Save it as CSV.")
+            reader.read()
+            sheet = _choose_sheet(name, reader.wb.worksheets, hints)
+            parts = {each.name: link.target for each, link in reader.parser.find_sheets()}
+            is_stale = b'fullCalcOnLoad="1"' in archive.read(reader.parser.workbook_part_name)
+            with archive.open(parts[sheet.title]) as xml:
+                merged = _merged_ranges(xml, is_stale)
+            yield sheet, _rows(sheet, merged)
+    except _DAMAGE as error:
+        raise ValueError(f"It is a damaged workbook ({error}). Save it again in Excel.") from None
+
+
+def _choose_sheet(name: str, sheets: list[Any], hints: Hints) -> Any:
     titles = [sheet.title for sheet in sheets]
     if hints.sheet is not None:
         for sheet in sheets:
@@ -64,7 +92,7 @@ def choose_sheet(name: str, sheets: list[Any], hints: Hints) -> Any:
         return sheets[0]
     merits = []
     for sheet in sheets:
-        found, header = body.header_of(body.sample(sheet_rows(sheet, {})), hints.wanted)
+        found, header = body.header_of(body.sample(_rows(sheet, {})), hints.wanted)
         merits.append((found, header is not None, sheet.sheet_state == "visible"))
     best = [title for title, merit in zip(titles, merits, strict=True) if merit == max(merits)]
     if len(best) > 1 and max(merits)[1]:
@@ -74,30 +102,38 @@ def choose_sheet(name: str, sheets: list[Any], hints: Hints) -> Any:
     return sheets[titles.index(best[0])]
 
 
-def merged_ranges(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+def _merged_ranges(xml: IO[bytes], is_stale: bool) -> Merged:
     """For each row, the column and the last row of the merged ranges that start in it.
 
     Unless it holds the whole sheet in memory, openpyxl tells neither these nor which formulas were
-    never computed. It gives both as empty cells.
+    never computed. XlsxWriter gives each the result 0, and marks the workbook as `is_stale`.
     """
-    ranges, tail = set[bytes](), b""
-    with sheet._get_source() as xml:
-        while block := xml.read(1 << 22):
-            text = tail + block
-            if b"<f" in text and (formula := _NO_RESULT.search(text)):
-                raise ValueError(
-                    f"Cell {formula[1].decode()} holds a formula that was never computed. Open "
-                    "the workbook in a spreadsheet and save it, or store the cell as text."
-                )
-            ranges.update(_MERGED.findall(text) if b"mergeCell" in text else ())
-            tail = text[-(1 << 16) :]
-    merged: dict[int, list[tuple[int, int]]] = {}
+    ranges, tail, zero, has_results = set[bytes](), b"", None, False
+    while block := xml.read(1 << 22):
+        text = tail + block
+        for cell, attributes, result in _FORMULA.findall(text) if b"<f" in text else ():
+            # An empty value is a result only in a cell that is marked as a string.
+            if not result and b't="str"' not in attributes:
+                raise _not_computed(cell)
+            zero, has_results = zero or cell, has_results or result != b"0"
+        ranges.update(_MERGED.findall(text) if b"mergeCell" in text else ())
+        tail = text[-(1 << 16) :]
+    if zero and is_stale and not has_results:
+        raise _not_computed(zero)
+    merged: Merged = {}
     for left, top, _, bottom in (range_boundaries(cells.decode()) for cells in ranges):
         merged.setdefault(top, []).append((left - 1, bottom))
     return merged
 
 
-def sheet_rows(sheet: Any, merged: dict[int, list[tuple[int, int]]]) -> Iterator[Row]:
+def _not_computed(cell: bytes) -> ValueError:
+    return ValueError(
+        f"Cell {cell.decode()} holds a formula that was never computed. Open the workbook in a "
+        "spreadsheet and save it, or store the cell as text."
+    )
+
+
+def _rows(sheet: Any, merged: Merged) -> Iterator[Row]:
     """Each row's values. A merged cell counts for every row that it spans, in its first column."""
     sheet.reset_dimensions()  # Some programs record a size that cuts the table short.
     spanning: list[tuple[int, int, Any]] = []
@@ -116,6 +152,17 @@ def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
         return unescape(value).strip()
-    if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))  # A code that is shown as 007.
+    # A code that is shown as 007 or 01.10.
+    if type(value) in (int, float) and re.fullmatch(
+        r"00+(\.0+)?", shape := cell.number_format or ""
+    ):
+        shown = f"{value:0{len(shape)}.{len(shape.partition('.')[2])}f}"
+        return shown if float(shown) == value else value
     return "" if value is None else value
+
+
+def _indent(cell: Any) -> int:
+    """How far a cell's text is set in, by its style or by spaces."""
+    if not isinstance(cell.value, str):
+        return 0
+    return 2 * int(cell.alignment.indent) + len(cell.value) - len(cell.value.lstrip())

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from lexjax._base import count, warn
+from lexjax._io import bracketed
 from lexjax._taxonomy.paths import Name, Path
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 _FIRST_ZEROS = re.compile(r"^0+(?=\d)")
 _LAST_ZEROS = re.compile(r"(?:\.0+|(\.\d+?)0+)$")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
-_BRACKETED = re.compile(r"<(\w+:[^\s<>]+)>")
 _FLOAT = re.compile(r"^(\d+)\.0$")
 _MARKS = re.compile(r"(?<=\d{8})-\d$|[-–. ]")  # The check digit of 03111000-2 is often left out.
 
@@ -38,7 +38,7 @@ def resolved(label: Path, tax: Taxonomy) -> Path:
 
 def bare_iri(name: str) -> str:
     """An IRI without the angle brackets that RDF puts around it. Any other name as it is."""
-    return match[1] if (match := _BRACKETED.fullmatch(name)) else name
+    return iris[0] if len(iris := bracketed(name)) == 1 else name
 
 
 def _by_ids(label: Path, tax: Taxonomy) -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lexjax._base import MAX_DEPTH, Option, OptionError, check_depth
-from lexjax._io import trimmed
+from lexjax._io import EMPTY_RANK, trimmed
 
 Name = str | int
 Path = tuple[Name, ...]
@@ -77,6 +77,8 @@ def clean_path(path: Any, sep: str | None, row: int) -> Path:
     cells: Iterable[Any]
     if isinstance(path, str) and sep is not None:
         cells = [cell.strip() for cell in path.split(sep)]
+        while cells and (not cells[-1] or EMPTY_RANK.fullmatch(cells[-1])):
+            cells.pop()
     elif isinstance(path, tuple | list):
         cells = path
     elif isinstance(path, Mapping | Set):

@@ -236,7 +236,9 @@ class Taxonomy:
 
     def __setstate__(self, state: str | dict[str, Any]) -> None:
         # Version 0.1.0 pickled a dict.
-        leaves, said = json_form.contents(state) if isinstance(state, str) else (state["leaves"], {})
+        leaves, said = (
+            json_form.contents(state) if isinstance(state, str) else (state["leaves"], {})
+        )
         self._set_leaves(map(tuple, leaves))
         self._describe(**said)
 
@@ -253,7 +255,9 @@ class Taxonomy:
         def own(values: Mapping[Path, Any]) -> Mapping[Path, Any]:
             return MappingProxyType({path: each for path, each in values.items() if path in nodes})
 
-        self._titles, self._descriptions, self._synonyms = map(own, (titles, descriptions, synonyms))
+        self._titles, self._descriptions, self._synonyms = map(
+            own, (titles, descriptions, synonyms)
+        )
         self._ids = MappingProxyType({id: path for id, path in ids.items() if path in nodes})
         self._retired = frozenset(retired)
         return self

@@ -10,9 +10,9 @@ import pandas as pd
 
 from lexjax._base import Tally, listing, say
 from lexjax._cli.multilabel.lists import written_lists
-from lexjax._cli.multilabel.ticks import read_ticks
+from lexjax._cli.multilabel.ticks import listed_ticks, read_ticks
 from lexjax._graph import Graph, Node, declared_labels, is_node, label_lists
-from lexjax._io import JOINING_MARKS, NEVER, Chunk, Table, cells
+from lexjax._io import JOINING_MARKS, NEVER, Chunk, Table, bracketed, cells, object_label
 
 
 class LabelSets(NamedTuple):
@@ -25,7 +25,7 @@ class LabelSets(NamedTuple):
 
 def label_names(table: Table, options: Namespace) -> list[str]:
     """The columns that the flags name, with their repeats; or the one that the format marks."""
-    if options.code_lengths:
+    if options.code_lengths and not getattr(options, "taxonomy", None):
         raise ValueError("With several labels a row, give the list of codes as --taxonomy.")
     if options.sep and options.sep == options.label_sep:
         raise ValueError("--sep separates names, and --label-sep labels. Give different marks.")
@@ -63,6 +63,8 @@ def read_label_sets(
             return graph is not None and is_node(text, graph, sep)
 
         columns = [_cells(chunk, name, is_whole) for name in names]
+        if not names[1:] and (ticks := listed_ticks(table, chunk, columns[0])) is not None:
+            return _counted(table, chunk, ticks, mark, options)
         texts = {cell for column in columns for cell in column if isinstance(cell, str)}
         joined = [text for text in texts if not is_whole(text)]
         if not mark and (usual_mark == NEVER or any(usual_mark in t for t in joined if usual_mark)):
@@ -73,7 +75,39 @@ def read_label_sets(
             [item for cell in row for item in (parts[cell] if isinstance(cell, str) else cell)]
             for row in zip(*columns, strict=True)
         )
-        labels = label_lists(listed, sep, chunk.rows.tolist())
+        chunk, labels = _merged(
+            table, chunk, label_lists(listed, sep, chunk.rows.tolist()), names, options
+        )
+    return _counted(table, chunk, labels, mark, options)
+
+
+def _merged(
+    table: Table, chunk: Chunk, labels: list[list[Node]], names: list[str], options: Namespace
+) -> tuple[Chunk, list[list[Node]]]:
+    """Where each row has one label, rows that differ in nothing else are one row with several."""
+    ignored = [
+        name for typed in getattr(options, "ignore", None) or () for name in table.find_all(typed)
+    ]
+    others = [name for name, typed in zip(table.names, table.header, strict=True) if typed]
+    others = [name for name in others if name not in (*names, *ignored)]
+    if not others or any(nodes[1:] for nodes in labels):
+        return chunk, labels
+    keys = zip(*(cells.text(chunk.cells, name).to_pylist() for name in others), strict=True)
+    merged: dict[tuple[str, ...], tuple[int, dict[Node, None]]] = {}
+    for place, (key, nodes) in enumerate(zip(keys, labels, strict=True)):
+        merged.setdefault(key, (place, {}))[1].update(dict.fromkeys(nodes))
+    if all(len(nodes) < 2 for _, nodes in merged.values()):
+        return chunk, labels
+    places = [place for place, _ in merged.values()]
+    say(
+        f"{table.name}: it has a row for each label, so {len(labels):,} rows became {len(places):,}."
+    )
+    return Chunk(chunk.cells.take(places), chunk.rows[places]), [[*n] for _, n in merged.values()]
+
+
+def _counted(
+    table: Table, chunk: Chunk, labels: Any, mark: str | None, options: Namespace
+) -> LabelSets:
     rows = labels.to_numpy().any(axis=1) if isinstance(labels, pd.DataFrame) else labels
     if options.unlabelled and (empty := np.array([not row for row in rows])).any():
         meaning = "left out" if options.unlabelled == "unknown" else 'taken as "none of these"'
@@ -93,21 +127,14 @@ def _cells(chunk: Chunk, name: str, is_whole: Callable[[str], bool]) -> list[Any
         texts = [text.strip() for text in cells.text(chunk.cells, name).to_pylist()]
         lists = written_lists(set(texts))
         values = [lists[text] if text in lists and not is_whole(text) else text for text in texts]
-    found = [cell if isinstance(cell, str) else _items(cell) for cell in values]
-    for row, items in zip(chunk.rows, found, strict=True):
-        if isinstance(items, str):
-            continue
-        are_ticks = len(items) > 2 and all(item in (0, 1, "0", "1") for item in items)
-        if are_ticks or any(isinstance(item, dict | bool) for item in items):
-            raise ValueError(
-                f"Row {row} has {items!r:.60} in {name!r}. List the names of a row's labels, or "
-                "give each node a column of 1 and 0."
-            )
-    return found
+    return [bracketed(cell) or cell if isinstance(cell, str) else _items(cell) for cell in values]
 
 
 def _items(cell: Any) -> list[Any]:
-    items = cell if isinstance(cell, list) else [cell]
+    items = [
+        object_label(i) if isinstance(i, dict) else i
+        for i in (cell if isinstance(cell, list) else [cell])
+    ]
     return [item.strip() if isinstance(item, str) else item for item in items]
 
 

@@ -1,4 +1,6 @@
-"""Labels that are written as a column of 1 and 0 for each node."""
+"""Labels that are written as a 1 or a 0 for each node, in columns or in a list."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,3 +40,21 @@ def read_ticks(table: Table, chunk: Chunk, names: list[str]) -> pd.DataFrame | N
     note = f" The truth is unknown in {count(unknown, 'cell')}." if unknown else ""
     say(f"{table.name}: each column of labels is a node, which holds where it is 1 or yes.{note}")
     return frame
+
+
+def listed_ticks(table: Table, chunk: Chunk, lists: list[Any]) -> pd.DataFrame | None:
+    """Lists such as [1, 0, 1] with a column for each place; None if they name their labels."""
+    rows = [
+        [str(item).lower() for item in each] if isinstance(each, list) else [] for each in lists
+    ]
+    if not are_ticks(rows):
+        return None
+    width = max(map(len, rows))
+    for number, row, typed in zip(chunk.rows, rows, lists, strict=True):
+        if len(row) < width or not (TRUE_TICKS | FALSE_TICKS).issuperset(row):
+            raise ValueError(
+                f"Row {number} has {typed!r:.60}. List the names of a row's labels, or give every "
+                f"row a 1 or a 0 for each of the {width} nodes."
+            )
+    say(f"{table.name}: each place in a row's list is a node, which holds where it is 1.")
+    return pd.DataFrame([[cell in TRUE_TICKS for cell in row] for row in rows], dtype=np.int8)

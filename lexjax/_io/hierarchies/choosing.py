@@ -66,7 +66,9 @@ def read_grid(grid: Grid) -> Hierarchy:
         raise OptionError("It does not fit ", Option("format", options.format), ". ", nearest, *fix)
     line, cells = grid.rows[0]
     why = nearest if nearest.line else f"Line {line} has {cells!r:.80}."
-    raise DoubtError("Nothing in it shows how the tree is written. ", why, choices=levels.choices(grid))
+    raise DoubtError(
+        "Nothing in it shows how the tree is written. ", why, choices=levels.choices(grid)
+    )
 
 
 def finished(found: Hierarchy, options: Options) -> Hierarchy:
@@ -98,11 +100,21 @@ def _groups(grid: Grid) -> Sequence[Sequence[Layout]]:
     """The layouts that make use of every option that was given."""
     options, format = grid.options, grid.options.format
     if options.code_lengths is not None and options.sep is not None:
-        raise OptionError(Option("sep"), " splits paths, and ", Option("code_lengths"), " codes. Pass one of them.")
-    for name, layout, its_format in ("sep", lists.paths, "paths"), ("code_lengths", lists.codes, "codes"):
+        raise OptionError(
+            Option("sep"),
+            " splits paths, and ",
+            Option("code_lengths"),
+            " codes. Pass one of them.",
+        )
+    for name, layout, its_format in (
+        ("sep", lists.paths, "paths"),
+        ("code_lengths", lists.codes, "codes"),
+    ):
         if getattr(options, name) is not None:
             if format not in (None, its_format):
-                raise OptionError(Option(name), " does not apply to ", Option("format", format), ".")
+                raise OptionError(
+                    Option(name), " does not apply to ", Option("format", format), "."
+                )
             return [[layout]]
     return [[layout] for layout in _NAMED[format]] if format else _GROUPS
 

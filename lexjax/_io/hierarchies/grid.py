@@ -19,6 +19,7 @@ from lexjax._io.hierarchies.hierarchy import (
     Options,
     root_note,
 )
+from lexjax._io.label_cells import EMPTY_RANK
 from lexjax._io.rows import Row, trimmed
 
 ARROW = re.compile(r"(?:-{1,2}|=)?>>?|[›→]")
@@ -133,7 +134,9 @@ class Grid:
 
     def path(self, names: Sequence[str], line: int) -> tuple[str, ...]:
         """The names up to the last that is not "". A gap is an error unless a layout was named."""
-        path = tuple(trimmed(list(names)))
+        path = tuple(
+            trimmed(["" if n[-2:] == "__" and EMPTY_RANK.fullmatch(n) else n for n in names])
+        )
         if len(path) > MAX_DEPTH:
             check_depth(len(path), f"Line {line}")
         if "" in path:
@@ -257,7 +260,9 @@ class Grid:
     def choice(self, columns: Sequence[int]) -> list[Any]:
         """These columns as the option `columns` takes them."""
         shown = [self.headings[index] for index in columns]
-        by_name = all(n and self.headings.count(n) == 1 and not re.search(r'^\d+$|[,"\n]', n) for n in shown)
+        by_name = all(
+            n and self.headings.count(n) == 1 and not re.search(r'^\d+$|[,"\n]', n) for n in shown
+        )
         return shown if by_name else list(columns)
 
     def called(self, index: int) -> str:
@@ -306,7 +311,10 @@ class Grid:
         ids = self.ids(used)
         for index in ids[:1]:
             found.add_row_ids(self.columns[index])
-        nodes = [node if node or not path else None for node, path in zip(found.nodes, paths, strict=True)]
+        nodes = [
+            node if node or not path else None
+            for node, path in zip(found.nodes, paths, strict=True)
+        ]
         return self.described(found, nodes, [*used, *ids[:1]])
 
     def ids(self, besides: Collection[int]) -> list[int]:
@@ -338,7 +346,9 @@ class Grid:
             names = [name for cell in cells for name in items(cell)]
             if node and names:
                 found.synonyms[node] = tuple(dict.fromkeys([*found.synonyms.get(node, ()), *names]))
-        rows = (row for index in alternative for row in zip(self.columns[index], nodes, strict=True))
+        rows = (
+            row for index in alternative for row in zip(self.columns[index], nodes, strict=True)
+        )
         found.add_other_ids((id, node) for cell, node in rows for id in items(cell) if node)
         empty = [row for row, node in zip(self.rows, nodes, strict=False) if node == ()]
         for line, cells in empty[:1] if not self.chosen else ():

@@ -65,14 +65,20 @@ def _read(grid: Grid, *, needs_sign: bool) -> Hierarchy:
     paths = [grid.path(row, line) for row, (line, _) in zip(rows, grid.rows, strict=True)]
     has_gaps = sum(len(p) < len(trimmed([*row])) for p, row in zip(paths, rows, strict=True))
     title = grid.title(*keys, *titles.values()) if keys[-1] in codes else None
-    if title is not None and grid.chosen and not says(grid.headings[title], headings.NAME | headings.DESCRIPTION):
+    if (
+        title is not None
+        and grid.chosen
+        and not says(grid.headings[title], headings.NAME | headings.DESCRIPTION)
+    ):
         title = None
     if titles or title is not None:
         tree = _of_codes(grid, keys, titles, title, paths)
     else:
         tree = grid.listed(paths, keys)
     if has_gaps:
-        tree.warnings.append(f"Skipped the empty levels within the paths of {count(has_gaps, 'row')}.")
+        tree.warnings.append(
+            f"Skipped the empty levels within the paths of {count(has_gaps, 'row')}."
+        )
     return tree
 
 
@@ -113,7 +119,12 @@ def _titles(grid: Grid) -> dict[int, int]:
         rows = [row for row in set(grid.cells([*key, index])) if row[-1] or row[-2]]
         nodes = len({row[:-1] for row in rows})
         own, its = (headings.subject(grid.headings[i]) for i in (index, key[-1]))
-        if own and its and own != its and headings.is_level(grid.headings[index]) > says(grid.headings[index], headings.NAME):
+        if (
+            own
+            and its
+            and own != its
+            and headings.is_level(grid.headings[index]) > says(grid.headings[index], headings.NAME)
+        ):
             return False
         is_told = own == its != frozenset()
         are_alike = len(rows) == nodes < 2 * len({row[-1] for row in rows})
@@ -166,12 +177,18 @@ def _keys(grid: Grid, titles: dict[int, int]) -> list[int]:
     if sum(is_told.values()) == len(ranked):
         in_order = iter(ranked)
         columns = [next(in_order) if index in ranked else index for index in columns]
-    ids = [i for i in columns if grid.is_id(i) and i not in ranked and not (is_told[i] and i in titles)]
+    ids = [
+        i for i in columns if grid.is_id(i) and i not in ranked and not (is_told[i] and i in titles)
+    ]
     rest = [index for index in columns if index not in ids]
-    told = [index for index in rest if is_told[index] or not says(grid.headings[index], headings.NAME)]
+    told = [
+        index for index in rest if is_told[index] or not says(grid.headings[index], headings.NAME)
+    ]
     # An id is a level only where it tells apart rows that are otherwise the same.
     if told and grid.kinds(*told) < len(grid.rows):
-        own = [i for i in ids if i in titles] or [i for i in ids if i > told[0] and headings.subject(grid.headings[i])]
+        own = [i for i in ids if i in titles] or [
+            i for i in ids if i > told[0] and headings.subject(grid.headings[i])
+        ]
         rest = [index for index in columns if index in rest or index in own[:1]]
     if rest and rest[0] not in ranked and grid.is_unique(rest[0]):
         if any(_groups(grid, rest[:1], index) for index in rest[1:]):
@@ -187,7 +204,13 @@ def _keys(grid: Grid, titles: dict[int, int]) -> list[int]:
         elif not _describes(grid, keys, index, ranked):
             if (grid.header and keys[1:] + ranked) or _groups(grid, keys, index):
                 finding = f"The {grid.called(index)} could be a level, or not."
-                grid.doubt(finding, choices=[{"format": "levels", "columns": grid.choice(keys)}, *_choices(grid, rest)])
+                grid.doubt(
+                    finding,
+                    choices=[
+                        {"format": "levels", "columns": grid.choice(keys)},
+                        *_choices(grid, rest),
+                    ],
+                )
             keys.append(index)
     for end, index in enumerate(keys[1:], 1):
         is_sure = index in ranked and keys[end - 1] in ranked and keys[end - 1] < index
@@ -200,7 +223,9 @@ def _keys(grid: Grid, titles: dict[int, int]) -> list[int]:
 def _divides(grid: Grid, above: Sequence[int], index: int) -> bool:
     """Whether rows that agree in the columns `above` differ in this one, or some start in it."""
     rows = set(grid.cells([*above, index]))
-    return len(rows) > len({row[:-1] for row in rows}) or any(not any(r[:-1]) for r in rows if r[-1])
+    return len(rows) > len({row[:-1] for row in rows}) or any(
+        not any(r[:-1]) for r in rows if r[-1]
+    )
 
 
 def _groups(grid: Grid, above: Sequence[int], index: int) -> bool:
@@ -261,7 +286,9 @@ def _check_plain(grid: Grid, keys: Sequence[int]) -> None:
         are_names = most(is_name(cell) and not ARROW.search(cell) for cell in grid.sample(index))
         grid.expect(are_names, f"The {grid.called(index)} does not hold names.")
     are_headed = all(headings.is_level(grid.headings[index]) for index in keys)
-    if not (are_headed or grid.kinds(keys[0]) < len(grid.rows) or len(grid.rows) == 1 < 4 - len(keys)):
+    if not (
+        are_headed or grid.kinds(keys[0]) < len(grid.rows) or len(grid.rows) == 1 < 4 - len(keys)
+    ):
         grid.doubt(f"No two rows share a class in {grid.called(keys[0])}.")
 
 
@@ -304,7 +331,11 @@ def _of_codes(
 
 def _choices(grid: Grid, columns: Sequence[int]) -> list[dict[str, object]]:
     """Options that read some of these columns as levels."""
-    return [{"format": "levels", "columns": grid.choice(chain)} for chain in _chains(grid, columns) if chain[1:]]
+    return [
+        {"format": "levels", "columns": grid.choice(chain)}
+        for chain in _chains(grid, columns)
+        if chain[1:]
+    ]
 
 
 def choices(grid: Grid) -> list[dict[str, object]]:

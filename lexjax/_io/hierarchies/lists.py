@@ -19,7 +19,7 @@ from lexjax._io.hierarchies.codes import (
 )
 from lexjax._io.hierarchies.grid import ARROW, INDENT, Grid, is_name
 from lexjax._io.hierarchies.headings import says
-from lexjax._io.hierarchies.hierarchy import DoubtError, Hierarchy, MisfitError, every_node
+from lexjax._io.hierarchies.hierarchy import Hierarchy, MisfitError, every_node
 from lexjax._io.hierarchies.lengths import split_codes, suggest_lengths
 
 Names = tuple[str, ...]
@@ -39,7 +39,12 @@ def codes(grid: Grid) -> Hierarchy:
         columns = [i for i in grid.chosen if grid.is_coded(i)] or grid.chosen[:1]
     # The column that lists the classes has the most values, unless it only numbers the rows.
     columns = [i for i in columns if not _numbers_rows(grid, i)] or columns
-    columns.sort(key=lambda i: (not says(grid.headings[i], headings.CODE) or not grid.is_unique(i), -grid.kinds(i)))
+    columns.sort(
+        key=lambda i: (
+            not says(grid.headings[i], headings.CODE) or not grid.is_unique(i),
+            -grid.kinds(i),
+        )
+    )
     if columns[1:] and not (grid.options.code_lengths or grid.chosen):
         # Beside other codes, it must show that it holds every level, and is not just one of them.
         are_levels = sum(headings.is_level(grid.headings[i]) for i in columns) > 1
@@ -56,8 +61,10 @@ def codes(grid: Grid) -> Hierarchy:
 def _numbers_rows(grid: Grid, index: int) -> bool:
     cells = grid.columns[index]
     is_open = not headings.is_level(grid.headings[index]) and grid.is_unique(index)
-    return is_open and all(map(str.isdecimal, cells)) and (
-        count_up(cells) or all(int(b) == int(a) + 1 for a, b in pairwise(cells))
+    return (
+        is_open
+        and all(map(str.isdecimal, cells))
+        and (count_up(cells) or all(int(b) == int(a) + 1 for a, b in pairwise(cells)))
     )
 
 
@@ -142,14 +149,22 @@ def _without_stars(codes: list[str]) -> list[str]:
 
 
 def _check_codes(
-    grid: Grid, index: int, codes: list[str], nesting: Nesting, *, has_titles: bool, are_groups: bool
+    grid: Grid,
+    index: int,
+    codes: list[str],
+    nesting: Nesting,
+    *,
+    has_titles: bool,
+    are_groups: bool,
 ) -> None:
     """Any ids have some that start as others do. In a code list all do, down from one top level."""
     heading, parents = grid.headings[index], nesting.parents
     is_code = says(heading, headings.CODE)
     is_id = headings.is_id(heading) and not is_code and not are_groups
     grid.expect(has_titles or is_code or len(grid.filled) == 1, "Its codes have no titles.")
-    grid.expect(not count_up(parents) or (nesting.ends and not is_id), "Its codes only number the rows.")
+    grid.expect(
+        not count_up(parents) or (nesting.ends and not is_id), "Its codes only number the rows."
+    )
     if all(map(str.isalpha, parents)):  # "A" and "AB" may well be two names.
         grid.expect(has_titles and most(parents.values()), "Few codes continue another.")
     lengths = suggest_lengths(parents)
@@ -159,13 +174,19 @@ def _check_codes(
         finding = "No code is listed above another, so it is not clear where their levels end."
         grid.doubt(finding, choices=choices)
     for code in nesting.orphans[:1]:
-        grid.expect(not is_id and (is_code or most(parents.values())), "Few codes continue another.")
+        grid.expect(
+            not is_id and (is_code or most(parents.values())), "Few codes continue another."
+        )
         line = grid.rows[codes.index(code)].line
         grid.doubt(f"The code {code} in line {line} has no parent in the list.", choices=choices)
     are_numbers = all(code.isdecimal() and code[0] != "0" for code in parents)
     rise = are_numbers and all(int(a) < int(b) for a, b in pairwise(codes))
     # One pair such as 3 and 32 comes about by chance.
-    is_chance = are_numbers and not is_code and [len(parent) for parent in parents.values() if parent] == [1]
+    is_chance = (
+        are_numbers
+        and not is_code
+        and [len(parent) for parent in parents.values() if parent] == [1]
+    )
     if count_up(parents) or is_chance or (rise and (is_id or (nesting.faults and not is_code))):
         grid.doubt(f"The numbers in {grid.called(index)} could be codes that nest, or just ids.")
 
@@ -192,7 +213,9 @@ def _by_depths(grid: Grid, codes: list[str], nesting: Nesting) -> list[Names] | 
         rank = {cell: depth for depth, cell in enumerate(dict.fromkeys(grid.columns[index]))}
         depths = [rank[cell] for cell in grid.columns[index]]
         if 1 < len(rank) <= min(MAX_DEPTH, len(codes) - 1) and "" not in rank:
-            paths = walk(grid, [(depth, (code,)) for depth, code in zip(depths, codes, strict=True)])
+            paths = walk(
+                grid, [(depth, (code,)) for depth, code in zip(depths, codes, strict=True)]
+            )
             agree = defaultdict(list)
             for depth, path in zip(depths, paths, strict=True):
                 agree[depth].append(nesting.parents[path[-1]] == ("", *path)[-2])
@@ -237,7 +260,11 @@ def paths(grid: Grid) -> Hierarchy:
             is_most = most(names[0] in tops for names in split if names[0])
             # A title such as "cattle > 80 kg" has an arrow too, but shares its start with few.
             if mark is sep:
-                is_path = is_told or grid.options.format or (is_most and (is_whole or len(tops) < len(long)))
+                is_path = (
+                    is_told
+                    or grid.options.format
+                    or (is_most and (is_whole or len(tops) < len(long)))
+                )
             else:
                 is_path = is_whole and is_most
             if long and is_path:
@@ -257,7 +284,11 @@ def _path_list(grid: Grid, index: int, split: list[list[str]], used: Sequence[in
     _check_others(grid, used, listed)
     tree = grid.listed(listed, [index])
     numbers = [_LOOSE_NUMBER.fullmatch(path[0]) for path in listed if path]
-    if all(numbers) and any(path[1:] for path in listed) and len({m[1] for m in numbers if m}) == len(listed) > len({m[2] for m in numbers if m}):
+    if (
+        all(numbers)
+        and any(path[1:] for path in listed)
+        and len({m[1] for m in numbers if m}) == len(listed) > len({m[2] for m in numbers if m})
+    ):
         tree.warnings.append(
             f"Each line starts with its own number, as in {listed[0][0]!r}, which was read as "
             "part of the name. If it is an id, write it as '1 - a > b', or remove it."
@@ -294,11 +325,15 @@ def _check_others(grid: Grid, used: Sequence[int], paths: Sequence[Names]) -> No
         cells, heading = grid.columns[index], grid.headings[index]
         if index in used or grid.is_id(index) or len(set(cells)) == 1 < len(cells):
             continue
-        is_title = says(heading, headings.NAME) and len(set(paths)) == len(set(zip(paths, cells, strict=True)))
+        is_title = says(heading, headings.NAME) and len(set(paths)) == len(
+            set(zip(paths, cells, strict=True))
+        )
         # Beside a flat list, numbers may be all that shows the tree.
         is_number = grid.header and not grid.is_worded(index) and not headings.is_level(heading)
         is_number = is_number and any(path[1:] for path in paths)
-        if not (is_title or is_number or all(c in ("", *p) for c, p in zip(cells, paths, strict=True))):
+        if not (
+            is_title or is_number or all(c in ("", *p) for c, p in zip(cells, paths, strict=True))
+        ):
             choices = [{"columns": grid.choice([each])} for each in used]
             grid.doubt(f"The {grid.called(index)} could hold classes too.", choices=choices)
 
@@ -327,7 +362,9 @@ def outline(grid: Grid) -> Hierarchy:
             raise MisfitError("It needs the levels, or the one column that is indented.")
         if grid.options.format:
             names = [name.removesuffix(":") for name in names]  # As YAML writes a parent.
-    listed = walk(grid, [(d, (name,) if name else ()) for d, name in zip(depths, names, strict=True)])
+    listed = walk(
+        grid, [(d, (name,) if name else ()) for d, name in zip(depths, names, strict=True)]
+    )
     _check_others(grid, [index], listed)
     return grid.listed(listed, [index])
 
@@ -335,7 +372,9 @@ def outline(grid: Grid) -> Hierarchy:
 def _indents(grid: Grid, index: int, indented: int) -> tuple[list[str], list[int]]:
     """The names in the column `index`, and how far each cell of `indented` is set in."""
     lines, names, indents = grid.text.split("\n"), [], []
-    for (line, _), cell, mark in zip(grid.rows, grid.names(index), grid.columns[indented], strict=True):
+    for (line, _), cell, mark in zip(
+        grid.rows, grid.names(index), grid.columns[indented], strict=True
+    ):
         before = lines[line - 1].partition(mark.partition('"')[0] or '"')[0] if grid.text else ""
         if grid.has_ids:  # The indent is before the id.
             before = lines[line - 1][: -len(lines[line - 1].lstrip())]
@@ -344,7 +383,9 @@ def _indents(grid: Grid, index: int, indented: int) -> tuple[list[str], list[int
         names.append(name := INDENT.sub("", cell, 1) or cell)
         indents.append(len(before.replace('"', "").expandtabs(4)) + len(cell) - len(name))
     least = min((indent for indent, name in zip(indents, names, strict=True) if name), default=0)
-    return names, [indent - least if name else 0 for indent, name in zip(indents, names, strict=True)]
+    return names, [
+        indent - least if name else 0 for indent, name in zip(indents, names, strict=True)
+    ]
 
 
 def walk(grid: Grid, steps: Sequence[tuple[int, Sequence[str]]]) -> list[Names]:
@@ -377,7 +418,13 @@ def plain_list(grid: Grid) -> Hierarchy:
     if grid.options.sep or (columns[1:] and not says(grid.headings[index], headings.NAME)):
         raise MisfitError("It needs the one column that holds the paths.")
     names = grid.names(index)
-    grid.expect(not ids or 2 * len(set(names)) > len(names) or grid.chosen or not any(headings.subject(grid.headings[i]) for i in ids), "Its names repeat.")
+    grid.expect(
+        not ids
+        or 2 * len(set(names)) > len(names)
+        or grid.chosen
+        or not any(headings.subject(grid.headings[i]) for i in ids),
+        "Its names repeat.",
+    )
     is_told = headings.is_heading(grid.headings[index]) or not grid.header
     grid.expect(grid.is_worded(index) or is_told or not grid.candidates[1:], "It has no names.")
     for (line, _), name in zip(grid.rows, names, strict=True):
@@ -385,13 +432,20 @@ def plain_list(grid: Grid) -> Hierarchy:
             grid.expect(False, f"Line {line}, {name!r:.60}, is not a name.", line=line)
             break
     pairs = [name.split() for name in names]
-    are_pairs = all(len(pair) == 2 for pair in pairs) and {a for a, _ in pairs} & {b for _, b in pairs}
+    are_pairs = all(len(pair) == 2 for pair in pairs) and {a for a, _ in pairs} & {
+        b for _, b in pairs
+    }
     if len(grid.columns) == 1 and (are_pairs or most(map(_FIELDS.match, names))):
         grid.doubt("Its lines could have several cells.", choices=[{"delimiter": " "}])
     for sep in _OTHER_SEPS if grid.is_worded(index) else ():
         split = split_paths(list(dict.fromkeys(names)), sep)
-        if most(path[1:] for path in split) and not most(n == 1 for n in Counter(p[0] for p in split).values()):
-            grid.doubt(f"Most names hold {sep!r}, and could be paths.", choices=[{"sep": sep}, {"format": "paths"}])
+        if most(path[1:] for path in split) and not most(
+            n == 1 for n in Counter(p[0] for p in split).values()
+        ):
+            grid.doubt(
+                f"Most names hold {sep!r}, and could be paths.",
+                choices=[{"sep": sep}, {"format": "paths"}],
+            )
     split = split_paths(names, None)
     if grid.filled[1:] and not grid.has_ids and not most(path[1:] for path in split):
         known = set(names)

@@ -95,28 +95,43 @@ def _grid(tree: Any, records: list[Record], options: Options) -> Grid | None:
     if isinstance(tree, list) and tree and all(isinstance(each, str) for each in tree):
         rows = [Row(number, [each.strip()]) for number, each in enumerate(tree, 1) if each.strip()]
         return Grid(None, rows, options)
-    if isinstance(tree, dict) and tree and all(
-        code_in(key) and isinstance(title, str) and not code_in(title) for key, title in tree.items()
+    if (
+        isinstance(tree, dict)
+        and tree
+        and all(
+            code_in(key) and isinstance(title, str) and not code_in(title)
+            for key, title in tree.items()
+        )
     ):
         records = [{"code": code, "title": title} for code, title in tree.items()]
     elif isinstance(tree, dict) and records == [tree]:
         return None
     has_children = any(_find(record, _CHILDREN) for record in records)
     items = [item for record in records for item in record.items()]
-    is_flat = all(_is_flat(*item) and not isinstance(item[1], list) for item in items if plain(item[0]) in _PARENTS)
+    is_flat = all(
+        _is_flat(*item) and not isinstance(item[1], list)
+        for item in items
+        if plain(item[0]) in _PARENTS
+    )
     is_flat &= all(_is_flat(*item) for item in items) and not has_children
-    if not any(_is_name(value) for _, value in items) or not (is_flat or options.columns is not None):
+    if not any(_is_name(value) for _, value in items) or not (
+        is_flat or options.columns is not None
+    ):
         return None
     header = list(dict.fromkeys(key for key, _ in items))
     header = [key for key in header if plain(key) not in ("tags", "meta", "metadata")]
     cells = ([_cell(record.get(key)) for key in header] for record in records)
-    return Grid(header, [Row(n, trimmed(row)) for n, row in enumerate(cells, 1) if any(row)], options)
+    return Grid(
+        header, [Row(n, trimmed(row)) for n, row in enumerate(cells, 1) if any(row)], options
+    )
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join([*map(_cell, value), ""]) if value else ""
-    return "" if value is None or value != value else _text(value) if _is_name(value) else str(value)
+    return (
+        "" if value is None or value != value else _text(value) if _is_name(value) else str(value)
+    )
 
 
 def _beside_edges(nodes: Any, edges: list[Any], options: Options) -> Hierarchy:
@@ -230,8 +245,13 @@ def _of_pairs(pairs: list[Edge], options: Options) -> Hierarchy | None:
         return of_names(pair if pairs[0][0] == "parent" else pair[::-1] for pair in pairs[1:])
     tops, inner, _ = ends(pairs)
     uses = [child for _, child in set(pairs) if child != ""]
-    is_rooted = inner and (any(plain(str(top)) == "root" for top in tops) or (options.is_graph and len(tops) <= len(inner)))
-    if not (options.format or is_rooted) and (inner or (options.is_graph and len(set(uses)) < len(uses))):
+    is_rooted = inner and (
+        any(plain(str(top)) == "root" for top in tops)
+        or (options.is_graph and len(tops) <= len(inner))
+    )
+    if not (options.format or is_rooted) and (
+        inner or (options.is_graph and len(set(uses)) < len(uses))
+    ):
         name = min(inner or (child for child in uses if uses.count(child) > 1), key=str)
         finding = f"{name!r:.60} stands in several places, and could be one node or several."
         raise DoubtError(finding, choices=[{"format": "edges"}, {"format": "json"}])

@@ -178,7 +178,9 @@ def skos(text: str) -> Hierarchy:
         parents = defaultdict(list)
         for child, parent in [*said[_SKOS + up], *(pair[::-1] for pair in said[_SKOS + down])]:
             if "BNode" in (type(child).__name__, type(parent).__name__):
-                raise ValueError("A concept is a blank node, which no label could name. Give it an IRI.")
+                raise ValueError(
+                    "A concept is a blank node, which no label could name. Give it an IRI."
+                )
             parents[_iri(child)].append(_iri(parent))
         return parents
 
@@ -192,9 +194,14 @@ def skos(text: str) -> Hierarchy:
                 found[_iri(subject)].append((value.language or "", str(value).strip()))
         return found
 
-    parents, ancestors = links("broader", "narrower"), links("broaderTransitive", "narrowerTransitive")
+    parents, ancestors = (
+        links("broader", "narrower"),
+        links("broaderTransitive", "narrowerTransitive"),
+    )
     for child, above in ancestors.items():
-        further = {up for each in above if each != child for up in ancestors.get(each, ()) if up != each}
+        further = {
+            up for each in above if each != child for up in ancestors.get(each, ()) if up != each
+        }
         parents.setdefault(child, [each for each in above if each not in further])
     labels = texts("prefLabel")
     typed = [_iri(subject) for subject, kind in said[_TYPE] if str(kind) == _SKOS + "Concept"]
@@ -210,7 +217,9 @@ def skos(text: str) -> Hierarchy:
 
     def preferred(pairs: Iterable[tuple[str, str]]) -> list[str]:
         """English first, then no language, then the commonest."""
-        ranked = ((tag.partition("-")[0] != "en", tag != "", -uses[tag], tag, t) for tag, t in pairs)
+        ranked = (
+            (tag.partition("-")[0] != "en", tag != "", -uses[tag], tag, t) for tag, t in pairs
+        )
         return [entry[-1] for entry in sorted(ranked)]
 
     notes = texts("scopeNote") | texts("definition")

@@ -21,6 +21,7 @@ from lexjax._io.text import File, name_of
 _JSON = re.compile(
     r"""(\s*+(#|/\*).*+)*+\s*(\{\s*(["'}]|$)|\[\s*(["'\[\]{]|-?\d+\s*(,|\]\s*$)|$))"""
 )
+_JSON_LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
 # The fences and rules of text pasted from Markdown, and comments as JavaScript writes them.
 _NOT_CONTENT = re.compile(r"^[ \t]*+(```\w*[ \t]*|[|: ]*+---[-|: ]*+|// .*)$", re.MULTILINE)
 _YAML = re.compile(r"^( *)(- )?[^\s#][^\n,\t]*:[ \t]*\n+\1( +\S|- )|^- \w+: \S", re.MULTILINE)
@@ -65,7 +66,9 @@ def _read(text: str, options: Options, check_size: Callable[[int], None]) -> Hie
     if any(mark in text for mark in ("```", "---", "// ")):
         text = _NOT_CONTENT.sub("", text)
     format, start = options.format, text[:_SAMPLE]
-    is_json = format == "json" or (format != "paths" and not options.delimiter and _JSON.match(text))
+    is_json = format == "json" or (
+        format != "paths" and not options.delimiter and _JSON.match(text)
+    )
     if format == "arff" or (format is None and ARFF.match(text)):
         options.refuse_all_but("ARFF")
         declared = Arff(text.split("\n")).declared
@@ -82,6 +85,8 @@ def _read(text: str, options: Options, check_size: Callable[[int], None]) -> Hie
         _refuse_foreign(start)
     if not is_json:
         return chosen(lambda options: read_grid(split(text, options)), options)
+    if _JSON_LINES.match(text):
+        text = "[" + re.sub(r"\}\s*?\n(?=\s*\{)", "},\n", text) + "]"
     document = parse_json(text, without_repeats)
     if isinstance(document, dict) and document.get("format") in ("lexjax.taxonomy", "lexjax-graph"):
         options.refuse_all_but("saved by lexjax")

@@ -35,7 +35,11 @@ def split(text: str, options: Options) -> Grid:
     if options.delimiter is None and options.sep in (",", ";", "\t") and options.format != "paths":
         options = replace(options, delimiter=options.sep, sep=None)  # As pandas spells it.
     cells_text = _TABLE_COMMENT.sub("", text) if "#" in text else text
-    if options.columns is not None or options.delimiter or options.format in ("levels", "edges", "ids"):
+    if (
+        options.columns is not None
+        or options.delimiter
+        or options.format in ("levels", "edges", "ids")
+    ):
         are_whole = False
     elif options.format == "paths":
         are_whole = not _has_header(cells_text)
@@ -48,7 +52,7 @@ def _of_lines(text: str, options: Options) -> Grid:
     rows = _lines(text)
     top = _lines_header(rows, options)
     grid = Grid(None, rows, options, text) if top is None else _below(rows, top, options, text)
-    if (halves := _with_codes(grid.rows, options)):
+    if halves := _with_codes(grid.rows, options):
         return replace(grid, header=None, rows=halves, has_ids=True)
     return grid
 
@@ -92,7 +96,9 @@ def _with_codes(rows: list[Row], options: Options) -> list[Row] | None:
 
 def _of_cells(text: str, options: Options) -> Grid:
     lines = [] if options.delimiter else _lines(text[:_SAMPLE_CHARACTERS])
-    if all(_CHILDREN.fullmatch(line) for _, [line] in lines) and "," in text and lines:  # "bike: bell, tyre"
+    if (
+        all(_CHILDREN.fullmatch(line) for _, [line] in lines) and "," in text and lines
+    ):  # "bike: bell, tyre"
         rows = [Row(n, [*map(str.strip, re.split(r":\s|,", line))]) for n, [line] in _lines(text)]
         return Grid(None, rows, options)
     delimiter = options.delimiter or find_delimiter(text[: 20 * _SAMPLE_CHARACTERS])
@@ -137,10 +143,16 @@ def _are_whole(text: str, cells_text: str, sep: str | None) -> bool:
         return True
     is_prose = delimiter != "\t" and all(cell[:1] == " " for cells in split for cell in cells[1:])
     if is_prose:  # Then what comes before the first mark tells.
-        indents = {len(line) - len(INDENT.sub("", line, 1)) for line in start.split("\n") if line.strip()}
+        indents = {
+            len(line) - len(INDENT.sub("", line, 1)) for line in start.split("\n") if line.strip()
+        }
         firsts = [line.partition(delimiter)[0].strip() for line in lines]
         is_outline = delimiter != "|" and max(indents) > min(indents) + 1
-        if is_outline or most(map(_LEADING_CODE.match, firsts)) or most(map(_LEADING_ID.match, lines)):
+        if (
+            is_outline
+            or most(map(_LEADING_CODE.match, firsts))
+            or most(map(_LEADING_ID.match, lines))
+        ):
             return True
     has_ids = all(code_in(cells[0].strip('" ')) for cells in split[1:] or split)
     if not tops or (has_ids and len(split) >= len(tops)) or not (is_prose or most(marks)):
@@ -191,8 +203,15 @@ def _header(rows: list[Row], options: Options) -> int | None:
         return first if found is None else found
     line, cells = rows[first]
     coded = [i for i in range(len(cells)) if _has_codes(rows[first:], i)]
-    is_data = len(cells) == 1 or len(rows) == 1 or "" in cells[:2] or any(code_in(cells[i]) for i in coded)
-    if (is_data and not all(map(is_heading, cells))) or any(_recurs(rows, i) for i in range(first + 1)):
+    is_data = (
+        len(cells) == 1
+        or len(rows) == 1
+        or "" in cells[:2]
+        or any(code_in(cells[i]) for i in coded)
+    )
+    if (is_data and not all(map(is_heading, cells))) or any(
+        _recurs(rows, i) for i in range(first + 1)
+    ):
         return None
     raise DoubtError(
         f"Line {line}, {cells!r:.80}, could be a header or the first classes.",
