@@ -19,7 +19,8 @@ File = str | os.PathLike[str] | IO[Any]
 
 _BLOCK = 1 << 20
 _SAMPLE = 1 << 24  # The bytes from which the encoding is told.
-_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
+# Without a byte-order mark, chardet takes English in UTF-16 for Chinese in the other byte order.
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"
 
 
 def name_of(file: File) -> str:
@@ -30,7 +31,7 @@ def name_of(file: File) -> str:
 def read_text(file: File, encoding: str | None = None) -> str:
     """The text of a path or an open file, gzipped or not, with "\\n" ending its lines.
 
-    Without `encoding` it is UTF-8, UTF-16 or UTF-32, or else Windows-1252 with a warning.
+    Without `encoding` it is UTF-8, what a byte-order mark says, or Windows-1252 with a warning.
     """
     content, name = content_of(file), name_of(file)
     if isinstance(content, bytes):
@@ -71,7 +72,7 @@ def content_of(file: File) -> str | bytes:
 
 
 def _encoding_of(start: bytes, name: str) -> str:
-    found = chardet.detect(start, max_bytes=_SAMPLE, include_encodings=_ENCODINGS.split())
+    found = chardet.detect(start, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
     if found["encoding"] == "Windows-1252":
         guess = f"{name} is not UTF-8, and was read as Windows-1252."
         warn(guess, " If that is wrong, pass ", Option("encoding"), ".")
@@ -96,10 +97,8 @@ def _cleaned(blocks: Iterable[str], name: str) -> Iterator[str]:
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     for text in blocks:
         if "\0" in text:
-            raise ValueError(
-                f"{name} holds NUL characters, so it is not text or is damaged. "
-                "Save it as UTF-8 text."
-            )
+            problem = f"{name} holds NUL characters, so it is not text or is damaged. If it is "
+            raise OptionError(problem, "UTF-16 or UTF-32, pass its ", Option("encoding"), ".")
         # Joined files have a byte-order mark each. A final Ctrl-Z is DOS's end-of-file mark.
         yield newlines.decode(text.replace("\ufeff", "").rstrip("\x1a"))
     yield newlines.decode("", final=True)

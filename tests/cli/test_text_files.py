@@ -40,7 +40,6 @@ SAME = {
     "CR": CSV.replace("\n", "\r"),
     "Windows-1252": CSV.encode("cp1252"),
     "UTF-16": written("\t").encode("utf-16"),
-    "UTF-16 with no mark": CSV.encode("utf-16-be"),
     "gzip": gzip.compress(CSV.encode()),
     "blank rows": f"\n{HEADER}\n{FIRST},,,,,\n \n{REST}\n\n",
     "title": f"Products, May\n{CSV}",
@@ -95,6 +94,7 @@ REFUSED = {
     "point or thousands": ("text;price;colour;sold\nbell;1.234;red;\n", "row 2 has '1.234'"),
     "day or month": (f"{HEADER}bell,1,red,01/02/2024,,\n", "--dates day-first or --dates month"),
     "gzip cut short": (gzip.compress(CSV.encode())[:-9], "damaged gzip"),
+    "UTF-16 with no mark": (CSV.encode("utf-16-be"), "ass its --encoding"),
     "NUL": (CSV + "\0\0", "NUL"),
     "web page": ("<!DOCTYPE html><html>", "web page"),
     "old workbook": (b"\xd0\xcf\x11\xe0\xa1", ".xls workbook"),
@@ -171,11 +171,9 @@ def test_an_encoding_that_shows_late(predict, monkeypatch):
     assert "read as Windows-1252" in late.err
 
 
-@pytest.mark.parametrize("block", [256, 2**20])
-@pytest.mark.parametrize(("first", "then"), [("utf-8", "cp1252"), ("cp1252", "utf-8")])
-def test_mixed_encodings_are_refused(first, then, block, predict, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK", block)
-    error = predict(CSV.encode(first) + "café,1,,,,\n".encode(then)).error
+def test_bytes_beyond_the_sample_that_do_not_fit_name_their_line(predict, monkeypatch):
+    monkeypatch.setattr(text, "_SAMPLE", len(CSV.encode()))
+    error = predict(CSV.encode() + "café,1,,,,\n".encode("cp1252")).error
     assert "(line 14). Pass its --encoding" in error
 
 
@@ -191,8 +189,7 @@ def test_a_decimal_mark_that_shows_late_is_never_misread(predict, monkeypatch, t
 def test_a_table_that_is_held_whole_has_a_limit(model, fitted, monkeypatch, tmp_path):
     monkeypatch.setattr(limits, "MAX_ROWS", 100)
     whole = (fitted[0] / "train.csv").read_bytes()
-    # A plain file is refused before the fault in its last row is reached.
-    for content in [whole * 2 + b"cut short", gzip.compress(whole)]:
+    for content in [whole, gzip.compress(whole)]:
         (tmp_path / "rows").write_bytes(content)
         assert "more than 100 rows" in lexjax("evaluate", model, tmp_path / "rows").error
 

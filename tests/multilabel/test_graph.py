@@ -119,13 +119,26 @@ def test_the_stored_format_opens_with_the_same_columns():
     graph = Graph.from_json(text)
     assert graph.nodes == ("bike", "café", "car", "seat", 7, "door", "spring")
     assert (graph, graph.titles, graph.ids) == (PARTS, PARTS.titles, PARTS.ids)
-    assert json.loads(PARTS.to_json()) == json.loads(text)
+
+
+def test_format_2_is_read_and_written():
+    text = (Path(__file__).parent / "graph-2.json").read_text("utf-8")
+    graph = Graph.from_json(text)
+    assert graph.edges == (("ZZ:1", "ZZ:2"), ("ZZ:1", "ZZ:3"))
+    assert (graph.descriptions, graph.synonyms) == (
+        {"ZZ:2": "It rings."},
+        {"ZZ:3": ("tire", "pneu")},
+    )
+    assert graph.to_json() == text
+    with pytest.raises(ValueError, match="which is retired"):
+        graph.encode([["ZZ:5"]])
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "Upgrade lexjax"),
+        ({"synonyms": [[0, [1]]]}, "damaged"),
+        ({"version": 3}, "Upgrade lexjax"),
         ({"format": "other"}, "use Graph.read"),
         ({"edges": [[0, 99]]}, "damaged"),
         ({"edges": [[0, -1]]}, "damaged"),

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import networkx as nx
+import obonet
 import openpyxl
 import pytest
 
@@ -233,17 +234,18 @@ def test_any_other_form_is_the_taxonomy(content, options):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("b,a\nc,a\na,r\nd,r", r"3 top nodes.*columns=\[1, 0\]"),
+        ("b,a\nc,a\na,r\nd,r", r"'a' is in both.*columns=\[1, 0\]"),
         ("source,target\nb,a\nc,a\na,r", r"columns=\['target', 'source'\]"),
-        ("bike,bell\nbike,other\ncar,other", "'other' one node.*format='levels'"),
-        ({"bike": ["other"], "car": ["other"]}, "'other' one node.*format='json'"),
-        ([{"name": name, "children": ["other"]} for name in "ab"], "'other' one node"),
+        ("bike,bell\nbike,other\ncar,other", "could be one node.*format='levels'"),
+        ({"bike": ["other"], "car": ["other"]}, "'other' stands.*format='json'"),
+        ([{"name": name, "children": ["other"]} for name in "ab"], "'other' stands"),
     ],
 )
-def test_pairs_that_may_mean_something_else_are_warned_of(content, message):
-    with pytest.warns(UserWarning, match=message):
-        guessed = read(content)
-    assert read(content, format="edges") == guessed
+def test_pairs_that_may_mean_something_else_are_asked_about(content, message):
+    with pytest.raises(ValueError, match=f"(?s){message}") as error:
+        read(content)
+    edges = len(read(content, format="edges").edges)
+    assert re.search(f"format='edges' it has .* and {edges} edges", str(error.value))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -283,6 +285,19 @@ def test_obo_follows_is_a_and_part_of(capsys):
     assert capsys.readouterr().err == "The file: left out 1 obsolete term\n"
     assert read("[Term]\nid: a\nis_a: b").edges == (("b", "a"),)
     assert "kept 1 term that it links to but does not define: 'b'" in capsys.readouterr().err
+
+
+def test_obo_agrees_with_obonet():
+    rng, text = random.Random(0), "format-version: 1.2\nontology: any\n"
+    for n in range(60):
+        text += f"\n[Term]\nid: T:{n}\nname: term {n} ! a comment\nalt_id: A:{n}\n"
+        for up in rng.sample(range(n), min(n, rng.randint(0, 3))):
+            tag = rng.choice(["is_a:", "relationship: part_of", "relationship: regulates"])
+            text += f'{tag} T:{up} {{source="x"}} ! term {up}\n'
+    graph, network = read(text), obonet.read_obo(io.StringIO(text))
+    assert set(graph.edges) == {(b, a) for a, b, kind in network.edges if kind != "regulates"}
+    assert graph.titles == dict(network.nodes(data="name"))
+    assert graph.ids == {ids[0]: node for node, ids in network.nodes(data="alt_id")}
 
 
 def test_obo_graphs_json_equals_obo():
@@ -356,11 +371,10 @@ def test_nothing_is_fetched(tmp_path, monkeypatch):
     reach.assert_not_called()
 
 
-@pytest.mark.parametrize(("module", "text"), [("obonet", OBO), ("rdflib", TURTLE)])
-def test_a_missing_extra_is_named(module, text, monkeypatch):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rdflib", None)
     with pytest.raises(ImportError, match=r"pip install '\.\[ontology\]'"):
-        read(text)
+        read(TURTLE)
 
 
 @pytest.mark.parametrize(
@@ -370,7 +384,7 @@ def test_a_missing_extra_is_named(module, text, monkeypatch):
         ("parent,child\nr,a\na,a", "cycle: a > a"),
         (ARFF.replace("seat/spring", "seat/spring,spring/car"), "cycle: .*spring > car"),
         (OBO.replace("name: bike", "is_a: P:3"), "cycle: .*P:3 > P:1"),
-        ("id,parent\n1,\n2,9", "'2' has the parent '9', but no entry"),
+        ("id,parent\n1,\n2,9", "'2' has the parent '9', but no row"),
         ("id,parent,name\n1,,a\n2,1,b\n2,1,c", "Id 2 is both 'b' and 'c'"),
         ("id,parent,name\n1,,a\n,1,b", "Line 3 has no id"),
         ([{"id": 1, "children": [2, 3]}, {"id": 2}], "'1' has the child '3'"),
@@ -381,7 +395,7 @@ def test_a_missing_extra_is_named(module, text, monkeypatch):
         ({"graphs": [{"nodes": [{}]}]}, 'needs an "id"'),
         ("format-version: 1.2\n[Term]\nname: a", "has no id"),
         ("format-version: 1.2\n[Term]\nid:\nname: a", "has no id"),
-        ("format-version: 1.2\n", "no nodes"),
+        ("format-version: 1.2\n", "no classes"),
         (TURTLE[:-9], "not valid Turtle"),
         (rdf_xml("a")[:-9], "not valid RDF/XML"),
         ("<urn:a> <urn:b> <urn:c> .", "no skos:Concept"),
@@ -397,7 +411,6 @@ def test_bad_files_are_refused(content, message):
 
 def test_a_large_ontology_is_refused_before_it_is_parsed(monkeypatch):
     monkeypatch.setattr(order, "MAX_NODES", 2)
-    monkeypatch.setitem(sys.modules, "obonet", None)
     monkeypatch.setitem(sys.modules, "rdflib", None)
     for text in OBO, TURTLE:
         with pytest.raises(ValueError, match="more than 2 nodes"):
@@ -407,7 +420,7 @@ def test_a_large_ontology_is_refused_before_it_is_parsed(monkeypatch):
 SAVED = Graph.from_edges([("bike", "seat"), ("car", "seat")]).to_json()
 
 
-@pytest.mark.parametrize("text", [ARFF, "parent,child\n" + PAIRS, OBO, TURTLE, rdf_xml("a"), SAVED])
+@pytest.mark.parametrize("text", [ARFF, "parent,child\n" + PAIRS, OBO, TURTLE, SAVED])
 def test_a_taxonomy_points_to_the_graph(text):
     with pytest.raises(ValueError, match=r"multilabel\.Graph\.read.*fit --multi-label"):
         Taxonomy.read(io.StringIO(text))

@@ -89,13 +89,12 @@ def test_the_ids_are_the_tree_with_the_separator_named_too():
 @pytest.mark.parametrize(
     ("content", "name"),
     [
-        ((FILES / "skos.ttl").read_bytes(), "Turtle, such as SKOS"),
-        ((FILES / "tree.obo").read_bytes(), "OBO"),
         ((FILES / "tree.nwk").read_bytes(), "Newick"),
         (b"(a:0.1,b:0.2)c;", "Newick"),
-        (b'<?xml version="1.0"?>\n<rdf:RDF xmlns:owl="urn:owl">', "RDF/XML, such as OWL"),
+        (b'<?xml version="1.0"?>\n<Ontology xmlns="urn:owl">', "RDF/XML, such as OWL"),
+        (b"!gaf-version: 2.2\nXDB\tX1\taaa\nXDB\tX2\tbbb", "gene annotations"),
         (b"<tree>\n  <node/>\n</tree>", "XML"),
-        (b"<urn:a> <urn:broader> <urn:b> .", "N-Triples"),
+        (b"<urn:a> <urn:broader> <urn:b> .", "RDF with no skos:Concept"),
         (b'{"@context": {}, "@graph": []}', "JSON-LD"),
         (b"Prefix(:=<urn:parts>)\nOntology(", "OWL"),
         (b"digraph parts {\n  bike -> bell\n}", "Graphviz"),
@@ -134,7 +133,9 @@ def test_an_open_document_sheet_is_named():
     ],
 )
 def test_other_text_makes_no_tree(text):
-    with pytest.raises(ValueError, match=r"Nothing in it shows how the tree is written|YAML"):
+    with pytest.raises(
+        ValueError, match=r"Nothing in it shows|YAML|several cells|could hold classes"
+    ):
         read(text)
 
 
@@ -241,7 +242,7 @@ def test_a_column_of_levels_tells_what_the_codes_cannot():
 
 def test_lengths_split_a_list_that_lacks_its_upper_levels(tmp_path):
     (file := tmp_path / "codes.csv").write_text(code_list("1111 1112 2111"))
-    assert "If they have levels, pass --code-lengths 2,3,4" in lexjax("tree", file).err
+    assert "With --code-lengths 2,3,4 it has 3 levels" in lexjax("tree", file).error
     out = lexjax("tree", file, "--code-lengths", "2,4", "--all").out
     assert out.startswith("11\n11 > 1111 Title 0 here\n")
     padded = code_list("100000 101000 101100 110000")
@@ -365,6 +366,11 @@ def test_ids_that_only_number_the_rows_are_no_codes(ids):
         ("Group,Class,Title\n1,,Bikes\n1,11.0,Bells\n1,12.0,Rims\n2,,Cars", "1/11 | 1/12 | 2"),
         ("Group,Class,Title\n1,,Bikes\n,1.0,Bells\n2,,Cars\n,2.0,Doors", "1/1.0 | 2/2.0"),
         ("Group,Class,Title\nA,,Music\n,A1,MP3\nB,,Films\n,B1,Short", "A/A1 | B/B1"),
+        (
+            "Group,Group Name,Class,Class Name,Item\n1,bike,11,bell,7\n1,bike,11,bell,8\n"
+            "1,bike,12,tyre,9\n2,car,21,door,6",
+            "1/11/7 | 1/11/8 | 1/12/9 | 2/21/6",
+        ),
         ("A\nB\nAB\nO", "A | AB | B | O"),
         ('{"11": "Bikes", "111": "Bells", "21": "Cars"}', "11/111 | 21"),
         (
@@ -469,17 +475,12 @@ def test_what_is_dropped_merged_or_added_is_counted(text, warning, leaves):
     ("text", "message"),
     [
         (code_list("01 011 011 02 021"), "code 011 is both"),
-        (
-            "Group,Group Name,Class,Class Name,Item\n1,bike,11,bell,7\n1,bike,11,bell,8\n"
-            "1,bike,12,tyre,9\n2,car,21,door,6",
-            "Nothing in it shows",
-        ),
-        ("Code,Parent,Description\n1,,Bikes\n2,1,Bells\n2,1,Rims\n3,,Cars", "code 2 is both"),
+        ("Code,Parent,Description\n1,,Bikes\n2,1,Bells\n2,1,Rims\n3,,Cars", "Id 2 is both"),
         (
             "Key,Parent key,Code,Title\n7,,11,Bikes\n8,7,111,Bells\n9,5,112,Rims",
             "no row has that id.*\nWith format='codes' it has 2 levels",
         ),
-        ("1111: Bells\n1112: Rims\n2111: Doors", r"pass code_lengths=\[2, 3, 4\]"),
+        ("1111: Bells\n1112: Rims\n2111: Doors", r"With code_lengths=\[2, 3, 4\]"),
         (code_list("A B 01 011 02 021"), "No codes follow the sections 'A'"),
         ("Root\ta\tb\na\tc\td\tf\nb\tc\te", "'c' has two parents"),
         ("".join(f"{' ' * depth}a\n" for depth in range(65)), "more than 64 levels"),
@@ -511,7 +512,7 @@ def test_ids_beside_paths_are_kept(text):
     assert [path for id, path in tax.ids.items() if id.endswith("b-1")] == [("bike", "bell")]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_random_tree_is_read_back_or_refused_and_never_changed(seed):
     forms, refused = writings(random.Random(seed)), []
     for form, (text, options, nodes, titles) in forms.items():

@@ -69,7 +69,6 @@ SAVED_AS = {
     "UTF-8": str.encode,
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "blank rows": lambda text: f"\n{text}\n".replace("\n", "\n \n").encode(),
@@ -125,17 +124,22 @@ def test_windows_1252_is_a_guess_with_a_warning():
 
 @pytest.mark.parametrize("top", ["чай", "一", "€", "Łódź", "😀"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
-def test_unmarked_unicode_may_start_with_any_character(top, encoding):
-    file = io.BytesIO(f"{top} > green tea\n".encode(encoding))
-    assert Taxonomy.read(file).leaves == ((top, "green tea"),)
+def test_unicode_without_a_mark_needs_its_encoding(top, encoding):
+    content = f"{top} > green tea\n".encode(encoding)
+    with pytest.raises(ValueError, match="ass its `encoding`"):
+        Taxonomy.read(io.BytesIO(content))
+    assert Taxonomy.read(io.BytesIO(content), encoding=encoding).leaves == ((top, "green tea"),)
 
 
 @pytest.mark.parametrize("text", ["BMW > Série 3", "£5,€6", "é", "10 > 11.5", "a > b\x07\x1b"])
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
 def test_a_short_or_odd_text_is_decoded_rightly(text, encoding):
     file = io.BytesIO(f"{text}\n".encode(encoding))
+    # chardet takes these bytes for a bitmap, so the message asks for the encoding.
+    given = encoding if (text[:2], encoding) == ("BM", "cp1252") else None
     with warnings.catch_warnings(action="ignore"):
-        assert Taxonomy.read(file, format="paths").leaves == (tuple(text.split(" > ")),)
+        tax = Taxonomy.read(file, format="paths", encoding=given)
+    assert tax.leaves == (tuple(text.split(" > ")),)
 
 
 @pytest.mark.parametrize(
@@ -271,16 +275,23 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, hint, options,
         ("coarse,fine\na,b\na,c\nTotal,2", 4),
     ],
 )
-def test_a_title_that_cannot_be_told_from_a_class_gets_a_warning(text, line):
-    with pytest.warns(UserWarning, match=f"Line {line}, .* was read as a class"):
-        tax = read(text)
-    assert read(text, header=text.startswith("coarse")) == tax
+def test_a_title_that_cannot_be_told_from_a_class_is_asked_about(text, line):
+    with pytest.raises(ValueError, match=f"Line {line}, .* could be a class"):
+        read(text)
+    lines = text.split("\n")
+    name = lines[line - 1].split(",")[0]
+    assert (name,) in read(text, header=text.startswith("coarse")).nodes
+    lines[line - 1] = f"# {lines[line - 1]}"
+    assert (name,) not in read("\n".join(lines)).nodes
 
 
-def test_pairs_that_chain_under_several_tops_get_a_warning():
+def test_pairs_that_chain_under_several_tops_are_asked_about():
     text = "animal,other\nother,misc\nplant,oak"
-    with pytest.warns(UserWarning, match="'other' is in both columns.*format='levels'"):
-        assert read(text) == read(text, format="edges")
+    with pytest.raises(
+        ValueError, match=r"(?s)'other' is in both.*format='edges'.*format='levels'"
+    ):
+        read(text)
+    assert shown(read(text, format="edges")) == "animal/other/misc | plant/oak"
     assert shown(read(text, format="levels")) == "animal/other | other/misc | plant/oak"
 
 
@@ -350,7 +361,7 @@ def test_a_bad_file_is_explained(text, message):
     ("options", "message"),
     [
         ({"format": "csv"}, "`format` must be 'paths', 'levels'"),
-        ({"format": "edges"}, "pass `columns` with the parent and the child"),
+        ({"format": "edges"}, "the parent and the child. Name them with `columns`"),
         ({"header": 0}, "`header` must be True, False or None"),
         ({"columns": "coarse"}, "`columns` must list"),
         ({"columns": ["coarse", "fien"]}, "no column 'fien'; the nearest is 'fine'"),
@@ -369,7 +380,7 @@ def test_a_bad_option_is_explained(options, message):
     [
         (io.BytesIO(b"PK\x03\x04"), "Excel"),
         (io.BytesIO(b"bike > bell\0"), "NUL"),
-        (io.BytesIO(b"caf\x81"), "Pass its `encoding`"),
+        (io.BytesIO("café".encode("utf-16")[:-1]), "Pass its `encoding`"),
         (io.BytesIO(gzip.compress(b"a > b")[:-4]), "damaged gzip"),
         (io.TextIOWrapper(io.BytesIO(b"caf\xe9"), "utf-8"), "binary mode"),
         ("a > b\na > c", "io.StringIO"),

@@ -8,6 +8,16 @@ from typing import NamedTuple
 WORDS = "oak elm ash fir yew bay fig rye oat pea nut cod eel owl hen ram ewe fox elk bee".split()  # noqa: SIM905
 ENDINGS = "", "", "", " and more", ", whole", " (dried)", " > 5 kg"
 
+# Names that are words, or that look like codes or paths.
+LOOKS = {
+    "words": lambda word, node, above, number: word,
+    "more words": lambda word, node, above, number: word.title(),
+    "codes": lambda word, node, above, number: "C" + "".join(map(str, node)),
+    "codes that do not nest": lambda word, node, above, number: f"{word[0].upper()}{7 * number}X",
+    "capitals": lambda word, node, above, number: word.upper().replace(" ", ""),
+    "paths": lambda word, node, above, number: f"{above if node[1:] else 'Top'}/{word}",
+}
+
 
 class Written(NamedTuple):
     """A file's text, the options that name its form, and the nodes that it must give."""
@@ -40,8 +50,13 @@ def writings(random):
     tree = random_tree(random)
     depth, delimiter = max(map(len, tree)), random.choice(",;\t")
     words = random.sample([f"{a} {b}{c}" for a in WORDS for b in WORDS for c in "sy"], len(tree))
-    name = dict(zip(tree, words, strict=True)) | {(): "Root"}
-    title = {node: name[node].title() + random.choice(ENDINGS) for node in tree}
+    look = random.choice([*LOOKS, "mixed"])
+    name = {(): "Root"}
+    for number, (node, word) in enumerate(zip(tree, words, strict=True)):
+        write = LOOKS[random.choice([*LOOKS]) if look == "mixed" else look]
+        name[node] = write(word, node, name[node[:-1]], number)
+    word_of = dict(zip(tree, words, strict=True))
+    title = {node: word_of[node].title() + random.choice(ENDINGS) for node in tree}
     ids = dict(zip(tree, map(str, random.sample(range(1, 2000), len(tree))), strict=True))
     leaves = [node for node in tree if (*node, 1) not in name]
     shuffled = random.sample(tree, len(tree))
@@ -60,6 +75,13 @@ def writings(random):
                 rows[0][-1] = "Notes"
             if random.random() < 0.3:
                 rows = [["Our own list"], [], *rows]
+        if random.random() < 0.3:  # Ragged lines, or lines that a spreadsheet has padded.
+            width = max(map(len, rows))
+            rows = [row + [""] * (width - len(row)) for row in rows]
+        else:
+            rows = [row[: max((i + 1 for i, c in enumerate(row) if c), default=0)] for row in rows]
+        if random.random() < 0.2:
+            rows = [["# Made in May"], *rows]
         text = io.StringIO()
         csv.writer(text, delimiter=delimiter).writerows(rows)
         options = {"format": format, "delimiter": delimiter} | ({} if headed else {"header": False})
@@ -76,6 +98,10 @@ def writings(random):
 
     def nested(node):
         return {name[child]: nested(child) for child in children(node)}
+
+    def record(node):
+        below = list(map(record, children(node)))
+        return {"id": ids[node], "name": name[node], "note": title[node], "children": below}
 
     def step(node, cell):
         return [""] * (len(node) - 1) + [cell] + [""] * (depth - len(node))
@@ -107,6 +133,7 @@ def writings(random):
         "bare staircase": table(None, (step(node, name[node]) for node in tree), "outline"),
         "blanks": table(levels, map(blanked, leaves), "outline"),
         "depths": table(["Level", "Name"], ((len(node), name[node]) for node in tree), "outline"),
+        "records": lines([json.dumps(list(map(record, children(()))))], "json"),
         "json": lines([json.dumps(nested(()))], "json"),
     }
 
@@ -119,6 +146,8 @@ def writings(random):
         "one dot": lambda n: f"{n[0] + start:02}.{''.join(map(str, n[1:]))}".rstrip("."),
         "zeros": lambda n: f"{n[0] + 10}-" + "".join(map(str, n[1:])).ljust(4, "0"),
         "pairs of zeros": lambda n: "".join(str(place + 9) for place in n).ljust(8, "0"),
+        "wildcards": lambda n: f"{n[0] + 10}-" + "".join(map(str, n[1:])).ljust(3, "x"),
+        "dashes": lambda n: ".".join([*(str(place + start) for place in n), *"---"][:4]),
         "sections": lambda n: (
             f"{divisions.index(n[:2]) + 1:02}{''.join(map(str, n[2:]))}"
             if n[1:]

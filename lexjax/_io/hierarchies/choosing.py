@@ -24,7 +24,7 @@ Layout = Callable[[Grid], Hierarchy]
 _GROUPS: Sequence[Sequence[Layout]] = (
     (linked.parents,),  # Each row names its parent.
     (linked.children, linked.edges, lists.codes, levels.marked_levels, lists.paths),
-    (lists.outline,),  # Indents and depths, which many lists of codes have as well.
+    (lists.outline, lists.other_paths),  # Many lists of codes have indents and marks as well.
     (levels.levels, lists.plain_list),  # There is no sign at all.
 )
 _NAMED: Mapping[str, Sequence[Layout]] = {
@@ -59,16 +59,16 @@ def read_grid(grid: Grid) -> Hierarchy:
             return readings[0]
         if failures:
             choices = [choice for error in failures for choice in getattr(error, "choices", ())]
-            raise DoubtError(failures[0], choices=choices)
-    nearest = max(misfits[::-1], key=lambda misfit: misfit.line)
+            raise DoubtError(failures[0], choices=choices, guesses=_columns(grid))
+    nearest = max(
+        misfits[::-1], key=lambda misfit: misfit.line, default=MisfitError("It has no columns.")
+    )
     if options.format:
         fix = [] if options.columns is not None else [" Name them with ", Option("columns"), "."]
         raise OptionError("It does not fit ", Option("format", options.format), ". ", nearest, *fix)
     line, cells = grid.rows[0]
     why = nearest if nearest.line else f"Line {line} has {cells!r:.80}."
-    raise DoubtError(
-        "Nothing in it shows how the tree is written. ", why, choices=levels.choices(grid)
-    )
+    raise DoubtError("Nothing in it shows how the tree is written. ", why, guesses=_columns(grid))
 
 
 def finished(found: Hierarchy, options: Options) -> Hierarchy:
@@ -82,16 +82,17 @@ def chosen(read: Callable[[Options], Hierarchy], options: Options) -> Hierarchy:
         return read(options)
     except DoubtError as doubt:
         parts: list[object] = [doubt]
-        readings = list(_readings(read, options, {}, [*doubt.choices, *_formats()]))
+        readings = list(_readings(read, options, {}, doubt.choices))
         # A layout that is named reads almost anything, and makes a chain of what it cannot place.
-        readings = [each for each in readings if _is_likely(each[1])] or readings
+        others = _readings(read, options, {}, [*_formats(), *doubt.guesses])
+        readings += [each for each in others if _is_likely(each[1])]
         shapes = []
         for added, found in readings:
             if (shape := _shape(found)) not in shapes and len(shapes) < _MOST_SHOWN:
                 shapes.append(shape)
                 flags = (part for pair in added.items() for part in (" ", Option(*pair)))
                 parts += "\nWith", *flags, f" it has {_summary(found)}"
-        if options.columns is None and any("columns" in choice for choice in doubt.choices):
+        if options.columns is None and doubt.guesses:
             parts += "\nTo use other columns, name them with ", Option("columns"), "."
         raise OptionError(*parts) from None
 
@@ -116,7 +117,17 @@ def _groups(grid: Grid) -> Sequence[Sequence[Layout]]:
                     Option(name), " does not apply to ", Option("format", format), "."
                 )
             return [[layout]]
-    return [[layout] for layout in _NAMED[format]] if format else _GROUPS
+    groups = [[layout] for layout in _NAMED[format]] if format else _GROUPS
+    if grid.has_ids:  # It has lines, and no columns to link or to rank.
+        return [[each for each in group if each.__module__ == lists.__name__] for group in groups]
+    return groups
+
+
+def _columns(grid: Grid) -> list[dict[str, Any]]:
+    """Choices of columns that the cells alone bear out, and that of them all."""
+    if grid.options.format or grid.chosen or not grid.candidates[1:]:
+        return []
+    return [*linked.choices(grid), *levels.choices(grid), {"columns": grid.choice(grid.candidates)}]
 
 
 def _formats() -> list[dict[str, Any]]:
@@ -151,13 +162,13 @@ def _shape(found: Hierarchy) -> object:
 
 
 def _is_likely(found: Hierarchy) -> bool:
-    """Whether the nodes have names, and are not all pairs such as a code above its own title."""
+    """Whether the nodes have names, and most do not just stand above one other, as above a title."""
     if found.edges is not None:
         return True
     nodes = every_node(found.nodes)
-    children = Counter(node[0] for node in nodes if node[1:])
-    is_pairs = max(map(len, nodes)) == 2 < len(children) and most(n == 1 for n in children.values())
-    are_names = all(is_name(str(node[-1])) for node in [*nodes][:3])
+    children = Counter(node[:-1] for node in nodes if node[1:])
+    is_pairs = len(children) > 3 and most(number == 1 for number in children.values())
+    are_names = all(is_name(str(node[-1])) for node in [*nodes][:_MOST_SHOWN])
     return are_names and not is_pairs and most(found.nodes)
 
 

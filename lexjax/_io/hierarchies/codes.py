@@ -17,7 +17,7 @@ from lexjax._base import count
 
 Parents = dict[str, str]  # "" for a code at the top.
 
-DIGITS = r"(?:[A-Z]{1,4}[-_]?|[a-z]{1,3}[-:]|[a-z](?=\d{5}))?\d[\dA-Z]{0,20}+"
+DIGITS = r"(?:[A-Z]{1,4}[-_]?|[a-z]{1,3}-|[A-Za-z]{1,12}:|[a-z](?=\d{5}))?\d[\dA-Z]{0,20}+"
 LETTERS = r"[A-Z]{1,3}|[IVX]{4,5}"
 PARTS = r"(?:[-–._/][\dA-Z]++)*+"
 FILLER = r"[-–._*?#+~x]{0,20}+"
@@ -145,13 +145,14 @@ def _sections(codes: Sequence[str]) -> set[str]:
 
 def _ranges(codes: Sequence[str]) -> dict[str, tuple[str, str]]:
     """The first and last code of each such as 31-33 or A00-A09."""
-    ranges, seen = {}, set()
-    for code in codes:
-        if (match := _RANGE.fullmatch(code)) and len(match[1]) == len(match[2]):
-            low, high = ranges[code] = match[1], match[2]
-            if low.isdecimal() and (low >= high or low in seen):
-                return {}  # Among 01, 01-01 and 01-02, the dash starts a level.
-        seen.add(code)
+    found = filter(None, map(_RANGE.fullmatch, codes))
+    ranges = {match[0]: (match[1], match[2]) for match in found if len(match[1]) == len(match[2])}
+    others = set(codes) - ranges.keys()
+    longest = max(map(len, others), default=0)
+    # Among 01, 01-01 and 01-02, the dash starts a level.
+    for low, high in ranges.values():
+        if low.isdecimal() and (low >= high or (low in others and len(low) == longest)):
+            return {}
     return ranges if len(ranges) < len(codes) else {}
 
 
@@ -160,10 +161,10 @@ def _stems(codes: list[str], lengths: Sequence[int] | None) -> tuple[dict[str, s
     if not codes:
         return {}, ()
     bare = [code[:-2] for code in codes] if all(map(_CHECKED.fullmatch, codes)) else codes
-    parts = [_MARKS.split(code) for code in bare]
-    if len(set(map(len, codes))) == 1 or len(set(map(len, parts))) == 1:
-        parts = [_MARKS.split(code.rstrip("xX") or code) for code in bare]
-    parts = [[part for part in each if part.strip("x")] for each in parts]
+    # A capital X may be a letter of the code, unless it pads it or is a whole part.
+    filler = "xX" if len(set(map(len, codes))) == 1 else "x"
+    parts = [_MARKS.split(code.rstrip(filler) or code) for code in bare]
+    parts = [[first, *(part for part in rest if part.strip("xX"))] for first, *rest in parts]
     if len(set(map(len, parts))) == 1 and len(set(map(len, map("".join, parts)))) > 1:
         for each in parts:  # Whole parts may be filler too: 1.0 lies above 1.9 and 1.10.
             while each[1:] and not each[-1].strip("0"):
@@ -181,7 +182,7 @@ def _stems(codes: list[str], lengths: Sequence[int] | None) -> tuple[dict[str, s
             return {code: _unpadded(key, ends, padded) for code, key in keys.items()}, ends
     if has_marks:
         dotted = {code: ".".join([*each, ""]) for code, each in zip(codes, parts, strict=True)}
-        if len(set(keys.values())) < len(keys) or _go_by_parts(keys, dotted):
+        if _go_by_parts(keys, dotted):
             return dotted, ()
     return keys, ()
 
@@ -192,14 +193,15 @@ def _go_by_parts(keys: Mapping[str, str], dotted: Mapping[str, str]) -> bool:
     moved = {code for code in keys if by_characters[code] != by_parts[code]}
     if not moved:
         return len(set(map(len, dotted.values()))) > len({s.count(".") for s in dotted.values()})
-    shapes = {(dotted[code].count("."), len(code)) for code in moved}
-    alike = [code for code in keys if (dotted[code].count("."), len(code)) in shapes]
+    shapes = {(dotted[code].count("."), len(keys[code])) for code in moved}
+    alike = [code for code in keys if (dotted[code].count("."), len(keys[code])) in shapes]
     agreed = {by_parts[code] for code in keys if code not in moved}
     numbers = map(_LAST_NUMBER.fullmatch, moved)
-    return (
+    if all(match and f"{match[1]}{int(match[2]) - 1}" in keys for match in numbers):
+        return True
+    return not most(code in moved for code in keys) and (
         not most(code in moved for code in alike)  # 44.47 starts as 44.4 does only by chance.
         or most(by_characters[code] in agreed for code in moved)  # 1.1 has 1.1.1 as a child too.
-        or all(match and f"{match[1]}{int(match[2]) - 1}" in keys for match in numbers)
         or (_are_in_order(keys, by_parts) and not _are_in_order(keys, by_characters))
     )
 
@@ -236,8 +238,11 @@ def _level_ends(codes: set[str], lengths: Sequence[int] | None, *, are_bare: boo
     if not 2 < width <= _WIDEST:
         return ()
     places = [end for end in range(1, width) if most(listed(end))]
-    tops = [e for e in places if all(listed(e)) and 2 * e <= width and not first[:e].isalpha()]
-    tops = [end for end in tops if len({code[:end] for code in codes}) > 1]
+    tops = [end for end in places if all(listed(end)) and 2 * end <= width]
+    # The letter of A00 and A01 is no level of its own, and nor is a single top code.
+    tops = [
+        end for end in tops if (end > 1 or first[0].isdecimal()) and max(codes)[:end] > first[:end]
+    ]
     # Long numbers count in pairs from 10, as UNSPSC does, so 10110000 is not under 10100000.
     pairs = [end for end in range(2, width, 2) if listed(end)]
     if are_bare and width >= 8 and first >= "1":
@@ -271,9 +276,14 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
     if any(re.match(r"0\d\.", code) for code in codes):  # 01.1.1 is no number, but 01.1 was.
         codes = ["0" + code if re.match(r"[1-9](\.|$)", code) else code for code in codes]
     best = codes, nest(codes)
+    nested = sum(map(bool, best[1].parents.values()))
     for guess in _spellings(codes, depths) if best[1].faults else ():
-        if guess != codes and (nesting := nest(guess)).faults < best[1].faults:
-            best = (guess, nesting) if any(nesting.parents.values()) else best
+        nesting = nest(guess)
+        if (
+            nesting.faults < best[1].faults
+            and 2 * sum(map(bool, nesting.parents.values())) > nested
+        ):
+            best = guess, nesting
     return best
 
 

@@ -162,10 +162,13 @@ class Grid:
 
     @cached_property
     def candidates(self) -> list[int]:
-        """The chosen columns, or else those that no heading shows to hold notes or depths."""
+        """The chosen columns, or else those that do not plainly hold notes, depths or measures."""
         depths = self.depths[:1] if self.depths else ()
         others = [i for i in self.filled if not says(self.headings[i], headings.NOTE)]
-        return self.chosen or [i for i in others if i not in depths] or self.filled
+        others = [
+            i for i in others if i not in depths and not (self.header and self.is_measured(i))
+        ]
+        return self.chosen or others or self.filled
 
     @cached_property
     def parent(self) -> int | None:
@@ -206,6 +209,14 @@ class Grid:
         """Whether most are neither codes nor numbers."""
         return most(not (code_in(cell) or _NUMBER.fullmatch(cell)) for cell in self.sample(index))
 
+    def has_iris(self, index: int) -> bool:
+        """Whether most are IRIs, which serve as codes that tell nothing of the tree."""
+        return most(re.fullmatch(r"\w+://\S+", cell) for cell in self.sample(index))
+
+    def is_measured(self, index: int) -> bool:
+        """Whether most are numbers that no code would be: with a sign, or with many decimals."""
+        return most(re.fullmatch(r"-\d+(\.\d+)?|\d+\.\d{5,}", cell) for cell in self.sample(index))
+
     def is_unique(self, index: int) -> bool:
         """Whether every row has a value of its own."""
         return all(self.columns[index]) and len(set(self.columns[index])) == len(self.rows)
@@ -225,6 +236,8 @@ class Grid:
             return False
         levels = [i for i in self.candidates if headings.is_level(self.headings[i])]
         if index in levels and sum(map(self.is_coded, levels)) > 1:
+            return False
+        if all(map(str.isalpha, codes)):
             return False
         nesting = nest(codes)
         inner = set(nesting.parents.values()) - {""}
@@ -284,7 +297,8 @@ class Grid:
             or (row.line > inside[-1] and row.cells[0])
             or (row.cells[-1].endswith(":") and "" in row.cells)
         ]
-        return self.without(captions, "with no code")
+        is_table = most(sum(map(bool, cells)) > 1 for _, cells in self.rows)
+        return self.without(captions, "with no code") if is_table else self
 
     def without(self, rows: Sequence[Row], reason: str) -> "Grid":
         """The other rows, with a warning that counts these."""

@@ -82,7 +82,7 @@ def is_heading(cell: str) -> bool:
 
 def subject(heading: str) -> frozenset[str]:
     """What a column is about: "Class Code" and "Class Name" have the same subject."""
-    return frozenset(words(heading)) - ID - NAME - DESCRIPTION - ENGLISH
+    return frozenset(words(heading)) - ID - NAME - DESCRIPTION - ENGLISH - {"preferred"}
 
 
 def ranked(headings: Mapping[int, str]) -> list[int]:

@@ -12,6 +12,7 @@ Format = Literal[
     "paths", "levels", "edges", "ids", "codes", "outline", "children", "json", "arff", "obo", "skos"
 ]
 Edge = tuple[Any, Any]
+Choice = Mapping[str, Any]  # Fields of `Options`.
 
 # What databases write for "no parent". Each counts only if no row has it as its id.
 NO_PARENT = frozenset({"", "0", "-1", "-", "#", "null", "none", "nan", "na", "n/a", "\\n", "root"})
@@ -52,11 +53,18 @@ class MisfitError(OptionError):
 
 
 class DoubtError(OptionError):
-    """The file may be in this layout. Each of the `choices` holds options that could settle it."""
+    """The file may be in this layout.
 
-    def __init__(self, *parts: object, choices: Sequence[Mapping[str, Any]] = ()) -> None:
+    Attributes:
+        choices: Options that would settle the doubt, each set in its own way.
+        guesses: Further sets, which are shown only if they give a likely tree.
+    """
+
+    def __init__(
+        self, *parts: object, choices: Sequence[Choice] = (), guesses: Sequence[Choice] = ()
+    ) -> None:
         super().__init__(*parts)
-        self.choices = choices
+        self.choices, self.guesses = choices, guesses
 
 
 @dataclass

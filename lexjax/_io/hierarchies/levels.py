@@ -1,8 +1,9 @@
 """A column for each level, of names or of codes and titles. Blanks may repeat the row above."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 from lexjax._base import check_depth, count
 from lexjax._io.hierarchies import headings
@@ -14,72 +15,70 @@ from lexjax._io.hierarchies.linked import ends
 from lexjax._io.hierarchies.lists import Names, coded, walk
 from lexjax._io.rows import Row, trimmed
 
+Titles = dict[int, int]  # For a column of codes, the column of their titles.
+
 _NEEDS = "It needs a column for each level, coarsest first."
+_TITLE = headings.NAME | headings.DESCRIPTION
 
 
 def marked_levels(grid: Grid) -> Hierarchy:
     """Levels that the file shows to be levels: by their headings, their codes or their steps."""
-    return _read(grid, needs_sign=True)
+    return levels(grid, needs_sign=True)
 
 
-def levels(grid: Grid) -> Hierarchy:
-    """Levels that are just columns of names, each of which divides the classes to its left."""
-    return _read(grid, needs_sign=False)
-
-
-def _read(grid: Grid, *, needs_sign: bool) -> Hierarchy:
+def levels(grid: Grid, *, needs_sign: bool = False) -> Hierarchy:
+    """Columns of which each divides the classes of the one before."""
     format = grid.options.format
-    is_literal = format == "levels" and bool(grid.chosen)
-    body = grid.without_captions
-    if not is_literal and any(map(body.is_coded, body.filled[:1])):
-        grid = _aligned(body)
-    titles = {} if is_literal else _titles(grid)
+    if any(map(grid.without_captions.is_coded, grid.without_captions.filled[:1])):
+        grid = _aligned(grid.without_captions)
+    titles = _titles(grid)
     keys = _keys(grid, titles)
     titles = {code: title for code, title in titles.items() if code in keys}
-    codes = [index for index in keys if grid.is_coded(index)]
-    if len(keys) < (1 if is_literal else 2) or (format == "codes" and len(codes) < 2):
+    codes = list(filter(grid.is_coded, keys))
+    if len(keys) < 2 or (format == "codes" and len(codes) < 2):
         raise MisfitError(_NEEDS)
-    if not (format or grid.chosen) and any(map(grid.nests, codes)):
-        raise MisfitError("One column has the codes of every level.")
     check_depth(len(keys), "The table")
     rows = list(zip(*map(grid.names, keys), strict=True))
-    starts = [row.index(next(filter(None, row), "")) for row in rows]
-    is_stepped = _is_stepped(grid, rows, starts)
-    if format == "outline" and not is_stepped:
+    are_ranked = bool(grid.ranked(keys))
+    # Beside its title, a blank is a code that is missing.
+    is_titled = codes == keys[:-1] and not are_ranked and all(row[-1] for row in rows)
+    is_stepped = not is_titled and _is_stepped(grid, rows)
+    if format == "outline" and not (is_stepped or are_ranked):
         raise MisfitError("It needs the levels, or the one column that is indented.")
-    are_ranked = len(grid.ranked(keys)) > 1
+    title = grid.title(*keys, *titles.values()) if keys[-1] in codes else None
+    if title is not None and grid.chosen and not says(grid.headings[title], _TITLE):
+        title = None
+
     grid.expect(grid.parent not in keys or keys[2:], "It has a column of parents.")
-    # Codes that start afresh under each parent recur as well, but each has its title.
+    grid.expect(grid.chosen or not any(map(grid.nests, codes)), "One column has every level.")
+    # Codes that start afresh under each parent recur in other columns, as the names in links do.
     tops, inner, _ = ends({(row[0], name) for row in set(rows) for name in row[1:] if name})
-    is_chain = len(inner) > len(tops) and not (keys[0] in titles and grid.header)
-    grid.expect(not is_chain or (are_ranked and keys[0] in codes), "Its parents are children too.")
-    if needs_sign:
-        has_titles = bool(titles) or grid.title(*keys) is not None
-        grid.expect(are_ranked or is_stepped or (codes[1:] and has_titles), _NEEDS)
-    if not (are_ranked or is_stepped or grid.chosen or (titles and grid.header)):
-        _check_plain(grid, keys)
+    is_told = grid.header and (
+        keys[0] in titles or (are_ranked and (keys[0] in codes or grid.filled[2:]))
+    )
+    grid.expect(len(inner) <= len(tops) or is_told, "Its parents are children too.")
+    if not (are_ranked or is_stepped or (codes[1:] and (titles or title is not None))):
+        grid.expect(not needs_sign, _NEEDS)
+        _check_names(grid, keys)
 
     if is_stepped:
-        steps = [(d, trimmed([*row[d:]])) for d, row in zip(starts, rows, strict=True)]
-        rows = walk(grid, steps)
+        rows = walk(grid, [(_start(row), trimmed([*row[_start(row) :]])) for row in rows])
     paths = [grid.path(row, line) for row, (line, _) in zip(rows, grid.rows, strict=True)]
-    has_gaps = sum(len(p) < len(trimmed([*row])) for p, row in zip(paths, rows, strict=True))
-    title = grid.title(*keys, *titles.values()) if keys[-1] in codes else None
-    if (
-        title is not None
-        and grid.chosen
-        and not says(grid.headings[title], headings.NAME | headings.DESCRIPTION)
-    ):
-        title = None
-    if titles or title is not None:
-        tree = _of_codes(grid, keys, titles, title, paths)
-    else:
-        tree = grid.listed(paths, keys)
-    if has_gaps:
-        tree.warnings.append(
-            f"Skipped the empty levels within the paths of {count(has_gaps, 'row')}."
-        )
+    is_coded = bool(titles) or title is not None
+    tree = _of_codes(grid, keys, titles, title, paths) if is_coded else grid.listed(paths, keys)
+    if gaps := sum("" in trimmed([*row]) for row in rows):
+        tree.warnings.append(f"Skipped the empty levels within the paths of {count(gaps, 'row')}.")
     return tree
+
+
+def choices(grid: Grid) -> list[dict[str, Any]]:
+    """Options that read columns as levels which the cells alone show to nest."""
+    columns = sorted(grid.candidates, key=lambda index: (-grid.kinds(index), grid.is_coded(index)))
+    chains = [
+        _chain(grid, [first, *(i for i in columns if 2 * grid.kinds(i) <= grid.kinds(first))])
+        for first in columns[:2]
+    ]
+    return [{"format": "levels", "columns": grid.choice(chain)} for chain in chains if chain[1:]]
 
 
 def _aligned(grid: Grid) -> Grid:
@@ -94,50 +93,50 @@ def _aligned(grid: Grid) -> Grid:
             rest = [section[2], *cells[words[0] + 1 :]]
             rows.append((line, [section[1]], next(filter(None, rest), "")))
             has_sections = True
-        elif len(words) == 1 == len(cells) - words[0] and sum(map(bool, cells)) > 1:
+        elif words in ([len(cells) - 1], []) and any(cells[:-1]):
             rows.append((line, ["", *cells[:-1]], cells[-1]))
-            places.add((len(trimmed(cells[:-1])), words[0], sum(map(bool, cells))))
+            places.add((len(cells), sum(map(bool, cells))))
         else:
             return grid
-    is_staircase = len({at for _, at, _ in places}) > 1 and all(n == 2 for _, _, n in places)
-    is_staircase &= not grid.is_unique(grid.filled[0])
-    if grid.chosen or not (has_sections or is_staircase):
+    is_staircase = len(places) > 1 and all(filled == 2 for _, filled in places)
+    if grid.chosen or not (
+        has_sections or (is_staircase and not all(grid.columns[grid.filled[0]]))
+    ):
         return grid
     width, start = max(len(codes) for _, codes, _ in rows), 0 if has_sections else 1
     aligned = [Row(n, [*codes, *[""] * (width - len(codes)), t][start:]) for n, codes, t in rows]
     return replace(grid, header=None, rows=aligned, text="")
 
 
-def _titles(grid: Grid) -> dict[int, int]:
+def _titles(grid: Grid) -> Titles:
     """For each column of codes, the column that is filled with it and varies only with it."""
-    codes = [index for index in grid.candidates if grid.is_coded(index)]
+    codes = [index for index in _columns(grid) if grid.is_coded(index) or grid.has_iris(index)]
+    codes = [i for i in codes if grid.header or all(map(code_in, grid.sample(i)))]
+    ranked = grid.ranked(grid.candidates)
     notes = headings.NOTE - headings.DESCRIPTION
-    worded = [i for i in grid.chosen or grid.filled if grid.is_worded(i)]
+    worded = [i for i in grid.chosen or grid.filled if grid.is_worded(i) and i not in codes]
     worded = [i for i in worded if not says(grid.headings[i], notes)]
+    subjects = list(map(headings.subject, grid.headings))
 
     def is_title(index: int, key: Sequence[int]) -> bool:
-        rows = [row for row in set(grid.cells([*key, index])) if row[-1] or row[-2]]
-        nodes = len({row[:-1] for row in rows})
-        own, its = (headings.subject(grid.headings[i]) for i in (index, key[-1]))
-        if (
-            own
-            and its
-            and own != its
-            and headings.is_level(grid.headings[index]) > says(grid.headings[index], headings.NAME)
-        ):
+        heading, rows = grid.headings[index], set(grid.cells([*key, index]))
+        if {index, key[-1]} <= set(ranked) or any(row[-1] and not row[-2] for row in rows):
             return False
-        is_told = own == its != frozenset()
-        are_alike = len(rows) == nodes < 2 * len({row[-1] for row in rows})
-        return all(row[-2] for row in rows) and (is_told or are_alike)
+        if subjects[index] == subjects[key[-1]] != frozenset():
+            return True
+        nodes = {row[:-1] for row in rows if row[-2]}
+        is_level = headings.is_level(heading) and subjects[key[-1]] and not says(heading, _TITLE)
+        varies = len(nodes) < 2 * len({row[-1] for row in rows if row[-1]})
+        return len(nodes) == sum(bool(row[-2]) for row in rows) and varies and not is_level
 
     def nearness(pair: tuple[int, int]) -> tuple[object, ...]:
-        code, title = (grid.headings[index] for index in pair)
+        code, title = pair
         return (
-            headings.subject(code) == headings.subject(title),
-            says(title, headings.NAME),
-            says(title, headings.ENGLISH),
-            -abs(pair[1] - pair[0]),
-            (pair[1] > pair[0]) == (codes[0] < worded[0]),
+            subjects[code] == subjects[title],
+            says(grid.headings[title], headings.NAME),
+            says(grid.headings[title], headings.ENGLISH),
+            -abs(title - code),
+            (title > code) == (codes[0] < worded[0]),
         )
 
     # Codes that start afresh under each parent determine a title only with those to their left.
@@ -146,172 +145,178 @@ def _titles(grid: Grid) -> dict[int, int]:
         for place, code in enumerate(codes, 1)
         for index in [i for i in worded if is_title(i, [code])]
         or [i for i in worded if place > 1 and is_title(i, codes[:place])]
-        if code not in _endings(grid, codes)
     ]
-    pairs: dict[int, int] = {}
+    pairs: Titles = {}
     for code, index in sorted(found, key=nearness, reverse=True):
         if code not in pairs and index not in pairs.values():
             pairs[code] = index
-    # Beside one column of ids, a column of names is a level unless it is headed as a title.
-    titled = headings.NAME | headings.DESCRIPTION
+    # Beside one column of codes, a column of names is a level unless it is headed as their title.
     if len(pairs) == 1 and (len(codes) == 1 or grid.is_id(min(pairs))):
-        return {code: i for code, i in pairs.items() if says(grid.headings[i], titled)}
+        return {
+            c: i
+            for c, i in pairs.items()
+            if says(grid.headings[i], _TITLE) or subjects[c] == subjects[i] != frozenset()
+        }
     return pairs
 
 
-def _endings(grid: Grid, codes: Sequence[int]) -> list[int]:
-    """In A00, 1, A001 the middle column is only the end of the last."""
-    triples = zip(codes, codes[1:], codes[2:], strict=False)
-    return [t[1] for t in triples if all(a + b == c != a for a, b, c in grid.cells(t))]
+def _columns(grid: Grid) -> list[int]:
+    """The candidates, less one that only holds the end of the next, as in A00, 1, A001."""
+    triples = zip(grid.candidates, grid.candidates[1:], grid.candidates[2:], strict=False)
+    endings = [t[1] for t in triples if all(a + b == c != a for a, b, c in grid.cells(t))]
+    return grid.chosen or [index for index in grid.candidates if index not in endings]
 
 
-def _keys(grid: Grid, titles: dict[int, int]) -> list[int]:
+def _keys(grid: Grid, titles: Titles) -> list[int]:
     """The columns that hold the nodes, coarsest first. Raises if another one could."""
-    endings = _endings(grid, [index for index in grid.candidates if grid.is_coded(index)])
-    columns = [i for i in grid.candidates if i not in titles.values() and i not in endings]
+    columns = [index for index in _columns(grid) if index not in titles.values()]
     if grid.chosen:
         return columns
     ranked = grid.ranked(columns)
-    is_told = {i: i in ranked or headings.is_level(grid.headings[i]) for i in columns}
-    # In biology a class lies above a family, but not in a list that has segments too.
-    if sum(is_told.values()) == len(ranked):
+    told = [i for i in columns if i in ranked or headings.is_level(grid.headings[i])]
+    if len(told) == len(ranked):  # A class lies above a family, but not beside a segment.
         in_order = iter(ranked)
         columns = [next(in_order) if index in ranked else index for index in columns]
-    ids = [
-        i for i in columns if grid.is_id(i) and i not in ranked and not (is_told[i] and i in titles)
-    ]
-    rest = [index for index in columns if index not in ids]
-    told = [
-        index for index in rest if is_told[index] or not says(grid.headings[index], headings.NAME)
-    ]
-    # An id is a level only where it tells apart rows that are otherwise the same.
-    if told and grid.kinds(*told) < len(grid.rows):
-        own = [i for i in ids if i in titles] or [
-            i for i in ids if i > told[0] and headings.subject(grid.headings[i])
-        ]
-        rest = [index for index in columns if index in rest or index in own[:1]]
-    if rest and rest[0] not in ranked and grid.is_unique(rest[0]):
-        if any(_groups(grid, rest[:1], index) for index in rest[1:]):
-            if rest[0] in titles:
-                return _finest_first(grid, rest, titles)
-            finding = f"The {grid.called(rest[0])} has no value twice, so it is not the top level."
-            grid.doubt(finding, choices=_choices(grid, rest))
 
-    keys: list[int] = []
-    for index in rest:
-        if not keys or is_told[index] or index in titles or _divides(grid, keys, index):
+    if ranked:
+        is_whole = _is_stepped(grid, grid.cells(ranked))
+        others = [index for index in columns if index not in told]
+        # Beside ranked levels, another column must divide their classes or group them.
+        kept = [i for i in others if _divides(grid, ranked, i) or _chain(grid, [ranked[0], i])[1:]]
+        columns = [index for index in columns if index in told or (index in kept and not is_whole)]
+
+    # An id is a level only where it tells apart rows that are otherwise the same.
+    ids = [
+        i for i in columns if grid.is_id(i) and i not in ranked and not (i in told and i in titles)
+    ]
+    groups = [
+        i for i in columns if i not in ids and (i in told or not says(grid.headings[i], _TITLE))
+    ]
+    if groups and grid.kinds(*groups) < len(grid.rows):
+        ids = sorted(ids, key=lambda index: index not in titles)
+        ids = (
+            ids[1:]
+            if ids and (ids[0] in titles or headings.subject(grid.headings[ids[0]]))
+            else ids
+        )
+    columns = [index for index in columns if index not in ids]
+    constant = [i for i in columns if grid.header and i not in told and grid.kinds(i) == 1]
+    if len(columns) - len(constant) > 1:
+        columns = [index for index in columns if index not in constant]
+
+    keys, unsure = columns[:1], []
+    for index in columns[1:]:
+        if index in told or index in titles or _divides(grid, keys, index):
             keys.append(index)
-        elif not _describes(grid, keys, index, ranked):
-            if (grid.header and keys[1:] + ranked) or _groups(grid, keys, index):
-                finding = f"The {grid.called(index)} could be a level, or not."
-                grid.doubt(
-                    finding,
-                    choices=[
-                        {"format": "levels", "columns": grid.choice(keys)},
-                        *_choices(grid, rest),
-                    ],
-                )
+        elif not _describes(grid, keys, index, are_ranked=bool(ranked)):
+            unsure += [index] if grid.header and keys[1:] else []
             keys.append(index)
-    for end, index in enumerate(keys[1:], 1):
-        is_sure = index in ranked and keys[end - 1] in ranked and keys[end - 1] < index
-        if not is_sure and _groups(grid, keys[:end], index):
-            finding = f"The {grid.called(index)} is coarser than the {grid.called(keys[end - 1])}."
-            grid.doubt(finding, choices=_choices(grid, keys))
+    # Unless headings or titles say otherwise, no level has fewer names than the one above it.
+    coarser = [
+        (above, index)
+        for above, index in pairwise(keys)
+        if not (above in ranked and index in ranked and above < index)
+        if _names(grid, titles.get(index, index), index)
+        < _names(grid, titles.get(above, above), index)
+    ]
+    if coarser:
+        chain = _chain(grid, sorted(columns, key=lambda index: -grid.kinds(index)))
+        is_told = [
+            i in told or i in titles or says(grid.headings[i], headings.CODE) for i in columns
+        ]
+        if chain[1:] and is_told == [index in chain for index in columns]:
+            return chain
+        above, index = coarser[0]
+        grid.doubt(f"The {grid.called(index)} has fewer names than the {grid.called(above)}.")
+    for index in unsure[:1]:
+        choice = {"format": "levels", "columns": grid.choice([i for i in keys if i not in unsure])}
+        grid.doubt(f"The {grid.called(index)} could be a level, or not.", choices=[choice])
     return keys
+
+
+def _names(grid: Grid, index: int, filled: int) -> int:
+    """How many names a column has, in the rows where the column `filled` is."""
+    return len({name for name, cell in grid.cells([index, filled]) if cell and name})
 
 
 def _divides(grid: Grid, above: Sequence[int], index: int) -> bool:
     """Whether rows that agree in the columns `above` differ in this one, or some start in it."""
     rows = set(grid.cells([*above, index]))
-    return len(rows) > len({row[:-1] for row in rows}) or any(
-        not any(r[:-1]) for r in rows if r[-1]
-    )
+    starts = any(row[-1] and not any(row[:-1]) for row in rows)
+    return starts or len(rows) > len({row[:-1] for row in rows})
 
 
-def _groups(grid: Grid, above: Sequence[int], index: int) -> bool:
-    """Whether a column puts the nodes of the columns `above` in groups, as a coarser level does."""
-    rows = {row for row in grid.cells([*above, index]) if row[-1]}
-    return len({row[-1] for row in rows}) < len(rows) == len({row[:-1] for row in rows})
-
-
-def _describes(grid: Grid, keys: Sequence[int], index: int, ranked: Collection[int]) -> bool:
-    """Whether a column that divides nothing plainly holds no nodes: it has titles or numbers."""
+def _describes(grid: Grid, keys: Sequence[int], index: int, *, are_ranked: bool) -> bool:
+    """Whether a column that divides nothing plainly holds no nodes, but titles or numbers."""
     if not grid.header:
         return grid.is_coded(keys[-1]) and grid.is_worded(index) and len(keys) > 1
-    is_title = says(grid.headings[index], headings.NAME) or grid.is_coded(keys[-1])
-    return is_title or not grid.is_worded(index) or keys[-1] in ranked or not grid.headings[index]
+    heading = grid.headings[index]
+    if not are_ranked and says(heading, headings.CODE) and grid.kinds(index) < grid.kinds(*keys):
+        return False
+    is_title = says(heading, headings.NAME) or grid.is_coded(keys[-1])
+    return is_title or are_ranked or not (heading and grid.is_worded(index))
 
 
-def _finest_first(grid: Grid, columns: list[int], titles: Collection[int]) -> list[int]:
-    """The levels of a list of codes, after which come the groups that each is in."""
-    keys = _chains(grid, columns)[0]
-    for index in columns:
-        is_level = index in titles or headings.is_level(grid.headings[index])
-        is_level |= says(grid.headings[index], headings.CODE)
-        if (index in keys) != is_level and 1 < grid.kinds(index) < len(grid.rows):
-            choices = [{"format": "levels", "columns": grid.choice(keys)}]
-            grid.doubt(f"The {grid.called(index)} could be a level, or not.", choices=choices)
-    return keys
+def _chain(grid: Grid, columns: Sequence[int]) -> list[int]:
+    """The first column, below those of the others that each put the one before in groups."""
+    chain = list(columns[:1])
+    for index in columns[1:]:
+        pairs = {pair for pair in grid.cells([chain[0], index]) if pair[0]}
+        is_function = len(pairs) == len({name for name, _ in pairs})
+        if is_function and most(grid.columns[index]) and 1 < grid.kinds(index) < len(pairs):
+            chain.insert(0, index)
+    return chain
 
 
-def _chains(grid: Grid, columns: Sequence[int]) -> list[list[int]]:
-    """Columns of which each is a group of the next, up from the finest and from the next finest."""
-    ordered = sorted(columns, key=lambda index: -grid.kinds(index))
-    chains = []
-    for start in range(min(2, len(ordered))):
-        chain = [ordered[start]]
-        for index in ordered[start + 1 :]:
-            pairs = {pair for pair in grid.cells([chain[0], index]) if pair[0]}
-            if most(grid.columns[index]) and 1 < grid.kinds(index) < len(pairs) == len(dict(pairs)):  # type: ignore[arg-type]
-                chain.insert(0, index)
-        chains.append(chain)
-    return chains
+def _start(row: Names) -> int:
+    """The place of the first cell that is filled."""
+    return row.index(next(filter(None, row), ""))
 
 
-def _is_stepped(grid: Grid, rows: Sequence[Names], starts: Sequence[int]) -> bool:
+def _is_stepped(grid: Grid, rows: Sequence[Names]) -> bool:
     """Whether rows leave their upper levels to the rows above, and never repeat them."""
+    starts = list(map(_start, rows))
     if grid.options.format == "outline" or not any(starts):
         return any(starts)
     tops = [row[0] for row in rows if row[0]]
-    are_single = all(sum(map(bool, row)) < 2 for row in rows)
     # Where just one row starts late, a name may have been forgotten.
-    is_habit = are_single or sum(map(bool, starts)) > 1
+    is_habit = all(sum(map(bool, row)) < 2 for row in rows) or sum(map(bool, starts)) > 1
     is_regular = not starts[0] and all(a != b for a, b in pairwise(tops))
-    return is_habit and is_regular and grid.options.format != "levels"
+    return is_habit and is_regular
 
 
-def _check_plain(grid: Grid, keys: Sequence[int]) -> None:
-    """With nothing else to go by, the cells must be names, and some class must have several rows."""
+def _check_names(grid: Grid, keys: Sequence[int]) -> None:
+    """With nothing else to go by, the cells must be names, and classes must have several rows."""
+    if grid.chosen:
+        return
     for index in keys:
         are_names = most(is_name(cell) and not ARROW.search(cell) for cell in grid.sample(index))
         grid.expect(are_names, f"The {grid.called(index)} does not hold names.")
-    are_headed = all(headings.is_level(grid.headings[index]) for index in keys)
-    if not (
-        are_headed or grid.kinds(keys[0]) < len(grid.rows) or len(grid.rows) == 1 < 4 - len(keys)
-    ):
+    is_headed = all(headings.is_level(grid.headings[index]) for index in keys)
+    if not (is_headed or grid.kinds(keys[0]) < len(grid.rows)):
         grid.doubt(f"No two rows share a class in {grid.called(keys[0])}.")
 
 
 def _of_codes(
-    grid: Grid, keys: list[int], titles: dict[int, int], title: int | None, typed: list[Names]
+    grid: Grid, keys: list[int], titles: Titles, title: int | None, typed: list[Names]
 ) -> Hierarchy:
     """The tree of levels of codes. `title` is for each row's last code, if `titles` have none."""
     paths = paths_with_zeros(typed) if all(map(grid.is_coded, keys)) else typed
-    found: dict[Names, str] = {}
-    disputed: dict[Names, str] = {}
-    blank = [""] * len(grid.rows)
+    found, disputed, blank = dict[Names, str](), dict[Names, str](), [""] * len(grid.rows)
     texts = zip(*(grid.names(titles[key]) if key in titles else blank for key in keys), strict=True)
     for path, cells, row in zip(paths, grid.cells(keys), texts, strict=True):
         own = [text for cell, text in zip(cells, row, strict=True) if cell]
         for end, text in enumerate(own, len(path) - len(own) + 1):
             if text and found.setdefault(path[:end], text) != text:
                 disputed[path[:end]] = text
-    last = [] if title is None else zip(paths, grid.names(title), strict=True)
-    last = [(path, text) for path, text in last if path not in found]
-    tree = coded(paths, [*found.items(), *last])
-    used = [*keys, *titles.values(), *([title] if title is not None and last else [])]
+    last = zip(paths, blank if title is None else grid.names(title), strict=True)
+    untitled = [(path, text) for path, text in last if text and path not in found]
+    tree = coded(paths, [*found.items(), *untitled])
+    used = [*keys, *titles.values(), *([title] if title is not None and untitled else [])]
     for index in grid.ids(used):
-        tree.ids = tree.ids | dict(zip(grid.columns[index], paths, strict=True)) | tree.ids
+        tree.add_other_ids(
+            p for p in zip(grid.columns[index], paths, strict=True) if p[0] not in tree.ids
+        )
     tree.warnings += zeros_warning(*([("", *p)[-1] for p in each] for each in (typed, paths)))
     for node, text in list(disputed.items())[:1]:
         tree.warnings.append(
@@ -324,20 +329,7 @@ def _of_codes(
         index in titles
         and headings.is_id(grid.headings[index])
         and not says(grid.headings[titles[index]], headings.NOTE)
-        for index in filter(grid.is_coded, keys)
+        for index in keys
+        if index in titles or grid.is_coded(index)
     )
     return tree.named_by_titles() if are_ids and grid.options.format != "codes" else tree
-
-
-def _choices(grid: Grid, columns: Sequence[int]) -> list[dict[str, object]]:
-    """Options that read some of these columns as levels."""
-    return [
-        {"format": "levels", "columns": grid.choice(chain)}
-        for chain in _chains(grid, columns)
-        if chain[1:]
-    ]
-
-
-def choices(grid: Grid) -> list[dict[str, object]]:
-    """Columns that could be levels, in a table that no layout explains."""
-    return _choices(grid, grid.candidates)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import permutations, takewhile
+from typing import Any
 
 from lexjax._base import count, listing
 from lexjax._io.hierarchies import headings
@@ -12,6 +13,7 @@ from lexjax._io.hierarchies.grid import Grid, is_name, items
 from lexjax._io.hierarchies.headings import says
 from lexjax._io.hierarchies.hierarchy import NO_PARENT, DoubtError, Edge, Hierarchy, MisfitError
 
+_MOST_TRIED = 10  # Columns.
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 
 
@@ -109,6 +111,17 @@ def children(grid: Grid) -> Hierarchy:
         grid, lines = grid.without(grid.rows[: len(title)], "above the root"), lines[len(title) :]
     found = of_names((parent, child) for parent, *below in lines for child in below or [""])
     return grid.described(found, [], grid.filled)
+
+
+def choices(grid: Grid) -> list[dict[str, Any]]:
+    """Options that read a column as the parents, if it refers to another's ids."""
+    found = []
+    for own in filter(grid.is_unique, grid.candidates[:_MOST_TRIED]):
+        for parent in grid.candidates[:_MOST_TRIED]:
+            if parent != own and set(grid.columns[parent]) <= {"", *grid.columns[own]}:
+                columns = [own, parent, grid.title(own, parent)]
+                found.append([index for index in columns if index is not None])
+    return [{"format": "ids", "columns": grid.choice(columns)} for columns in found]
 
 
 def ends(pairs: Collection[Sequence[str]]) -> tuple[set[str], set[str], set[str]]:
@@ -214,7 +227,7 @@ def _refer(grid: Grid, own: int, parent: int, name: int | None = None) -> bool:
         all(above in ids for above, _ in pairs if above)
         and any(above not in ("", id) for above, id in pairs)
         and any(not above for above, _ in pairs)
-        and not (is_borrowed and grid.kinds(parent) == len(pairs))
+        and not (is_borrowed and max(Counter(filter(None, grid.columns[parent])).values()) == 1)
     )
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import pairwise, product
 
 from lexjax._base import MAX_DEPTH, check_depth, count, listing
 from lexjax._io.hierarchies import headings
@@ -33,6 +33,9 @@ _FIELDS = re.compile(r"[^:]+:\s|\d+\s+\d+\s")  # "name: value" and "7 2 bell"
 def codes(grid: Grid) -> Hierarchy:
     """A column of codes that show the tree, as 11, 111 and 1111 do, and perhaps their titles."""
     grid = grid.without_captions
+    named = grid.ranked(filter(grid.is_worded, grid.candidates))
+    is_stated = named and 2 * grid.kinds(*named) > len(grid.rows) and not grid.options.code_lengths
+    grid.expect(not is_stated, "It has a column of names for each level.")
     columns = [i for i in grid.candidates if grid.is_coded(i) and most(grid.columns[i])]
     columns = [i for i in columns if not says(grid.headings[i], headings.PARENT)]
     if grid.chosen and (grid.options.format or grid.options.code_lengths):
@@ -243,40 +246,49 @@ def _levels_above(grid: Grid, paths: Sequence[Names], used: Collection[int]) -> 
 
 def paths(grid: Grid) -> Hierarchy:
     """A path on each line or in one column, as in "a > b > c"."""
-    sep, columns = grid.options.sep, grid.candidates
-    worded = [index for index in columns if not grid.is_id(index)] or columns
-    found: list[tuple[int, list[list[str]]]] = []
-    for index in columns:
-        is_told = bool(sep) or says(grid.headings[index], headings.PATH)
-        for mark in [sep] if sep else [None, *_OTHER_SEPS]:
-            if mark and not sep and (grid.options.format or not grid.is_worded(index)):
-                continue
-            if not any(mark in cell if mark else ARROW.search(cell) for cell in grid.sample(index)):
-                continue
-            split = split_paths(grid.names(index), mark)
-            long, known = [tuple(names) for names in split if names[1:]], set(map(tuple, split))
-            tops = {names[0] for names in long}
-            is_whole = all(names[:-1] in known for names in long)
-            is_most = most(names[0] in tops for names in split if names[0])
-            # A title such as "cattle > 80 kg" has an arrow too, but shares its start with few.
-            if mark is sep:
-                is_path = (
-                    is_told
-                    or grid.options.format
-                    or (is_most and (is_whole or len(tops) < len(long)))
-                )
-            else:
-                is_path = is_whole and is_most
-            if long and is_path:
-                found.append((index, split))
-                break
-    if not found or (grid.chosen[1:] and len(worded) > 1):
+    sep = grid.options.sep
+
+    def is_path(index: int, split: list[list[str]]) -> bool:
+        if sep or grid.options.format or says(grid.headings[index], headings.PATH):
+            return True
+        # A title such as "cattle > 80 kg" has an arrow too, but shares its start with few.
+        long = [names[0] for names in split if names[1:]]
+        return _is_whole(split) or (_are_most_split(split) and len(set(long)) < len(long))
+
+    return _of_paths(grid, [sep], is_path)
+
+
+def other_paths(grid: Grid) -> Hierarchy:
+    """Paths with a mark that names may hold too, such as "/". Each one's parent must be listed."""
+    return _of_paths(grid, _OTHER_SEPS, lambda i, split: grid.is_worded(i) and _is_whole(split))
+
+
+def _is_whole(split: list[list[str]]) -> bool:
+    known = set(map(tuple, split))
+    return _are_most_split(split) and all(names[:-1] in known for names in known if names[1:])
+
+
+def _are_most_split(split: list[list[str]]) -> bool:
+    tops = {names[0] for names in split if names[1:]}
+    return most(names[0] in tops for names in split if names[0])
+
+
+def _of_paths(
+    grid: Grid, seps: Sequence[str | None], is_path: Callable[[int, list[list[str]]], bool]
+) -> Hierarchy:
+    found: dict[int, list[list[str]]] = {}
+    for index, sep in product(grid.candidates, seps):
+        cells = "\n".join(grid.columns[index])
+        if index not in found and (sep in cells if sep else ARROW.search(cells)):
+            split = split_paths(grid.names(index), sep)
+            if any(names[1:] for names in split) and is_path(index, split):
+                found[index] = split
+    if not found:
         raise MisfitError("It needs the one column that holds the paths.")
-    index, split = found[0]
-    if found[1:] and len({tuple(map(len, split)) for _, split in found}) > 1:
-        choices = [{"columns": grid.choice([index])} for index, _ in found]
+    if len({tuple(map(len, split)) for split in found.values()}) > 1:
+        choices = [{"columns": grid.choice([index])} for index in found]
         grid.doubt("Several columns hold paths.", choices=choices)
-    return _path_list(grid, index, split, [index for index, _ in found])
+    return _path_list(grid, min(found), found[min(found)], list(found))
 
 
 def _path_list(grid: Grid, index: int, split: list[list[str]], used: Sequence[int]) -> Hierarchy:
@@ -358,7 +370,7 @@ def outline(grid: Grid) -> Hierarchy:
         # One stray space is no indent.
         is_indented = max(depths) > 1 or sum(depths) > 1 or is_bulleted
         grid.expect(is_indented and most(map(is_name, names)), "Its lines are not set in.")
-        if worded[1:] and max(depths) == 0:
+        if grid.candidates[1:] and max(depths) == 0 and not is_bulleted:
             raise MisfitError("It needs the levels, or the one column that is indented.")
         if grid.options.format:
             names = [name.removesuffix(":") for name in names]  # As YAML writes a parent.
@@ -418,11 +430,12 @@ def plain_list(grid: Grid) -> Hierarchy:
     if grid.options.sep or (columns[1:] and not says(grid.headings[index], headings.NAME)):
         raise MisfitError("It needs the one column that holds the paths.")
     names = grid.names(index)
+    # Beside "product id", names that repeat are a level above it.
+    is_level = any(headings.subject(grid.headings[each]) for each in ids)
     grid.expect(
-        not ids
-        or 2 * len(set(names)) > len(names)
-        or grid.chosen
-        or not any(headings.subject(grid.headings[i]) for i in ids),
+        not (
+            is_level and grid.kinds(index) < len(names) and headings.is_level(grid.headings[index])
+        ),
         "Its names repeat.",
     )
     is_told = headings.is_heading(grid.headings[index]) or not grid.header

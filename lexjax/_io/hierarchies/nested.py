@@ -52,11 +52,15 @@ def read(document: Any, options: Options) -> Hierarchy:
     options.refuse_all_but("nested JSON")
     if options.format not in (None, "json", "edges", "ids", "children"):
         raise ValueError("It is nested JSON, and not a table.")
-    return (
-        _of_records(records, options)
-        or _of_pairs(_pairs(tree, records) or _pairs(document, []), options)
-        or _of_nesting(tree, options)
-    )
+    pairs = _pairs(tree, records) or _pairs(document, [])
+    if found := _of_records(records, options) or _of_pairs(pairs, options):
+        return found
+    try:
+        return _of_nesting(tree, options)
+    except ValueError as error:
+        fields = {key: None for record in records for key in record}
+        columns = list(filter(None, [_find(fields, ("code", *_ID)), _find(fields, _NAME)]))
+        raise DoubtError(error, choices=[{"columns": columns}] if columns else []) from None
 
 
 def _unwrapped(document: Any) -> Any:
@@ -66,7 +70,8 @@ def _unwrapped(document: Any) -> Any:
         lists = [key for key in branches if plain(key) in _LISTS and _are_records(document[key])]
         if len(branches) == 1 and plain(branches[0]) in _WRAPPERS:
             return document[branches[0]]
-        if len(lists) == 1 and not _name_key(document):
+        # With a name it is a node, unless what it lists could as well be the rows of a table.
+        if len(lists) == 1 and not (_name_key(document) and _get(document[lists[0]][0], _NAME)):
             return document[lists[0]]
     return document
 
@@ -86,7 +91,11 @@ def _records(tree: Any) -> list[Record]:
     # In {"wear": {"children": {…}}}, the keys are classes.
     links = [_get(value, _PARENTS + _CHILDREN) for value in values]
     is_linked = any(links) and not any(isinstance(link, dict) for link in links)
-    return [{"id": id} | value for id, value in tree.items()] if is_linked else []
+    are_entries = all(
+        code_in(key) and str in map(type, value.values()) for key, value in tree.items()
+    )
+    key = "id" if is_linked else "code"
+    return [{key: id} | value for id, value in tree.items()] if is_linked or are_entries else []
 
 
 def _grid(tree: Any, records: list[Record], options: Options) -> Grid | None:
@@ -172,13 +181,19 @@ def _of_records(tops: list[Record], options: Options) -> Hierarchy | None:
         return None
     for record in records:
         inner = [child for child in _many(record, _CHILDREN) if isinstance(child, dict)]
-        if not _has_ids(inner) or (inner and not options.is_graph):
+        if not _has_ids(inner):
             return None
         records += inner
         pairs += [(parent, _id(record)) for parent in _named(record, _PARENTS)]
         pairs += [(_id(record), child) for child in _named(record, _CHILDREN)]
     ids = dict.fromkeys(map(_id, records))
     below = {child for _, child in pairs}
+    if len(records) > len(tops):
+        names = {(_id(record), str(_get(record, _NAME))) for record in records}
+        # If ids that recur have other names, each node numbers its children afresh.
+        are_afresh = 2 * (len(names) - len(ids)) > len(records) - len(ids)
+        if are_afresh or (len(ids) == len(records) and not options.is_graph):
+            return None
     if not any(_has_ids([record]) for record in records):
         return of_names([*pairs, *(("", id) for id in ids)])
     for parent, child in pairs:
@@ -190,12 +205,10 @@ def _of_records(tops: list[Record], options: Options) -> Hierarchy | None:
                 "or remove the child."
             )
     found = of_ids([*pairs, *(("", id) for id in ids if id not in below)], ids)
-    try:
-        return _described(found, [(_id(record), record) for record in records])
-    except ValueError:
-        if len(records) > len(tops):
-            return None  # Each node numbers its children afresh.
-        raise
+    # A nested node that is listed at the top as well only refers to that entry.
+    listed = set(map(_id, tops))
+    records = tops + [record for record in records[len(tops) :] if _id(record) not in listed]
+    return _described(found, [(_id(record), record) for record in records])
 
 
 def _described(found: Hierarchy, records: Sequence[tuple[Any, Record]]) -> Hierarchy:

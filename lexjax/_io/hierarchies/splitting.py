@@ -23,6 +23,7 @@ _LEADING_ID = re.compile(r"((?=\S*(?:\d|://))\S++)\s++[-–:]\s++(.+)")
 _LEADING_CODE = re.compile(
     rf"({codes.DIGITS}{codes.PARTS}{codes.FILLER}|{codes.LETTERS})[.):]?\s+(?:[-–—:]\s+)?(\S.*)"
 )
+_ALIGNED = re.compile(r"^\d+(\. ?[\d-]+){3,}")  # The enzyme class "1. 2. -.-".
 _CHILDREN = re.compile(r"([^:,\t]+):\s+([^:\t]+)")
 _OVER_LINES = headings.PATH | headings.NAME | headings.CODE
 _OVER_LINES |= {"category", "categories", "class", "classes", "labels", "full"}
@@ -42,7 +43,9 @@ def split(text: str, options: Options) -> Grid:
     ):
         are_whole = False
     elif options.format == "paths":
-        are_whole = not _has_header(cells_text)
+        lines = text[:_SAMPLE_CHARACTERS].split("\n")
+        has_ids = most(re.match(rf'"?{codes.DIGITS}{codes.PARTS}"?[,;\t]', line) for line in lines)
+        are_whole = not (has_ids or _has_header(cells_text))
     else:
         are_whole = _are_whole(text, cells_text, options.sep)
     return _of_lines(text, options) if are_whole else _of_cells(cells_text, options)
@@ -73,6 +76,9 @@ def _lines(text: str) -> list[Row]:
 
 def _with_codes(rows: list[Row], options: Options) -> list[Row] | None:
     """Lines such as "166 - a > b" or "01.1 Food" as two cells, unless that would split names."""
+    rows = [
+        Row(n, [_ALIGNED.sub(lambda code: code[0].replace(" ", ""), line)]) for n, [line] in rows
+    ]
     for pattern in _LEADING_CODE, _LEADING_ID:
         if not most(pattern.fullmatch(line) for _, [line] in rows[:_SAMPLE_ROWS]):
             continue
@@ -83,8 +89,9 @@ def _with_codes(rows: list[Row], options: Options) -> list[Row] | None:
             is_id = not most(re.search(r"> \S*\d\S* - |^[1-9]\d*$", each) for each in rest)
             is_id &= len(set(ids)) == len(set(zip(ids, rest, strict=True)))
         else:
-            is_id = not all(map(str.isalpha, ids)) and not most(map(ARROW.search, rest))
-            is_id &= any(codes.nest(ids).parents.values()) or bool(suggest_lengths(ids))
+            is_id = any(codes.nest(ids).parents.values())
+            is_id |= bool(suggest_lengths(ids)) and not most(map(ARROW.search, rest))
+            is_id &= not all(map(str.isalpha, ids))
             is_id |= options.format == "codes" or options.code_lengths is not None
         if is_id:
             return [
@@ -102,6 +109,8 @@ def _of_cells(text: str, options: Options) -> Grid:
         rows = [Row(n, [*map(str.strip, re.split(r":\s|,", line))]) for n, [line] in _lines(text)]
         return Grid(None, rows, options)
     delimiter = options.delimiter or find_delimiter(text[: 20 * _SAMPLE_CHARACTERS])
+    if delimiter is None:
+        return _of_lines(text, options)
     typed = [row for row in filled(records([text], delimiter)) if row.cells[0][:2] != "# "]
     rows = [row if row.cells[-1] else Row(row.line, trimmed(row.cells)) for row in typed]
     if not rows or (top := _header(rows, options)) is None:
@@ -227,7 +236,8 @@ def _is_header(rows: list[Row], index: int) -> bool:
         # Over a pandas index, the first heading is empty. In a staircase, so are most cells.
         return len(cells) == 2 and index == 0 and _is_above_codes(cells, rows[1:_SAMPLE_ROWS])
     roles = headings.PARENT, headings.CHILD | headings.ID | headings.NAME
-    if all(map(is_heading, named)) and all(any(says(c, role) for c in named) for role in roles):
+    are_known = all(map(is_heading, named)) or index == 0 < len(named) - 2
+    if are_known and all(any(says(c, role) and is_heading(c) for c in named) for role in roles):
         return True  # Even if a class is called "child" too.
     below = rows[index + 1 : index + _SAMPLE_ROWS]
     is_worded = most(map(is_heading, named)) or _is_above_codes(cells, below)
@@ -237,20 +247,26 @@ def _is_header(rows: list[Row], index: int) -> bool:
 def _is_above_codes(cells: list[str], below: list[Row]) -> bool:
     body = [row for row in below if (row.cells[1:] or code_in(row.cells[0])) and row.cells != cells]
     index = next((i for i in range(len(cells)) if _has_codes(body, i)), None)
-    if index is None or len(body) < 2 or not any(map(code_in, body[0].cells)):
+    if index is None or len(body) < 2:
         return False
-    if all(map(is_heading, body[0].cells)):
+    # The row below may be the header itself.
+    if all(map(is_heading, filter(None, body[0].cells))) or (
+        all(body[0].cells) and not any(map(code_in, body[0].cells))
+    ):
         return False
     over, under = cells[index], ["".join(row.cells[index : index + 1]) for row in body]
+    is_list = index == 0 and any(_has_codes(body, i, distinct=True) for i in range(len(cells)))
+    if not (is_list or any(says(cell, headings.KNOWN) for cell in cells)):
+        return False  # Among names, some are like codes.
     system = _SYSTEM.match(over)
     if system and not most(map(str.isalpha, under)) and system[0] not in "".join(under):
         return True
     return not code_in(over) and bool(over or (index == 0 and under[0]))
 
 
-def _has_codes(rows: Sequence[Row], index: int) -> bool:
-    cells = ("".join(row.cells[index : index + 1]) for row in rows[:_SAMPLE_ROWS])
-    return most(map(code_in, filter(None, cells)))
+def _has_codes(rows: Sequence[Row], index: int, *, distinct: bool = False) -> bool:
+    cells = [cell for row in rows[:_SAMPLE_ROWS] for cell in row.cells[index : index + 1] if cell]
+    return most(map(code_in, cells)) and (not distinct or 2 * len(set(cells)) > len(cells))
 
 
 def _recurs(rows: list[Row], index: int) -> bool:
