@@ -53,7 +53,8 @@ def given_taxonomy(options: Namespace, read: Callable[..., _Read]) -> _Read | No
     """
     own = [f"taxonomy_{name}" for name in _EITHER_FILE]
     if not options.taxonomy:
-        return _refuse(options, ["layout", "header", *own], "the file of --taxonomy")
+        _refuse(options, ["layout", "header", *own], "the file of --taxonomy")
+        return None
     flags = {name: vars(options)[f"taxonomy_{name}"] for name in _EITHER_FILE}
     flags |= {"format": options.layout, "header": options.header}
     named, labels = (set(map(_io.folded, each or ())) for each in (options.columns, options.labels))
@@ -86,9 +87,8 @@ def _for_taxonomy(message: Any) -> Any:
 
 def _refuse(options: Namespace, names: list[str], purpose: str) -> None:
     for name in names:
-        if vars(options)[name] not in (None, False) or (
-            name == "header" and options.header is False
-        ):
+        value = vars(options)[name]
+        if value or (name == "header" and value is not None):
             raise OptionError(Option(name), f" is for {purpose}.")
 
 

@@ -140,10 +140,8 @@ class Graph:
         retired: Iterable[str],
     ) -> Graph:
         graph = cls(edges, nodes=nodes, titles=titles, ids=ids)
-        graph._descriptions, graph._synonyms = (
-            {node: each for node, each in values.items() if node in graph._columns}
-            for values in (descriptions, synonyms)
-        )
+        graph._descriptions = {n: text for n, text in descriptions.items() if n in graph._columns}
+        graph._synonyms = {n: names for n, names in synonyms.items() if n in graph._columns}
         graph._retired = frozenset(retired)
         return graph
 
@@ -200,11 +198,8 @@ class Graph:
         paths: list[Path] = [names_of(node)[-1:] for node in self._nodes]
         for parent, child in zip(*self._links, strict=True):
             paths[child] = paths[parent] + paths[child]
-        said = {
-            name: dict(getattr(self, name))
-            for name in ("titles", "ids", "descriptions", "synonyms")
-        }
-        found = Hierarchy([], retired=self._retired, **said)  # type: ignore[arg-type]
+        found = Hierarchy([], titles=self._titles, ids=self._ids, retired=self._retired)
+        found.descriptions, found.synonyms = dict(self._descriptions), dict(self._synonyms)
         return of_hierarchy(found.renamed(dict(zip(self._nodes, paths, strict=True))))
 
     def encode(self, labels: Iterable[Any], *, sep: str | None = None) -> NDArray[np.bool_]:

@@ -152,7 +152,8 @@ def _explain(path: Path, level: int, *, row: int, tax: Taxonomy) -> str:
     if len(path) == 1 and name in tax._retired:
         return f"Row {row} has the label {name!r}, which is retired and has no one replacement."
     if len(path) == 1 and len(named := tax._named.get(str(name), [])) > 1:
-        return f"Row {row} has the label {name!r}, which may mean {listing([*map(show_path, named)], 3)}."
+        meanings = listing([*map(show_path, named)], 3)
+        return f"Row {row} has the label {name!r}, which may mean {meanings}."
     if tax.ids and len(path) == 1:
         near = nearest(name, [*(node[0] for node in columns[0]), *tax.ids])
         return (

@@ -39,7 +39,7 @@ def contents(text: str | bytes) -> tuple[list[list[Any]], dict[str, Any]]:
         raise ValueError(
             "This JSON was not written by Taxonomy.to_json. For nested JSON, use Taxonomy.read."
         )
-    version = document.get("version")
+    version: Any = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(
             f"This taxonomy has the newer format version {version}, and this lexjax reads up to "
@@ -47,7 +47,7 @@ def contents(text: str | bytes) -> tuple[list[list[Any]], dict[str, Any]]:
         )
     if version not in range(1, VERSION + 1):
         raise _damaged('a "version"')
-    lists = {}
+    lists: dict[str, Any] = {}
     for key, (since, is_entry, shape) in _LISTS.items():
         lists[key] = entries = document.get(key) if version >= since else []
         if not (isinstance(entries, list) and all(map(is_entry, entries))):

@@ -296,9 +296,9 @@ def test_pairs_that_chain_under_several_tops_are_asked_about():
 
 
 @pytest.mark.parametrize("mark", [".", ")", ""])
-def test_numbered_lines_get_a_warning(mark):
-    with pytest.warns(UserWarning, match="its own number"):
-        assert read(f"1{mark} a > x\n2{mark} a > y").sizes == (2, 2)
+def test_the_numbers_of_lines_are_ids_but_years_are_names(mark):
+    assert read(f"1{mark} a > x\n2{mark} a > y").ids == {"1": ("a", "x"), "2": ("a", "y")}
+    assert shown(read("2024 a > x\n2025 a > y")) == "2024 a/x | 2025 a/y"
 
 
 def test_sep_may_name_the_delimiter_as_in_pandas():

@@ -99,9 +99,7 @@ def _merged(
     if all(len(nodes) < 2 for _, nodes in merged.values()):
         return chunk, labels
     places = [place for place, _ in merged.values()]
-    say(
-        f"{table.name}: it has a row for each label, so {len(labels):,} rows became {len(places):,}."
-    )
+    say(f"{table.name}: merged {len(labels):,} rows, one for each label, into {len(places):,}.")
     return Chunk(chunk.cells.take(places), chunk.rows[places]), [[*n] for _, n in merged.values()]
 
 

@@ -7,9 +7,11 @@ from typing import Any
 
 from lexjax._base import Option, OptionError, count
 from lexjax._io.hierarchies import levels, linked, lists
+from lexjax._io.hierarchies.code_lists import code_list
 from lexjax._io.hierarchies.codes import most
-from lexjax._io.hierarchies.grid import Grid, is_name
+from lexjax._io.hierarchies.grid import Grid, is_name, shown_row
 from lexjax._io.hierarchies.hierarchy import (
+    Choice,
     DoubtError,
     Hierarchy,
     MisfitError,
@@ -23,12 +25,12 @@ Layout = Callable[[Grid], Hierarchy]
 # A layout does not explain a file if it passes over the signs of one in an earlier group.
 _GROUPS: Sequence[Sequence[Layout]] = (
     (linked.parents,),  # Each row names its parent.
-    (linked.children, linked.edges, lists.codes, levels.marked_levels, lists.paths),
+    (linked.children, linked.edges, code_list, levels.marked_levels, lists.paths),
     (lists.outline, lists.other_paths),  # Many lists of codes have indents and marks as well.
     (levels.levels, lists.plain_list),  # There is no sign at all.
 )
 _NAMED: Mapping[str, Sequence[Layout]] = {
-    "codes": (lists.codes, levels.levels),
+    "codes": (code_list, levels.levels),
     "ids": (linked.parents,),
     "edges": (linked.parents, linked.edges),
     "children": (linked.children,),
@@ -36,7 +38,9 @@ _NAMED: Mapping[str, Sequence[Layout]] = {
     "paths": (lists.paths, lists.plain_list),
     "outline": (levels.levels, lists.outline),
 }
-_MOST_SHOWN = 6
+_FORMATS = [{"format": format} for format in _NAMED]
+_OF_LINES = code_list, lists.paths, lists.other_paths, lists.outline, lists.plain_list
+_FEW, _MOST_SHOWN, _WIDEST = 3, 6, 128
 
 
 def read_grid(grid: Grid) -> Hierarchy:
@@ -60,14 +64,14 @@ def read_grid(grid: Grid) -> Hierarchy:
         if failures:
             choices = [choice for error in failures for choice in getattr(error, "choices", ())]
             raise DoubtError(failures[0], choices=choices, guesses=_columns(grid))
-    nearest = max(
-        misfits[::-1], key=lambda misfit: misfit.line, default=MisfitError("It has no columns.")
-    )
+    nearest = max(misfits[::-1], key=lambda misfit: misfit.line, default=MisfitError())
     if options.format:
         fix = [] if options.columns is not None else [" Name them with ", Option("columns"), "."]
         raise OptionError("It does not fit ", Option("format", options.format), ". ", nearest, *fix)
-    line, cells = grid.rows[0]
-    why = nearest if nearest.line else f"Line {line} has {cells!r:.80}."
+    why = nearest if nearest.line else f"{shown_row(grid.rows[0])} starts no layout."
+    for name in "sep", "code_lengths":
+        if (value := getattr(options, name)) is not None:
+            raise OptionError("It has nothing that ", Option(name, value), " splits.")
     raise DoubtError("Nothing in it shows how the tree is written. ", why, guesses=_columns(grid))
 
 
@@ -84,9 +88,9 @@ def chosen(read: Callable[[Options], Hierarchy], options: Options) -> Hierarchy:
         parts: list[object] = [doubt]
         readings = list(_readings(read, options, {}, doubt.choices))
         # A layout that is named reads almost anything, and makes a chain of what it cannot place.
-        others = _readings(read, options, {}, [*_formats(), *doubt.guesses])
+        others = _readings(read, options, {}, [*_FORMATS, *doubt.guesses])
         readings += [each for each in others if _is_likely(each[1])]
-        shapes = []
+        shapes: list[object] = []
         for added, found in readings:
             if (shape := _shape(found)) not in shapes and len(shapes) < _MOST_SHOWN:
                 shapes.append(shape)
@@ -99,47 +103,35 @@ def chosen(read: Callable[[Options], Hierarchy], options: Options) -> Hierarchy:
 
 def _groups(grid: Grid) -> Sequence[Sequence[Layout]]:
     """The layouts that make use of every option that was given."""
-    options, format = grid.options, grid.options.format
-    if options.code_lengths is not None and options.sep is not None:
-        raise OptionError(
-            Option("sep"),
-            " splits paths, and ",
-            Option("code_lengths"),
-            " codes. Pass one of them.",
-        )
-    for name, layout, its_format in (
-        ("sep", lists.paths, "paths"),
-        ("code_lengths", lists.codes, "codes"),
-    ):
-        if getattr(options, name) is not None:
-            if format not in (None, its_format):
-                raise OptionError(
-                    Option(name), " does not apply to ", Option("format", format), "."
-                )
-            return [[layout]]
+    format = grid.options.format
+    for name, layout, own in ("sep", lists.paths, "paths"), ("code_lengths", code_list, "codes"):
+        if getattr(grid.options, name) is not None:
+            if format in (None, own):
+                return [[layout]]
+            raise OptionError(Option(name), " does not apply to ", Option("format", format), ".")
     groups = [[layout] for layout in _NAMED[format]] if format else _GROUPS
+    if grid.width > _WIDEST and not grid.chosen:  # To compare all columns would take too long.
+        return [[linked.children]] if format in (None, "children") else []
     if grid.has_ids:  # It has lines, and no columns to link or to rank.
-        return [[each for each in group if each.__module__ == lists.__name__] for group in groups]
+        return [[each for each in group if each in _OF_LINES] for group in groups]
     return groups
 
 
 def _columns(grid: Grid) -> list[dict[str, Any]]:
     """Choices of columns that the cells alone bear out, and that of them all."""
-    if grid.options.format or grid.chosen or not grid.candidates[1:]:
+    if grid.options.format or grid.chosen or grid.width == 1:
         return []
+    if grid.width > _WIDEST:
+        return [{"columns": [0, 1]}]
     return [*linked.choices(grid), *levels.choices(grid), {"columns": grid.choice(grid.candidates)}]
-
-
-def _formats() -> list[dict[str, Any]]:
-    return [{"format": format} for format in _NAMED]
 
 
 def _readings(
     read: Callable[[Options], Hierarchy],
     options: Options,
-    added: Mapping[str, Any],
-    choices: Sequence[Mapping[str, Any]],
-) -> Iterator[tuple[Mapping[str, Any], Hierarchy]]:
+    added: Choice,
+    choices: Sequence[Choice],
+) -> Iterator[tuple[Choice, Hierarchy]]:
     """What each choice gives, with the further options that it turns out to need."""
     for choice in choices:
         if any(getattr(options, name) is not None or name in added for name in choice):
@@ -148,7 +140,7 @@ def _readings(
         try:
             found = read(replace(options, **more))
         except DoubtError as doubt:
-            formats = [] if "format" in more or "columns" in more else _formats()
+            formats = [] if "format" in more or "columns" in more else _FORMATS
             yield from _readings(read, options, more, [*doubt.choices, *formats])
         except ValueError:
             continue
@@ -162,24 +154,27 @@ def _shape(found: Hierarchy) -> object:
 
 
 def _is_likely(found: Hierarchy) -> bool:
-    """Whether the nodes have names, and most do not just stand above one other, as above a title."""
+    """Whether each level has names, and most nodes have more below them than a title."""
     if found.edges is not None:
         return True
     nodes = every_node(found.nodes)
     children = Counter(node[:-1] for node in nodes if node[1:])
-    is_pairs = len(children) > 3 and most(number == 1 for number in children.values())
-    are_names = all(is_name(str(node[-1])) for node in [*nodes][:_MOST_SHOWN])
-    return are_names and not is_pairs and most(found.nodes)
+    is_chained = len(children) > _FEW and most(number == 1 for number in children.values())
+    others = Counter(len(node) for node in nodes if not is_name(str(node[-1])))
+    are_names = all(2 * others[depth] < size for depth, size in Counter(map(len, nodes)).items())
+    return are_names and not is_chained and most(found.nodes)
 
 
 def _summary(found: Hierarchy) -> str:
-    if found.edges is not None:
-        size = f"{count(len(found.nodes), 'node')} and {count(len(found.edges), 'edge')}"
-        nodes, total = found.edges[:3], len(found.edges)
+    every: list[Any] = list(every_node(found.nodes)) if found.edges is None else found.edges
+    if found.edges is None:
+        deepest = max(every, key=len)
+        size = f"{count(len(deepest), 'level')} and {count(len(every), 'node')}"
+        some = list(dict.fromkeys([*every[: _FEW - 1], deepest]))
     else:
-        every = list(every_node(found.nodes))
-        deepest, total = max(every, key=len), len(every)
-        size = f"{count(len(deepest), 'level')} and {count(total, 'node')}"
-        nodes = list(dict.fromkeys([*every[:2], deepest]))  # type: ignore[arg-type]
-    examples = ", ".join(f"{shown(node)!r:.70}" for node in nodes)
-    return f"{size}: {examples}{', …' * (total > len(nodes))}"
+        size, some = (
+            f"{count(len(found.nodes), 'node')} and {count(len(every), 'edge')}",
+            every[:_FEW],
+        )
+    examples = ", ".join(f"{shown(each)!r:.70}" for each in some)
+    return f"{size}: {examples}{', …' * (len(every) > len(some))}"

@@ -1,7 +1,7 @@
 """A table of strings, held whole, and what each of its columns holds. Lines are one column."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -13,6 +13,7 @@ from lexjax._io.hierarchies.codes import code_in, count_up, most, nest
 from lexjax._io.hierarchies.headings import says
 from lexjax._io.hierarchies.hierarchy import (
     NO_PARENT,
+    Choice,
     DoubtError,
     Hierarchy,
     MisfitError,
@@ -22,11 +23,14 @@ from lexjax._io.hierarchies.hierarchy import (
 from lexjax._io.label_cells import EMPTY_RANK
 from lexjax._io.rows import Row, trimmed
 
+Names = tuple[str, ...]
+
 ARROW = re.compile(r"(?:-{1,2}|=)?>>?|[›→]")
 # Spaces, bullets and the lines of a drawn tree.
 INDENT = re.compile(r"(?:[\s│├└─]|[-*+•–—]+(?=\s)|\|(?=\s{3})|[|`+\\]--+)*")
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?|NA")
+_MEASURE = re.compile(r"-\d+(\.\d+)?|\d+\.\d{5,}")  # No code has a sign or so many decimals.
 _DEPTH = re.compile(r"(?:[^\W\d]+ ?)?(\d\d?)")
 # Program text, fields of a record, columns set apart by spaces, and sentences.
 _NO_NAME = re.compile(r"[{}]|\s[=|]\s|^[\w.-]+=|://|\S\s{3,}\S|;$|^\[[^\w]*\d|^(\S+ ){5,}\S+[.:!]$")
@@ -55,7 +59,7 @@ class Grid:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     _samples: dict[int, list[str]] = field(default_factory=dict, init=False)
-    _coded: dict[int, bool] = field(default_factory=dict, init=False)
+    _kinds: dict[tuple[str, int], bool] = field(default_factory=dict, init=False)
 
     # What a layout needs to be sure of. A user who names the layout has said so.
 
@@ -64,7 +68,7 @@ class Grid:
         if not (holds or self.options.format):
             raise MisfitError(*otherwise, line=line)
 
-    def doubt(self, *finding: object, choices: Sequence[Mapping[str, Any]] = ()) -> None:
+    def doubt(self, *finding: object, choices: Sequence[Choice] = ()) -> None:
         """Raise, since the layout leaves something unexplained."""
         if not self.options.format:
             raise DoubtError(*finding, choices=choices)
@@ -100,6 +104,11 @@ class Grid:
         return [*found, *[("",) * len(self.rows)] * (len(self.header or ()) - len(found))]
 
     @cached_property
+    def width(self) -> int:
+        """The most cells that a row has."""
+        return max(len(row.cells) for row in self.rows)
+
+    @cached_property
     def headings(self) -> list[str]:
         """Each column's heading, or ""."""
         return [*(self.header or ()), *[""] * (len(self.columns) - len(self.header or ()))]
@@ -132,20 +141,36 @@ class Grid:
                 )
         return [" ".join(cell.split()) if "\n" in cell else cell for cell in self.columns[index]]
 
-    def path(self, names: Sequence[str], line: int) -> tuple[str, ...]:
-        """The names up to the last that is not "". A gap is an error unless a layout was named."""
-        path = tuple(
-            trimmed(["" if n[-2:] == "__" and EMPTY_RANK.fullmatch(n) else n for n in names])
-        )
-        if len(path) > MAX_DEPTH:
-            check_depth(len(path), f"Line {line}")
-        if "" in path:
-            self.doubt(
-                f"The path in line {line} has a gap at level {path.index('') + 1}: {path!r:.200}. "
-                "Fill in the missing name, or end the path before it."
-            )
-            return tuple(filter(None, path))
-        return path
+    def paths(self, rows: Iterable[Sequence[str]]) -> list[Names]:
+        """Each row's names, up to the last that is not empty. A gap needs a layout to be named."""
+        paths = []
+        for (line, _), names in zip(self.rows, rows, strict=True):
+            path = trimmed(["" if n[-2:] == "__" and EMPTY_RANK.fullmatch(n) else n for n in names])
+            if len(path) > MAX_DEPTH:
+                check_depth(len(path), f"Line {line}")
+            if "" in path:
+                self.doubt(
+                    f"The path in line {line} has a gap at level {path.index('') + 1}: "
+                    f"{path!r:.200}. Fill in the missing name, or end the path before it."
+                )
+            paths.append(tuple(filter(None, path)))
+        return paths
+
+    def walk(self, steps: Iterable[tuple[int, Sequence[str]]]) -> list[Names]:
+        """Each row's path, from its depth and its names, below the nearest shallower rows."""
+        paths, depths, path = list[Names](), list[int](), list[str]()
+        for (line, _), (depth, names) in zip(self.rows, steps, strict=True):
+            if names:
+                while depths and depths[-1] >= depth:
+                    del depths[-1], path[-1]
+                if depth > 0 and not depths:
+                    raise ValueError(f"Line {line} is set in, but has no parent above it. Add one.")
+                depths += range(depth, depth + len(names))
+                path += names
+                if len(path) > MAX_DEPTH:
+                    check_depth(len(path), f"Line {line}")
+            paths.append(tuple(path) if names else ())
+        return paths
 
     # The parts that columns play.
 
@@ -165,10 +190,9 @@ class Grid:
         """The chosen columns, or else those that do not plainly hold notes, depths or measures."""
         depths = self.depths[:1] if self.depths else ()
         others = [i for i in self.filled if not says(self.headings[i], headings.NOTE)]
-        others = [
-            i for i in others if i not in depths and not (self.header and self.is_measured(i))
-        ]
-        return self.chosen or others or self.filled
+        if self.header:
+            others = [i for i in others if not most(map(_MEASURE.fullmatch, self.sample(i)))]
+        return self.chosen or [index for index in others if index not in depths] or self.filled
 
     @cached_property
     def parent(self) -> int | None:
@@ -201,21 +225,15 @@ class Grid:
 
     def is_coded(self, index: int) -> bool:
         """Whether most of a column's filled cells are codes."""
-        if index not in self._coded:
-            self._coded[index] = most(map(code_in, self.sample(index)))
-        return self._coded[index]
+        return self._are_most(code_in, index)
 
     def is_worded(self, index: int) -> bool:
         """Whether most are neither codes nor numbers."""
-        return most(not (code_in(cell) or _NUMBER.fullmatch(cell)) for cell in self.sample(index))
+        return self._are_most(_is_words, index)
 
     def has_iris(self, index: int) -> bool:
         """Whether most are IRIs, which serve as codes that tell nothing of the tree."""
         return most(re.fullmatch(r"\w+://\S+", cell) for cell in self.sample(index))
-
-    def is_measured(self, index: int) -> bool:
-        """Whether most are numbers that no code would be: with a sign, or with many decimals."""
-        return most(re.fullmatch(r"-\d+(\.\d+)?|\d+\.\d{5,}", cell) for cell in self.sample(index))
 
     def is_unique(self, index: int) -> bool:
         """Whether every row has a value of its own."""
@@ -232,17 +250,16 @@ class Grid:
 
     def nests(self, index: int) -> bool:
         """Whether a column lists codes of several levels, and nothing else."""
-        if not (self.is_coded(index) and all(codes := [*map(code_in, self.columns[index])])):
-            return False
         levels = [i for i in self.candidates if headings.is_level(self.headings[i])]
-        if index in levels and sum(map(self.is_coded, levels)) > 1:
+        if not self.is_coded(index) or (index in levels and sum(map(self.is_coded, levels)) > 1):
             return False
-        if all(map(str.isalpha, codes)):
+        codes = list(map(code_in, self.columns[index]))
+        if not all(codes) or all(map(str.isalpha, codes)) or count_up(set(codes)):
             return False
-        nesting = nest(codes)
-        inner = set(nesting.parents.values()) - {""}
-        is_linked = most(parent or code in inner for code, parent in nesting.parents.items())
-        return is_linked and not nesting.orphans and not count_up(nesting.parents)
+        parents, faults, orphans, *_ = nest(codes)
+        inner = set(parents.values()) - {""}
+        is_regular = not faults or most(up or code in inner for code, up in parents.items())
+        return bool(inner) and is_regular and not orphans
 
     def title(self, *besides: int) -> int | None:
         """The column that holds the rows' titles, of the worded ones beside these."""
@@ -252,6 +269,7 @@ class Grid:
             return (
                 most(self.columns[index]),
                 2 * len(set(cells)) > len(cells),
+                bool(heading) or most(map(is_name, cells)),
                 says(heading, headings.NAME) and not says(heading, headings.NOTE),
                 says(heading, headings.DESCRIPTION),
                 says(heading, headings.ENGLISH),
@@ -273,10 +291,9 @@ class Grid:
     def choice(self, columns: Sequence[int]) -> list[Any]:
         """These columns as the option `columns` takes them."""
         shown = [self.headings[index] for index in columns]
-        by_name = all(
-            n and self.headings.count(n) == 1 and not re.search(r'^\d+$|[,"\n]', n) for n in shown
-        )
-        return shown if by_name else list(columns)
+        unique = {name for name in shown if self.headings.count(name) == 1}
+        is_plain = all(name in unique and not re.search(r'^\d*$|[,"\n]', name) for name in shown)
+        return shown if is_plain else list(columns)
 
     def called(self, index: int) -> str:
         """A column as messages name it."""
@@ -312,7 +329,7 @@ class Grid:
 
     # From each row's node to a hierarchy.
 
-    def listed(self, paths: Sequence[tuple[str, ...]], used: Collection[int]) -> Hierarchy:
+    def listed(self, paths: Sequence[Names], used: Collection[int]) -> Hierarchy:
         """The tree in which each row has this path of names, and perhaps an id."""
         self.doubt_titles()
         found = Hierarchy(list(paths))
@@ -325,10 +342,8 @@ class Grid:
         ids = self.ids(used)
         for index in ids[:1]:
             found.add_row_ids(self.columns[index])
-        nodes = [
-            node if node or not path else None
-            for node, path in zip(found.nodes, paths, strict=True)
-        ]
+        pairs = zip(found.nodes, paths, strict=True)
+        nodes = [None if path and not node else node for node, path in pairs]
         return self.described(found, nodes, [*used, *ids[:1]])
 
     def ids(self, besides: Collection[int]) -> list[int]:
@@ -345,7 +360,7 @@ class Grid:
         """
         others = [index for index in self.filled if index not in used]
 
-        def column(test: Any) -> list[int]:
+        def column(test: Callable[[str], bool]) -> list[int]:
             indices = [i for i in others if test(self.headings[i])]
             indices = [i for i in indices if not says(self.headings[i], headings.PARENT)]
             return [i for i in indices if says(self.headings[i], headings.ENGLISH)] or indices
@@ -353,20 +368,19 @@ class Grid:
         alternative = column(headings.is_alternative_id)
         defining = column(lambda heading: says(heading, headings.DEFINITION))
         naming = column(lambda h: says(h, headings.SYNONYMS) and not says(h, headings.ID))
-        for node, cells in zip(nodes, self.cells(defining), strict=False):
-            if node and any(cells):
-                found.descriptions.setdefault(node, "\n".join(filter(None, cells)))
-        for node, cells in zip(nodes, self.cells(naming), strict=False):
-            names = [name for cell in cells for name in items(cell)]
-            if node and names:
+        for node, texts in zip(nodes, self.cells(defining), strict=False):
+            if node and any(texts):
+                found.descriptions.setdefault(node, "\n".join(filter(None, texts)))
+        for node, texts in zip(nodes, self.cells(naming), strict=False):
+            if node and (names := [name for text in texts for name in items(text)]):
                 found.synonyms[node] = tuple(dict.fromkeys([*found.synonyms.get(node, ()), *names]))
-        rows = (
-            row for index in alternative for row in zip(self.columns[index], nodes, strict=True)
+        rows = zip(nodes, self.cells(alternative), strict=False)
+        found.add_other_ids(
+            (id, node) for node, ids in rows if node for c in ids for id in items(c)
         )
-        found.add_other_ids((id, node) for cell, node in rows for id in items(cell) if node)
         empty = [row for row, node in zip(self.rows, nodes, strict=False) if node == ()]
-        for line, cells in empty[:1] if not self.chosen else ():
-            self.doubt(f"Line {line}, {' '.join(cells).strip()!r:.60}, has no class.")
+        if empty and not self.chosen:
+            self.doubt(f"{shown_row(empty[0])} has no class.")
         found.notes[:0] = self.notes
         found.warnings[:0] = self.without(empty, "with no class").warnings
         used = [*used, *alternative, *defining, *naming]
@@ -378,6 +392,11 @@ class Grid:
                 f"took the tree from {listing(taken)}, of {count(len(self.filled), 'column')}"
             )
         return found
+
+    def _are_most(self, test: Callable[[str], object], index: int) -> bool:
+        if (key := (test.__name__, index)) not in self._kinds:
+            self._kinds[key] = most(map(test, self.sample(index)))
+        return self._kinds[key]
 
     def _position(self, column: str | int) -> int:
         width = len(self.columns)
@@ -396,10 +415,19 @@ class Grid:
         return self.header.index(column)
 
 
+def shown_row(row: Row) -> str:
+    """A row as a message starts with it."""
+    return f"Line {row.line}, {' '.join(row.cells).strip()!r:.60},"
+
+
 def items(cell: str) -> list[str]:
     """The entries of a cell that lists several, at the first of these marks that it has."""
     mark = next((mark for mark in "\n|;" if mark in cell), ",")
     return [item for part in cell.split(mark) if (item := part.strip(" []'\""))]
+
+
+def _is_words(cell: str) -> bool:
+    return not (code_in(cell) or _NUMBER.fullmatch(cell))
 
 
 def is_name(cell: str) -> bool:

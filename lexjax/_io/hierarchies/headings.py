@@ -21,7 +21,7 @@ DEFINITION = DESCRIPTION | _set("definition explanatory scope include includes i
 SYNONYMS = _set("synonym synonyms alias aliases alt alternative alternate examples keywords")
 NOTE = (DEFINITION | SYNONYMS) | _set(
     "note notes comment comments remarks count url weight excludes excluded exclusions status "
-    "retired date created modified updated version unit"
+    "retired date created modified updated version"
 )
 DEPTH = _set("level lvl depth tier")
 ENGLISH = _set("en eng english")

@@ -33,6 +33,9 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("format", self.format, (*get_args(Format), None))
         check_choice("header", self.header, (True, False, None))  # pandas's 0 means True.
+        if self.sep is not None and self.code_lengths is not None:
+            both = Option("sep"), " splits paths, and ", Option("code_lengths"), " splits codes."
+            raise OptionError(*both, " Pass one of them.")
         columns = self.columns
         if columns is not None and (isinstance(columns, str | int) or not len(columns)):
             raise OptionError(Option("columns"), f" must list names or positions; got {columns!r}.")

@@ -7,12 +7,13 @@ from typing import Any
 
 from lexjax._base import check_depth, count
 from lexjax._io.hierarchies import headings
+from lexjax._io.hierarchies.code_lists import coded
 from lexjax._io.hierarchies.codes import SECTION, code_in, most, paths_with_zeros, zeros_warning
-from lexjax._io.hierarchies.grid import ARROW, Grid, is_name
+from lexjax._io.hierarchies.grid import ARROW, Grid, Names, is_name
 from lexjax._io.hierarchies.headings import says
 from lexjax._io.hierarchies.hierarchy import Hierarchy, MisfitError
 from lexjax._io.hierarchies.linked import ends
-from lexjax._io.hierarchies.lists import Names, coded, walk
+from lexjax._io.label_cells import EMPTY_RANK
 from lexjax._io.rows import Row, trimmed
 
 Titles = dict[int, int]  # For a column of codes, the column of their titles.
@@ -29,6 +30,8 @@ def marked_levels(grid: Grid) -> Hierarchy:
 def levels(grid: Grid, *, needs_sign: bool = False) -> Hierarchy:
     """Columns of which each divides the classes of the one before."""
     format = grid.options.format
+    if len(grid.filled) < 2:
+        raise MisfitError(_NEEDS)
     if any(map(grid.without_captions.is_coded, grid.without_captions.filled[:1])):
         grid = _aligned(grid.without_captions)
     titles = _titles(grid)
@@ -49,21 +52,15 @@ def levels(grid: Grid, *, needs_sign: bool = False) -> Hierarchy:
     if title is not None and grid.chosen and not says(grid.headings[title], _TITLE):
         title = None
 
-    grid.expect(grid.parent not in keys or keys[2:], "It has a column of parents.")
     grid.expect(grid.chosen or not any(map(grid.nests, codes)), "One column has every level.")
-    # Codes that start afresh under each parent recur in other columns, as the names in links do.
-    tops, inner, _ = ends({(row[0], name) for row in set(rows) for name in row[1:] if name})
-    is_told = grid.header and (
-        keys[0] in titles or (are_ranked and (keys[0] in codes or grid.filled[2:]))
-    )
-    grid.expect(len(inner) <= len(tops) or is_told, "Its parents are children too.")
+    _check_not_links(grid, keys, rows, is_told=keys[0] in titles)
     if not (are_ranked or is_stepped or (codes[1:] and (titles or title is not None))):
         grid.expect(not needs_sign, _NEEDS)
         _check_names(grid, keys)
 
     if is_stepped:
-        rows = walk(grid, [(_start(row), trimmed([*row[_start(row) :]])) for row in rows])
-    paths = [grid.path(row, line) for row, (line, _) in zip(rows, grid.rows, strict=True)]
+        rows = grid.walk((_start(row), trimmed([*row[_start(row) :]])) for row in rows)
+    paths = grid.paths(rows)
     is_coded = bool(titles) or title is not None
     tree = _of_codes(grid, keys, titles, title, paths) if is_coded else grid.listed(paths, keys)
     if gaps := sum("" in trimmed([*row]) for row in rows):
@@ -177,32 +174,7 @@ def _keys(grid: Grid, titles: Titles) -> list[int]:
     if len(told) == len(ranked):  # A class lies above a family, but not beside a segment.
         in_order = iter(ranked)
         columns = [next(in_order) if index in ranked else index for index in columns]
-
-    if ranked:
-        is_whole = _is_stepped(grid, grid.cells(ranked))
-        others = [index for index in columns if index not in told]
-        # Beside ranked levels, another column must divide their classes or group them.
-        kept = [i for i in others if _divides(grid, ranked, i) or _chain(grid, [ranked[0], i])[1:]]
-        columns = [index for index in columns if index in told or (index in kept and not is_whole)]
-
-    # An id is a level only where it tells apart rows that are otherwise the same.
-    ids = [
-        i for i in columns if grid.is_id(i) and i not in ranked and not (i in told and i in titles)
-    ]
-    groups = [
-        i for i in columns if i not in ids and (i in told or not says(grid.headings[i], _TITLE))
-    ]
-    if groups and grid.kinds(*groups) < len(grid.rows):
-        ids = sorted(ids, key=lambda index: index not in titles)
-        ids = (
-            ids[1:]
-            if ids and (ids[0] in titles or headings.subject(grid.headings[ids[0]]))
-            else ids
-        )
-    columns = [index for index in columns if index not in ids]
-    constant = [i for i in columns if grid.header and i not in told and grid.kinds(i) == 1]
-    if len(columns) - len(constant) > 1:
-        columns = [index for index in columns if index not in constant]
+    columns = _without_attributes(grid, columns, titles, ranked, told)
 
     keys, unsure = columns[:1], []
     for index in columns[1:]:
@@ -211,27 +183,41 @@ def _keys(grid: Grid, titles: Titles) -> list[int]:
         elif not _describes(grid, keys, index, are_ranked=bool(ranked)):
             unsure += [index] if grid.header and keys[1:] else []
             keys.append(index)
-    # Unless headings or titles say otherwise, no level has fewer names than the one above it.
-    coarser = [
-        (above, index)
-        for above, index in pairwise(keys)
-        if not (above in ranked and index in ranked and above < index)
-        if _names(grid, titles.get(index, index), index)
-        < _names(grid, titles.get(above, above), index)
-    ]
-    if coarser:
-        chain = _chain(grid, sorted(columns, key=lambda index: -grid.kinds(index)))
-        is_told = [
-            i in told or i in titles or says(grid.headings[i], headings.CODE) for i in columns
-        ]
-        if chain[1:] and is_told == [index in chain for index in columns]:
-            return chain
-        above, index = coarser[0]
-        grid.doubt(f"The {grid.called(index)} has fewer names than the {grid.called(above)}.")
+    # Unless headings say otherwise, no level has fewer names than the one above it.
+    for above, index in pairwise(keys):
+        fewer, more = (_names(grid, titles.get(each, each), index) for each in (index, above))
+        if fewer < more and not (above in ranked and index in ranked and above < index):
+            chain = _chain(grid, sorted(columns, key=lambda index: -grid.kinds(index)))
+            coded = [i for i in columns if says(grid.headings[i], headings.CODE)]
+            if chain[1:] and set(chain) == {*told, *titles, *coded} & set(columns):
+                return chain  # The finest level came first.
+            grid.doubt(f"The {grid.called(index)} has fewer names than the {grid.called(above)}.")
     for index in unsure[:1]:
         choice = {"format": "levels", "columns": grid.choice([i for i in keys if i not in unsure])}
         grid.doubt(f"The {grid.called(index)} could be a level, or not.", choices=[choice])
     return keys
+
+
+def _without_attributes(
+    grid: Grid, columns: list[int], titles: Titles, ranked: list[int], told: list[int]
+) -> list[int]:
+    """The columns less those that only number the rows, or say something of every row."""
+    if ranked:  # Beside these, another column must divide their classes or group them.
+        others = [] if _is_stepped(grid, grid.cells(ranked)) else columns
+        kept = [i for i in others if _divides(grid, ranked, i) or _chain(grid, [ranked[0], i])[1:]]
+        columns = [index for index in columns if index in told or index in kept]
+    levels = {*ranked, *(index for index in told if index in titles)}
+    ids = [index for index in columns if grid.is_id(index) and index not in levels]
+    groups = [i for i in columns if i in told or not says(grid.headings[i], _TITLE)]
+    groups = [index for index in groups if index not in ids]
+    # An id is a level where it tells apart rows that are otherwise the same, and has a name.
+    if groups and grid.kinds(*groups) < len(grid.rows):
+        named = [index for index in ids if index in titles]
+        named += [index for index in ids if headings.subject(grid.headings[index])]
+        ids = [index for index in ids if index not in named[:1]]
+    columns = [index for index in columns if index not in ids]
+    varied = [i for i in columns if not grid.header or i in told or grid.kinds(i) > 1]
+    return varied if varied[1:] else columns
 
 
 def _names(grid: Grid, index: int, filled: int) -> int:
@@ -285,6 +271,17 @@ def _is_stepped(grid: Grid, rows: Sequence[Names]) -> bool:
     return is_habit and is_regular
 
 
+def _check_not_links(grid: Grid, keys: list[int], rows: list[Names], *, is_told: bool) -> None:
+    """In links, parents recur as children. So do titled codes that count afresh at each level."""
+    are_ranked = bool(grid.ranked(keys))
+    is_told |= are_ranked and (grid.is_coded(keys[0]) or len(grid.filled) > 2)
+    tops, inner, _ = ends({(row[0], name) for row in set(rows) for name in row[1:] if name})
+    refers = grid.is_unique(keys[1]) and {row[0] for row in rows} <= {row[1] for row in rows}
+    recur = len(inner) > len(tops) and not (is_told and grid.header)
+    is_headed = grid.parent in keys and len(grid.candidates) == 2
+    grid.expect(not (recur or is_headed or (refers and not are_ranked)), "It may be links.")
+
+
 def _check_names(grid: Grid, keys: Sequence[int]) -> None:
     """With nothing else to go by, the cells must be names, and classes must have several rows."""
     if grid.chosen:
@@ -305,7 +302,7 @@ def _of_codes(
     found, disputed, blank = dict[Names, str](), dict[Names, str](), [""] * len(grid.rows)
     texts = zip(*(grid.names(titles[key]) if key in titles else blank for key in keys), strict=True)
     for path, cells, row in zip(paths, grid.cells(keys), texts, strict=True):
-        own = [text for cell, text in zip(cells, row, strict=True) if cell]
+        own = [t for c, t in zip(cells, row, strict=True) if c and not EMPTY_RANK.fullmatch(c)]
         for end, text in enumerate(own, len(path) - len(own) + 1):
             if text and found.setdefault(path[:end], text) != text:
                 disputed[path[:end]] = text

@@ -85,7 +85,7 @@ def children(grid: Grid) -> Hierarchy:
     if grid.chosen:
         raise MisfitError("Lines of children have no columns to choose.")
     grid.expect(is_headed or not grid.header, "Its header does not say parent and children.")
-    is_spaced = len(grid.columns) == 1
+    is_spaced = grid.width == 1
     lines = [cells[0].split() if is_spaced else cells for _, cells in grid.rows]
     if grid.header and not is_headed and grid.options.header is None:
         if {names[0] for names in lines}.isdisjoint(grid.header):
@@ -110,7 +110,8 @@ def children(grid: Grid) -> Hierarchy:
     if len(tops) == 1 and inner:
         grid, lines = grid.without(grid.rows[: len(title)], "above the root"), lines[len(title) :]
     found = of_names((parent, child) for parent, *below in lines for child in below or [""])
-    return grid.described(found, [], grid.filled)
+    found.notes, found.warnings = list(grid.notes), list(grid.warnings)
+    return found
 
 
 def choices(grid: Grid) -> list[dict[str, Any]]:
@@ -172,7 +173,7 @@ def parent_ids(cells: Iterable[str], ids: Collection[str]) -> dict[str, str]:
 
 
 def _lists_children(grid: Grid) -> bool:
-    return len(grid.columns) > 2 and [*map(headings.plain, (grid.header or [])[1:])] == ["children"]
+    return grid.width > 2 and [*map(headings.plain, (grid.header or [])[1:])] == ["children"]
 
 
 def _own_column(grid: Grid, parent: int) -> int | None:

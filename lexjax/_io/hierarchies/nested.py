@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from lexjax._base import check_depth
@@ -29,8 +30,8 @@ Record = dict[str, Any]
 _ID = "id", "uid", "uri", "key", "code"
 _NAME = "name", "label", "labelname", "title", "category", "categoryname", "text"
 _PARENTS = "parents", "parentids", "parent", "parentid", "broader", "isa"
-_CHILDREN = "children", "childids", "childrenids", "narrower", "subcategories", "subcategory"
-_CHILDREN += "subclasses", "nodes", "items"  # type: ignore[assignment]
+_CHILD_IDS = "childids", "childrenids", "narrower"
+_CHILDREN = "children", "subcategories", "subcategory", "subclasses", *_CHILD_IDS, "nodes", "items"
 _WRAPPERS = "root", "tree", "taxonomy", "hierarchy", "categories", "classes", "labels"
 _LISTS = "nodes", "terms", "concepts", "items", "data", *_WRAPPERS
 _NOTES = "synonyms", "aliases", "tags", "keywords", "examples", "path", "meta", "metadata"
@@ -42,10 +43,11 @@ def read(document: Any, options: Options) -> Hierarchy:
     tree = _unwrapped(document)
     if not isinstance(tree, dict | list):
         raise ValueError(f"The JSON holds only {tree!r:.60}. A tree is an object or a list.")
-    if isinstance(document, dict) and isinstance(links := _get(document, ("edges", "links")), list):
-        if not all(map(_is_name, links or [{}])):
-            options.refuse_all_but("JSON of nodes and edges")
-            return _beside_edges(_get(document, ("nodes",)) or [], links, options)
+    options.refuse_all_but("JSON", "sep", "columns", "code_lengths")
+    links = _get(document, ("edges", "links")) if isinstance(document, dict) else None
+    if isinstance(links, list) and not all(map(_is_name, links or [{}])):
+        options.refuse_all_but("JSON of nodes and edges")
+        return _beside_edges(_get(document, ("nodes",)) or [], links, options)
     records = _records(tree)
     if grid := _grid(tree, records, options):
         return read_grid(grid)
@@ -104,43 +106,30 @@ def _grid(tree: Any, records: list[Record], options: Options) -> Grid | None:
     if isinstance(tree, list) and tree and all(isinstance(each, str) for each in tree):
         rows = [Row(number, [each.strip()]) for number, each in enumerate(tree, 1) if each.strip()]
         return Grid(None, rows, options)
-    if (
-        isinstance(tree, dict)
-        and tree
-        and all(
-            code_in(key) and isinstance(title, str) and not code_in(title)
-            for key, title in tree.items()
-        )
-    ):
+    if isinstance(tree, dict) and tree and all(starmap(_is_titled_code, tree.items())):
         records = [{"code": code, "title": title} for code, title in tree.items()]
-    elif isinstance(tree, dict) and records == [tree]:
+    fields = [item for record in records for item in record.items()]
+    is_flat = not any(_find(record, _CHILDREN) for record in records)
+    is_flat &= all(starmap(_is_flat, fields)) and records != [tree]
+    is_flat &= not any(plain(key) in _PARENTS and type(value) is list for key, value in fields)
+    has_names = any(_is_name(value) for _, value in fields)
+    if not has_names or not (is_flat or options.columns is not None):
         return None
-    has_children = any(_find(record, _CHILDREN) for record in records)
-    items = [item for record in records for item in record.items()]
-    is_flat = all(
-        _is_flat(*item) and not isinstance(item[1], list)
-        for item in items
-        if plain(item[0]) in _PARENTS
-    )
-    is_flat &= all(_is_flat(*item) for item in items) and not has_children
-    if not any(_is_name(value) for _, value in items) or not (
-        is_flat or options.columns is not None
-    ):
-        return None
-    header = list(dict.fromkeys(key for key, _ in items))
-    header = [key for key in header if plain(key) not in ("tags", "meta", "metadata")]
-    cells = ([_cell(record.get(key)) for key in header] for record in records)
-    return Grid(
-        header, [Row(n, trimmed(row)) for n, row in enumerate(cells, 1) if any(row)], options
-    )
+    header = [key for key in dict(fields) if plain(key) not in ("tags", "meta", "metadata")]
+    cells = (trimmed([_cell(record.get(key)) for key in header]) for record in records)
+    return Grid(header, [Row(number, row) for number, row in enumerate(cells, 1) if row], options)
+
+
+def _is_titled_code(key: str, value: Any) -> bool:
+    return bool(code_in(key)) and isinstance(value, str) and not code_in(value)
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
-        return "\n".join([*map(_cell, value), ""]) if value else ""
-    return (
-        "" if value is None or value != value else _text(value) if _is_name(value) else str(value)
-    )
+        return "".join(f"{_cell(each)}\n" for each in value)
+    if value is None or value != value:
+        return ""
+    return _text(value) if _is_name(value) else str(value)
 
 
 def _beside_edges(nodes: Any, edges: list[Any], options: Options) -> Hierarchy:
@@ -155,7 +144,7 @@ def _beside_edges(nodes: Any, edges: list[Any], options: Options) -> Hierarchy:
     elif ids and (unlisted := linked - set(ids)):
         raise ValueError(f"An edge has {min(unlisted)!r:.60}, which the nodes lack. Add it there.")
     tops, inner, bottoms = ends(pairs)
-    is_told = options.format or (type(edges[0]) is dict and _find(edges[0], ("parent",)))
+    is_told = options.format or any(type(e) is dict and _find(e, ("parent",)) for e in edges[:1])
     if inner and len(tops) > len(bottoms) and not is_told:
         finding = "It has more top nodes than bottom ones. If each source is a child, swap them."
         raise DoubtError(finding, choices=[{"format": "edges"}])
@@ -415,7 +404,8 @@ def _find(record: Record, wanted: Sequence[str]) -> str | None:
 
 
 def _get(record: Record, wanted: Sequence[str]) -> Any:
-    return record.get(_find({k: v for k, v in record.items() if v is not None}, wanted) or "")
+    key = _find({key: value for key, value in record.items() if value is not None}, wanted)
+    return None if key is None else record[key]
 
 
 def _is_name(value: Any) -> bool:

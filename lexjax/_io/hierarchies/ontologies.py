@@ -75,7 +75,7 @@ def _hierarchy(terms: Mapping[str, _Term]) -> Hierarchy:
     found.synonyms = {id: tuple(dict.fromkeys(t.synonyms)) for id, t in live.items() if t.synonyms}
 
     # An id that a retired term had must never reach a term that merely has it now.
-    gone = {}
+    gone: dict[str, str | None] = {}
     for id, term in retired.items():
         heirs = [heir for heir in in_use(term.successors, "successors") if heir in live]
         gone |= dict.fromkeys([id, *term.codes], heirs[0] if len(heirs) == 1 else None)

@@ -21,10 +21,10 @@ _TABLE_COMMENT = re.compile(r"^ *+#++( (?! *[,;|\t]).*|[^,;|\t\n]*)$", re.MULTIL
 _DRAWN = re.compile(r"^[| ]*[|`+\\]--+ ?\w", re.MULTILINE)
 _LEADING_ID = re.compile(r"((?=\S*(?:\d|://))\S++)\s++[-–:]\s++(.+)")
 _LEADING_CODE = re.compile(
-    rf"({codes.DIGITS}{codes.PARTS}{codes.FILLER}|{codes.LETTERS})[.):]?\s+(?:[-–—:]\s+)?(\S.*)"
+    rf"({codes.DIGITS}{codes.PARTS}(?:(?![.]\s){codes.FILLER})?|{codes.LETTERS})[.):]?\s+(?:[-–—:]\s+)?(\S.*)"
 )
 _ALIGNED = re.compile(r"^\d+(\. ?[\d-]+){3,}")  # The enzyme class "1. 2. -.-".
-_CHILDREN = re.compile(r"([^:,\t]+):\s+([^:\t]+)")
+_CHILDREN = re.compile(r"([^:,\t]+):\s+([^:\t]+)")  # "bike: bell, tyre"
 _OVER_LINES = headings.PATH | headings.NAME | headings.CODE
 _OVER_LINES |= {"category", "categories", "class", "classes", "labels", "full"}
 _SYSTEM = re.compile(r"ID$|[A-Z]{3,}|[A-Z]{2}(?=[-_]?\d)")  # CPV, ISCO08 and HS6 look like codes.
@@ -36,11 +36,8 @@ def split(text: str, options: Options) -> Grid:
     if options.delimiter is None and options.sep in (",", ";", "\t") and options.format != "paths":
         options = replace(options, delimiter=options.sep, sep=None)  # As pandas spells it.
     cells_text = _TABLE_COMMENT.sub("", text) if "#" in text else text
-    if (
-        options.columns is not None
-        or options.delimiter
-        or options.format in ("levels", "edges", "ids")
-    ):
+    needs_cells = options.format in ("levels", "edges", "ids")
+    if needs_cells or options.delimiter or options.columns is not None:
         are_whole = False
     elif options.format == "paths":
         lines = text[:_SAMPLE_CHARACTERS].split("\n")
@@ -76,18 +73,18 @@ def _lines(text: str) -> list[Row]:
 
 def _with_codes(rows: list[Row], options: Options) -> list[Row] | None:
     """Lines such as "166 - a > b" or "01.1 Food" as two cells, unless that would split names."""
-    rows = [
-        Row(n, [_ALIGNED.sub(lambda code: code[0].replace(" ", ""), line)]) for n, [line] in rows
-    ]
+    lines = [_ALIGNED.sub(lambda code: code[0].replace(" ", ""), line) for _, [line] in rows]
     for pattern in _LEADING_CODE, _LEADING_ID:
-        if not most(pattern.fullmatch(line) for _, [line] in rows[:_SAMPLE_ROWS]):
+        if not most(map(pattern.fullmatch, lines[:_SAMPLE_ROWS])):
             continue
-        found = [pattern.fullmatch(line) for _, [line] in rows]
+        found = list(map(pattern.fullmatch, lines))
         ids, rest = ([match[part] for match in found if match] for part in (1, 2))
+        # The number is part of the names in "1 - a > 11 - b", and in "0 - 10".
+        is_name = most(re.search(r"> \S*\d\S* - |^[1-9]\d*$", each) for each in rest)
         if pattern is _LEADING_ID:
-            # The number is part of the names in "1 - a > 11 - b", and in "0 - 10".
-            is_id = not most(re.search(r"> \S*\d\S* - |^[1-9]\d*$", each) for each in rest)
-            is_id &= len(set(ids)) == len(set(zip(ids, rest, strict=True)))
+            is_id = not is_name and len(set(ids)) == len(set(zip(ids, rest, strict=True)))
+        elif most(map(ARROW.search, rest)) and ids == [str(n + 1) for n in range(len(ids))]:
+            is_id = not is_name and len(ids) > 1
         else:
             is_id = any(codes.nest(ids).parents.values())
             is_id |= bool(suggest_lengths(ids)) and not most(map(ARROW.search, rest))
@@ -103,9 +100,7 @@ def _with_codes(rows: list[Row], options: Options) -> list[Row] | None:
 
 def _of_cells(text: str, options: Options) -> Grid:
     lines = [] if options.delimiter else _lines(text[:_SAMPLE_CHARACTERS])
-    if (
-        all(_CHILDREN.fullmatch(line) for _, [line] in lines) and "," in text and lines
-    ):  # "bike: bell, tyre"
+    if lines and "," in text and all(_CHILDREN.fullmatch(line) for _, [line] in lines):
         rows = [Row(n, [*map(str.strip, re.split(r":\s|,", line))]) for n, [line] in _lines(text)]
         return Grid(None, rows, options)
     delimiter = options.delimiter or find_delimiter(text[: 20 * _SAMPLE_CHARACTERS])
@@ -152,16 +147,11 @@ def _are_whole(text: str, cells_text: str, sep: str | None) -> bool:
         return True
     is_prose = delimiter != "\t" and all(cell[:1] == " " for cells in split for cell in cells[1:])
     if is_prose:  # Then what comes before the first mark tells.
-        indents = {
-            len(line) - len(INDENT.sub("", line, 1)) for line in start.split("\n") if line.strip()
-        }
-        firsts = [line.partition(delimiter)[0].strip() for line in lines]
+        typed = filter(str.strip, start.split("\n"))
+        indents = [len(line) - len(INDENT.sub("", line, 1)) for line in typed]
         is_outline = delimiter != "|" and max(indents) > min(indents) + 1
-        if (
-            is_outline
-            or most(map(_LEADING_CODE.match, firsts))
-            or most(map(_LEADING_ID.match, lines))
-        ):
+        has_codes = most(_LEADING_CODE.match(line.partition(delimiter)[0]) for line in lines)
+        if is_outline or has_codes or most(map(_LEADING_ID.match, lines)):
             return True
     has_ids = all(code_in(cells[0].strip('" ')) for cells in split[1:] or split)
     if not tops or (has_ids and len(split) >= len(tops)) or not (is_prose or most(marks)):
@@ -211,16 +201,10 @@ def _header(rows: list[Row], options: Options) -> int | None:
     if found is not None or options.header or named:
         return first if found is None else found
     line, cells = rows[first]
-    coded = [i for i in range(len(cells)) if _has_codes(rows[first:], i)]
-    is_data = (
-        len(cells) == 1
-        or len(rows) == 1
-        or "" in cells[:2]
-        or any(code_in(cells[i]) for i in coded)
-    )
-    if (is_data and not all(map(is_heading, cells))) or any(
-        _recurs(rows, i) for i in range(first + 1)
-    ):
+    is_coded = any(code_in(cell) and _has_codes(rows[first:], i) for i, cell in enumerate(cells))
+    is_data = is_coded or len(cells) == 1 or len(rows) == 1 or "" in cells[:2]
+    is_data &= not all(map(is_heading, cells))
+    if is_data or any(_recurs(rows, index) for index in range(first + 1)):
         return None
     raise DoubtError(
         f"Line {line}, {cells!r:.80}, could be a header or the first classes.",
@@ -249,14 +233,12 @@ def _is_above_codes(cells: list[str], below: list[Row]) -> bool:
     index = next((i for i in range(len(cells)) if _has_codes(body, i)), None)
     if index is None or len(body) < 2:
         return False
-    # The row below may be the header itself.
-    if all(map(is_heading, filter(None, body[0].cells))) or (
-        all(body[0].cells) and not any(map(code_in, body[0].cells))
-    ):
+    first = body[0].cells  # It may be the header itself, below a title.
+    if all(map(is_heading, filter(None, first))) or (all(first) and not any(map(code_in, first))):
         return False
     over, under = cells[index], ["".join(row.cells[index : index + 1]) for row in body]
     is_list = index == 0 and any(_has_codes(body, i, distinct=True) for i in range(len(cells)))
-    if not (is_list or any(says(cell, headings.KNOWN) for cell in cells)):
+    if not (is_list or any(map(is_heading, cells))):
         return False  # Among names, some are like codes.
     system = _SYSTEM.match(over)
     if system and not most(map(str.isalpha, under)) and system[0] not in "".join(under):
