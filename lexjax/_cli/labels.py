@@ -160,8 +160,12 @@ def _known_names(
     if table.has_bare_na and (len(above) > 1 or any(name == "NA" for _, name in above)):
         found = {label: ["" if n == "NA" else n for n in names] for label, names in found.items()}
         warn(f'{table.name}: NA was read as a missing name. If it is a class, write it as "NA".')
-    # With no first level, nothing would be left of the label, so that stays an error.
-    gaps = {label for label, names in found.items() if names[:1] != [""] and "" in trimmed(names)}
+    gaps = {label for label, names in found.items() if "" in trimmed(names)}
+    # If a first level is blank in more rows than it has names, the blanks may repeat the
+    # row above. That stays an error.
+    starts = [not found[label][0] for label in typed if label in gaps]
+    if sum(starts) > len({names[0] for names in found.values() if names}):
+        gaps = {label for label in gaps if found[label][0]}
     if cut := [row for label, row in zip(typed, rows, strict=True) if label in gaps]:
         warn(
             f"{table.name}: the label skips a level in {Tally(len(cut), cut[0])}, and was cut off "

@@ -99,12 +99,12 @@ def test_a_row_on_two_paths_points_to_several_labels(text, flags, write, fit):
     assert "--multi-label" in fit(write(text), *flags).error
 
 
-def test_a_label_ends_before_a_gap_but_needs_its_first_level(write):
+def test_a_label_ends_before_a_gap_unless_blanks_may_repeat_the_row_above(write):
     text = "x,a,b,c\n1,bike,wheel,tyre\n\n2,car,,tyre"
     result = lexjax("tree", write(text), "--labels", "a,b,c", "--json")
     assert result.json["leaves"] == [["bike", "wheel", "tyre"], ["car"]]
     assert "skips a level in 1 row (row 4)" in result.err
-    file = write(text.replace("car,,", ",door,"))
+    file = write(text.replace("car,,", ",door,") + "\n3,,bell,\n4,,seat,")
     assert "row 4 has a gap at level 1" in lexjax("tree", file, "--labels", "a,b,c").error
 
 

@@ -1,5 +1,6 @@
 """The one tree that a table gives, or else the options that choose among several."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -138,7 +139,8 @@ def _readings(
             continue
         more = {**added, **choice}
         try:
-            found = read(replace(options, **more))
+            with warnings.catch_warnings(action="ignore"):
+                found = read(replace(options, **more))
         except DoubtError as doubt:
             formats = [] if "format" in more or "columns" in more else _FORMATS
             yield from _readings(read, options, more, [*doubt.choices, *formats])

@@ -68,7 +68,7 @@ def coded(paths: Sequence[Names], titles: Iterable[tuple[Names, str]] = ()) -> H
 
 def _code_column(grid: Grid) -> int:
     """The column with the most codes. Beside others, it must show that it has every level."""
-    is_told = grid.options.code_lengths or grid.chosen
+    is_told = grid.options.code_lengths or (grid.chosen and grid.options.format)
     named = grid.ranked(filter(grid.is_worded, grid.candidates))
     if named and 2 * grid.kinds(*named) > len(grid.rows) and not is_told:
         grid.expect(False, "It has a column of names for each level.")
@@ -126,6 +126,7 @@ def _check(
     for code in nesting.orphans[:1]:
         grid.expect(is_code or (most(parents.values()) and not is_id), "Few codes have a parent.")
         line = grid.rows[found.index(code)].line
+        choices = choices if set(map(len, parents)) <= set(lengths or ()) else []
         grid.doubt(f"The code {code} in line {line} has no parent in the list.", choices=choices)
     if not is_code and all(code.isdecimal() and code[0] != "0" for code in parents):
         # Ids with gaps rise as numbers do, and one pair such as 3 and 32 comes about by chance.

@@ -279,10 +279,8 @@ def with_zeros(codes: list[str], depths: Sequence[int] | None) -> tuple[list[str
     nested = sum(map(bool, best[1].parents.values()))
     for guess in _spellings(codes, depths) if best[1].faults else ():
         nesting = nest(guess)
-        if (
-            nesting.faults < best[1].faults
-            and 2 * sum(map(bool, nesting.parents.values())) > nested
-        ):
+        is_tree = not nesting.orphans and 2 * sum(map(bool, nesting.parents.values())) > nested
+        if is_tree and nesting.faults < best[1].faults:
             best = guess, nesting
     return best
 
