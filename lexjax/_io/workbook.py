@@ -31,6 +31,7 @@ _FORMULA = re.compile(
 )
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError
 _SAMPLE_ROWS = 200
+_ABOUT_THE_BOOK = "readme", "notes", "info", "about", "cover", "metadata", "instructions"
 
 
 def read(name: str, stream: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
@@ -93,7 +94,8 @@ def _choose_sheet(name: str, sheets: list[Any], hints: Hints) -> Any:
     merits = []
     for sheet in sheets:
         found, header = body.header_of(body.sample(_rows(sheet, {})), hints.wanted)
-        merits.append((found, header is not None, sheet.sheet_state == "visible"))
+        is_data = folded(sheet.title) not in _ABOUT_THE_BOOK
+        merits.append((found, header is not None, sheet.sheet_state == "visible", is_data))
     best = [title for title, merit in zip(titles, merits, strict=True) if merit == max(merits)]
     if len(best) > 1 and max(merits)[1]:
         doubt = f"The table could be on the sheets {listing(best)}."

@@ -390,6 +390,9 @@ def test_a_sheet_is_indented_by_its_style(tmp_path):
         book.active.append([name])
         book.active.cell(book.active.max_row, 1).alignment = Alignment(indent=indent)
     book.save(file := tmp_path / "parts.xlsx")
+    assert shown(Taxonomy.read(file)) == "bike/bell, brass | car"
+    book["Read me"].title = "June"
+    book.save(file)
     with pytest.raises(ValueError, match="Choose with `sheet`"):
         Taxonomy.read(file)
     assert shown(Taxonomy.read(file, sheet="Sheet")) == "bike/bell, brass | car"

@@ -341,6 +341,7 @@ BAD_FILES = [
     ('{"bell": "bike"}', "could be its child, its parent or a note"),
     ('{"a": ["b"], "a": ["c"]}', "key 'a' twice"),
     ('[{"name": null, "children": ["a"]}]', "null, where a name should be"),
+    ('[{"children": [{"name": "a"}]}, {"name": "b"}]', 'has no "name"'),
     ('# Parts\n{"a": ["b", "c"]}', "not valid JSON"),
     ('{"a": [1.5]}', "Under a is 1.5"),
     ('[{"name": "a", "parts": [{"name": "b"}]}]', "a has 'parts'"),

@@ -109,8 +109,9 @@ def _grid(tree: Any, records: list[Record], options: Options) -> Grid | None:
     if isinstance(tree, dict) and tree and all(starmap(_is_titled_code, tree.items())):
         records = [{"code": code, "title": title} for code, title in tree.items()]
     fields = [item for record in records for item in record.items()]
-    is_flat = not any(_find(record, _CHILDREN) for record in records)
-    is_flat &= all(starmap(_is_flat, fields)) and records != [tree]
+    if records == [tree] or any(_many(record, _CHILDREN) for record in records):
+        return None
+    is_flat = all(starmap(_is_flat, fields)) and not any(_find(r, _CHILDREN) for r in records)
     is_flat &= not any(plain(key) in _PARENTS and type(value) is list for key, value in fields)
     has_names = any(_is_name(value) for _, value in fields)
     if not has_names or not (is_flat or options.columns is not None):
@@ -317,6 +318,8 @@ def _below(value: Any, parent: Path, habits: _Habits) -> Iterator[tuple[Path, Re
             elif key := _name_key(entry):
                 yield (node := (*parent, _name(entry[key], parent))), entry
                 yield from _below(_children(entry, node), node, habits)
+            elif _is_record(entry) and any(type(e) is dict and _name_key(e) for e in value):
+                raise ValueError(f'A node under {shown(parent)} has no "name". Give it one.')
             else:
                 yield from _below(entry, parent, habits)
     elif isinstance(value, dict) and _is_record(value) and not (parent and habits.overrule(value)):
