@@ -21,27 +21,10 @@ _MARKS = re.compile(r"(?<=\d{8})-\d$|[-–. ]")  # The check digit of 03111000-2
 
 
 def resolved(label: Path, tax: Taxonomy) -> Path:
-    """The path that a label of ids, or a leaf's name, stands for. Any other is returned as it is.
+    """The path that a label of ids stands for. Any other label is returned as it is.
 
     One id may stand for a node at any depth. In a longer label, each is a child of the one before.
     """
-    if len(label) != 1 or label in tax._columns[0]:
-        return _by_ids(label, tax)
-    name = bare_iri(str(label[0]))
-    if name in tax._retired:
-        return (name,)
-    named = tax._named.get(name, [])
-    if name not in tax.ids and len(named) == 1 and named[0][1:] and named[0] in tax._columns[-1]:
-        return named[0]
-    return _by_ids(label if name == str(label[0]) else (name,), tax)
-
-
-def bare_iri(name: str) -> str:
-    """An IRI without the angle brackets that RDF puts around it. Any other name as it is."""
-    return iris[0] if len(iris := bracketed(name)) == 1 else name
-
-
-def _by_ids(label: Path, tax: Taxonomy) -> Path:
     path: Path = ()
     for depth, name in enumerate(label if tax.ids else ()):
         if depth < tax.depth and (*path, name) in tax._columns[depth]:
@@ -58,7 +41,7 @@ def _by_ids(label: Path, tax: Taxonomy) -> Path:
 
 def resolved_together(labels: Iterable[Path], tax: Taxonomy) -> dict[Path, Path]:
     """`resolved` for a column, whose other labels tell whether 162 is that code or was 0162."""
-    paths = {label: resolved(label, tax) for label in labels}
+    paths = {label: _of_label(label, tax) for label in labels}
     ids = {label: tax._id_of.get(path) for label, path in paths.items() if len(label) == 1}
     codes = {label: id for label, id in ids.items() if id and _NUMBER.fullmatch(str(label[0]))}
     if any(str(name) != _as_number(str(name)) for (name,) in codes):
@@ -99,6 +82,24 @@ def respelt_ids(ids: Mapping[str, Path]) -> list[dict[str, list[str]]]:
         for meant, text in zip(found, (_as_number(id), bare, _as_number(bare)), strict=True):
             meant.setdefault(text, []).append(id)
     return found
+
+
+def bare_iri(name: str) -> str:
+    """An IRI without the angle brackets that RDF puts around it. Any other name as it is."""
+    return iris[0] if len(iris := bracketed(name)) == 1 else name
+
+
+def _of_label(label: Path, tax: Taxonomy) -> Path:
+    """`resolved`, for a label that may also be a leaf's own name or an IRI in brackets."""
+    if len(label) != 1 or label in tax._columns[0]:
+        return resolved(label, tax)
+    name = bare_iri(str(label[0]))
+    if name in tax._retired:
+        return (name,)
+    named = tax._named.get(name, [])
+    if name not in tax.ids and len(named) == 1 and named[0][1:] and named[0] in tax._columns[-1]:
+        return named[0]
+    return resolved(label if name == str(label[0]) else (name,), tax)
 
 
 def _meanings(name: Name, tax: Taxonomy) -> Iterable[list[Path]]:
