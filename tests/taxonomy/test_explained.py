@@ -96,6 +96,12 @@ def test_named_leaves_go_under_the_codes_of_their_groups():
     assert tax.decode(tax.encode(["planner", "3111"])) == [("2", "2161", "planner"), ("3", "3111")]
 
 
+def test_a_title_is_told_from_a_description_and_kept_beside_a_path():
+    tax = read("Class Id,Class,Description\n11,a,It is.\n12,b,It was.", code_lengths=[1, 2])
+    assert (tax.titles["1", "11"], tax.descriptions["1", "11"]) == ("a", "It is.")
+    assert read("code,name\ncs,Computing\ncs.CL,Language").titles["cs", "CL"] == "Language"
+
+
 def test_gene_annotations_are_no_tree():
     text = (FILES / "annotations.gaf").read_text()
     for each in text, text.split("\n", 2)[2]:
@@ -107,6 +113,8 @@ def test_gene_annotations_are_no_tree():
     ("text", "leaves"),
     [
         ("section,code,title\nI,01,a\nI,011,b\nI,02,c\nII,03,d", "I/01/011 | I/02 | II/03"),
+        ("code,name\nUS,a\nUS-CA,b\nDE,c\nDE-BY,d", "DE/DE-BY | US/US-CA"),
+        ("category,code,title\nx,101,a\nx,102,b\ny,201,c", "x/a | x/b | y/c"),
         ("code,section,title\n11,A,a\n12,A,b\n21,B,c", "A/11 | A/12 | B/21"),
         ("class_code,group_code\n111,11\n112,11\n121,12", "11/111 | 11/112 | 12/121"),
         ("Level 1 URI,Level 1 term,Level 2 URI,Level 2 term\nx://1,a,x://2,b\nx://1,a,,", "a/b"),
@@ -137,6 +145,8 @@ DOUBTFUL = {
     "a column that groups": "kind,code,title\nx,01,a\nx,011,b\nx,02,c\ny,03,d",
     "a column of parents with another name": "over,code,name\n7,7,a\n7,3,b\n3,5,c\n9,9,d\n9,4,e",
     "a table of cities": "name,capital,state\na,0,x\nb,1,x\nc,0,y\nd,0,y\nd,1,z",
+    "tens that may be a level": "code,title\n100,a\n101,b\n110,c\n111,d\n200,e",
+    "the ids of a level": "industry id,industry\n1010,a\n1020,b\n2010,c",
     "leaves": "code,title\n1111,a\n1112,b\n2111,c",
 }
 

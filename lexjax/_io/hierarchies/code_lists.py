@@ -13,6 +13,8 @@ from lexjax._io.hierarchies.headings import says
 from lexjax._io.hierarchies.hierarchy import Hierarchy, MisfitError, every_node
 from lexjax._io.hierarchies.lengths import split_codes, suggest_lengths
 
+_SHORTEST_IN_PAIRS = 6
+
 
 def code_list(grid: Grid) -> Hierarchy:
     """The tree of the codes. Where most have several titles, those are its leaves."""
@@ -120,7 +122,11 @@ def _check(
     lengths = suggest_lengths(parents)
     choices = [{"code_lengths": lengths}] if lengths else []
     if not any(parents.values()):
-        grid.expect(lengths and not is_id, "No code continues another.")
+        # Ids are flat unless they are those of a level, and so are codes that have their groups.
+        levels = [i for i in grid.candidates if headings.is_level(grid.headings[i])]
+        has_groups = any(1 < grid.kinds(i) < len(parents) for i in levels if grid.is_worded(i))
+        is_flat = has_groups or (is_id and index not in levels)
+        grid.expect(lengths and not is_flat, "No code continues another.")
         finding = "No code is listed above another, so it is not clear where their levels end."
         grid.doubt(finding, choices=choices)
     for code in nesting.orphans[:1]:
@@ -128,6 +134,12 @@ def _check(
         line = grid.rows[found.index(code)].line
         choices = choices if set(map(len, parents)) <= set(lengths or ()) else []
         grid.doubt(f"The code {code} in line {line} has no parent in the list.", choices=choices)
+    # Long codes count in pairs, but a short one such as 111 may as well lie under 110.
+    for code in parents if nesting.ends and (width := len(found[0])) < _SHORTEST_IN_PAIRS else ():
+        if (ten := code[:-1] + "0") != code and parents.get(ten) == parents[code] != "":
+            ways = {*nesting.ends, width - 1, width}, {*nesting.ends, width}
+            choices = [{"code_lengths": sorted(way)} for way in ways]
+            grid.doubt(f"The code {code} could lie under {ten}, or beside it.", choices=choices)
     if not is_code and all(code.isdecimal() and code[0] != "0" for code in parents):
         # Ids with gaps rise as numbers do, and one pair such as 3 and 32 comes about by chance.
         rise = all(int(a) < int(b) for a, b in pairwise(found)) and (is_id or nesting.faults)

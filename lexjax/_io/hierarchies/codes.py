@@ -18,7 +18,7 @@ from lexjax._base import count
 Parents = dict[str, str]  # "" for a code at the top.
 
 DIGITS = r"(?:[A-Z]{1,4}[-_]?|[a-z]{1,3}-|[A-Za-z]{1,12}:|[a-z](?=\d{5}))?\d[\dA-Z]{0,20}+"
-LETTERS = r"[A-Z]{1,3}|[IVX]{4,5}"
+LETTERS = r"[A-Z]{2}-[A-Z]{1,3}|[A-Z]{1,3}|[IVX]{4,5}"
 PARTS = r"(?:[-–._/][\dA-Z]++)*+"
 FILLER = r"[-–._*?#+~x]{0,20}+"
 SECTION = re.compile(r"(?i:section|chapter) ([A-Z]|[IVX]+)\b[\W_]*(.*)", re.DOTALL)

@@ -264,13 +264,16 @@ class Grid:
     def title(self, *besides: int) -> int | None:
         """The column that holds the rows' titles, of the worded ones beside these."""
 
+        subjects = {headings.subject(self.headings[index]) for index in besides} - {frozenset()}
+
         def preference(index: int) -> tuple[bool, ...]:
             heading, cells = self.headings[index], self.sample(index)
             return (
                 most(self.columns[index]),
                 2 * len(set(cells)) > len(cells),
                 bool(heading) or most(map(is_name, cells)),
-                says(heading, headings.NAME) and not says(heading, headings.NOTE),
+                (says(heading, headings.NAME) or headings.subject(heading) in subjects)
+                and not says(heading, headings.NOTE),
                 says(heading, headings.DESCRIPTION),
                 says(heading, headings.ENGLISH),
                 index > min(besides, default=0),

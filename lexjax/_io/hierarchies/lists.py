@@ -170,6 +170,7 @@ def _split_at_angles(text: str) -> list[str]:
 
 def _listed(grid: Grid, used: Sequence[int], found: list[Names]) -> Hierarchy:
     """The tree of the first column used. Any other holds ids, numbers, titles or its names."""
+    titles = []
     for index in grid.candidates:
         if index in used or grid.is_id(index) or grid.kinds(index) == 1 < len(found):
             continue
@@ -181,4 +182,10 @@ def _listed(grid: Grid, used: Sequence[int], found: list[Names]) -> Hierarchy:
         if not (is_title or is_number or all(cell in ("", *path) for cell, path in rows)):
             choices = [{"columns": grid.choice(used[:1])}]
             grid.doubt(f"The {grid.called(index)} could hold classes too.", choices=choices)
-    return grid.listed(found, used[:1])
+        titles += [index] if is_title and any(cell not in path for cell, path in rows) else []
+    tree = grid.listed(found, [*used[:1], *titles[:1]])
+    for index in titles[:1]:
+        tree.titles |= {
+            path: title for path, title in zip(tree.nodes, grid.names(index), strict=True) if title
+        }
+    return tree
