@@ -102,6 +102,14 @@ def test_a_title_is_told_from_a_description_and_kept_beside_a_path():
     assert read("code,name\ncs,Computing\ncs.CL,Language").titles["cs", "CL"] == "Language"
 
 
+def test_words_beside_a_mix_of_codes_and_names_may_be_a_level_or_titles():
+    text = "1\t11\tOak\n1\t12\tElm\n2\tOther\tFir\n2\t21\tAsh"
+    with pytest.raises(ValueError, match="could be a level, or titles"):
+        read(text)
+    assert shown(read(text, format="levels")) == "1/11/Oak | 1/12/Elm | 2/21/Ash | 2/Other/Fir"
+    assert read(text, format="codes").titles["2", "Other"] == "Fir"
+
+
 def test_gene_annotations_are_no_tree():
     text = (FILES / "annotations.gaf").read_text()
     for each in text, text.split("\n", 2)[2]:

@@ -235,7 +235,12 @@ def _divides(grid: Grid, above: Sequence[int], index: int) -> bool:
 def _describes(grid: Grid, keys: Sequence[int], index: int, *, are_ranked: bool) -> bool:
     """Whether a column that divides nothing plainly holds no nodes, but titles or numbers."""
     if not grid.header:
-        return grid.is_coded(keys[-1]) and grid.is_worded(index) and len(keys) > 1
+        is_title = grid.is_coded(keys[-1]) and grid.is_worded(index) and len(keys) > 1
+        if is_title and not all(map(code_in, grid.sample(keys[-1]))):
+            choices = [{"format": "levels"}, {"format": "codes"}]
+            grid.doubt(f"The {grid.called(index)} could be a level, or titles.", choices=choices)
+            return grid.options.format == "codes"
+        return is_title
     heading = grid.headings[index]
     if not are_ranked and says(heading, headings.CODE) and grid.kinds(index) < grid.kinds(*keys):
         return False
