@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from lexjax._base import count, warn
+from lexjax._io import bracketed
 from lexjax._taxonomy.paths import Name, Path
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def resolved(label: Path, tax: Taxonomy) -> Path:
 
 def resolved_together(labels: Iterable[Path], tax: Taxonomy) -> dict[Path, Path]:
     """`resolved` for a column, whose other labels tell whether 162 is that code or was 0162."""
-    paths = {label: resolved(label, tax) for label in labels}
+    paths = {label: _of_label(label, tax) for label in labels}
     ids = {label: tax._id_of.get(path) for label, path in paths.items() if len(label) == 1}
     codes = {label: id for label, id in ids.items() if id and _NUMBER.fullmatch(str(label[0]))}
     if any(str(name) != _as_number(str(name)) for (name,) in codes):
@@ -81,6 +82,24 @@ def respelt_ids(ids: Mapping[str, Path]) -> list[dict[str, list[str]]]:
         for meant, text in zip(found, (_as_number(id), bare, _as_number(bare)), strict=True):
             meant.setdefault(text, []).append(id)
     return found
+
+
+def bare_iri(name: str) -> str:
+    """An IRI without the angle brackets that RDF puts around it. Any other name as it is."""
+    return iris[0] if len(iris := bracketed(name)) == 1 else name
+
+
+def _of_label(label: Path, tax: Taxonomy) -> Path:
+    """`resolved`, for a label that may also be a leaf's own name or an IRI in brackets."""
+    if len(label) != 1 or label in tax._columns[0]:
+        return resolved(label, tax)
+    name = bare_iri(str(label[0]))
+    if name in tax._retired:
+        return (name,)
+    named = tax._named.get(name, [])
+    if name not in tax.ids and len(named) == 1 and named[0][1:] and named[0] in tax._columns[-1]:
+        return named[0]
+    return resolved(label if name == str(label[0]) else (name,), tax)
 
 
 def _meanings(name: Name, tax: Taxonomy) -> Iterable[list[Path]]:

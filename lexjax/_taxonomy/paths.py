@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lexjax._base import MAX_DEPTH, Option, OptionError, check_depth
-from lexjax._io import trimmed
+from lexjax._io import EMPTY_RANK, trimmed
 
 Name = str | int
 Path = tuple[Name, ...]
@@ -77,6 +77,8 @@ def clean_path(path: Any, sep: str | None, row: int) -> Path:
     cells: Iterable[Any]
     if isinstance(path, str) and sep is not None:
         cells = [cell.strip() for cell in path.split(sep)]
+        while cells and (not cells[-1] or EMPTY_RANK.fullmatch(cells[-1])):
+            cells.pop()
     elif isinstance(path, tuple | list):
         cells = path
     elif isinstance(path, Mapping | Set):
@@ -89,17 +91,12 @@ def clean_path(path: Any, sep: str | None, row: int) -> Path:
         cells = islice(path, MAX_DEPTH + 1)
 
     names = [cell if type(cell) is str else _clean_name(cell, row) for cell in cells]
-    return checked_path(names, "row", row)
-
-
-def checked_path(names: list[Any], place: str, number: int) -> Path:
-    """The names up to the last that is not "". Messages say which "row" or "line" they are in."""
     path = tuple(trimmed(names))
     if len(path) > MAX_DEPTH:
-        check_depth(len(path), f"{place.title()} {number}")
+        check_depth(len(path), f"Row {row}")
     if "" in path:
         raise ValueError(
-            f"The path in {place} {number} has a gap at level {path.index('') + 1}: {path!r}. "
+            f"The path in row {row} has a gap at level {path.index('') + 1}: {path!r}. "
             "Fill in the missing name, or end the path before it."
         )
     return path
