@@ -53,7 +53,7 @@ class Roles(NamedTuple):
         if not features:
             raise ValueError(f"{table.name} has no column to learn from, besides the labels.")
         values = ValueReader(table, options.decimal, options.dates, {})
-        reader = FileReader(table, values)
+        reader = FileReader(table, values, options.image_root)
         kinds = reader.kinds(chunk, features, given)
         x = reader.frame(chunk, kinds)
         roles |= {name: _described(x[name], kinds[name], values) for name in features}

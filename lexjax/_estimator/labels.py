@@ -60,7 +60,7 @@ class Labels:
             return given
         used = given.decode(np.unique(self.encoded(given, strict=True), axis=0))
         tax = Taxonomy.from_paths([*given.leaves, *used], short_labels=short_labels)
-        return described(tax, given.titles, given.ids)
+        return described(tax, given.titles, given.ids, given)
 
     def encoded(self, tax: Taxonomy, *, strict: bool) -> NDArray[np.int32]:
         """As `tax.encode`. Unless `strict`, a label off the tree is wrong from there on."""

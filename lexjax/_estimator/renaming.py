@@ -89,7 +89,7 @@ class Renaming:
         if all(str(node[-1]) in ids for node in old.nodes):  # In a tree of codes, names are ids.
             codes = {str(node[-1]): node for node in tax.nodes}
             ids = codes | {id: node for id, node in ids.items() if id not in codes}
-        return described(tax, {self(node): title for node, title in titles}, ids)
+        return described(tax, {self(node): title for node, title in titles}, ids, old, self)
 
     def keeps_leaves(self, tax: Taxonomy) -> bool:
         """Whether `tax` has the same classes, wherever they are now."""

@@ -118,3 +118,6 @@ def test_a_tables_paths_stay_under_its_folder(album, tmp_path):
         assert not (tmp_path / "report.html").exists()
         rows = lexjax("predict", album[0] / "m", table, "--image-root", tmp_path / "private").rows
         assert rows[0]["predicted_path"] == "cool/blue"
+    flags = "--labels", "label", "--encoder", tiny.IMAGE, "--epochs", 1, "-o", tmp_path / "m"
+    assert "--image-root" in lexjax("fit", table, *flags).error
+    assert lexjax("fit", table, *flags, "--image-root", tmp_path).status == 0

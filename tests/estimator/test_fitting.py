@@ -111,7 +111,8 @@ def test_a_fit_that_cannot_be_held_is_refused_with_what_to_change(monkeypatch, t
         quick().fit(np.random.default_rng(0).random((50_000, 100)), LEAVES * 12_500)
     with pytest.raises(MemoryError, match="Lower `width`"):
         quick(width=10**6).fit(["a bell", "a tyre"], LEAVES[:2])
-    lines = [f"{' '.join(map(str, range(i, i + 300)))},{i % 2}" for i in range(200)]
+    words = np.random.default_rng(0).integers(100, 600, (200, 300)).astype(str)
+    lines = [f"{' '.join(row)},{i % 2}" for i, row in enumerate(words)]
     with pytest.raises(MemoryError, match="or shorter texts"):
         quick(width=2).fit(lines, LEAVES * 50)
     (tmp_path / "a.csv").write_text("\n".join(["text,label", *lines]))

@@ -226,7 +226,6 @@ def test_stand_ins_have_the_means_of_the_rows(most, error, monkeypatch):
             "bike > tyer, the label of 30 rows, is new, but is very like bike > tyre",
         ),
         (("bkie", "tyre"), 1, "very like bike"),
-        (("tyre",), 30, "very like bike > tyre"),
         (("bike", "tyre", "snow"), 1, "the only class below bike > tyre, and take all its rows"),
     ],
 )

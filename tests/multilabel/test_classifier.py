@@ -89,7 +89,9 @@ def test_a_rare_node_of_a_large_graph_keeps_its_share_of_its_parents(monkeypatch
 
 
 def test_calibrating_moves_the_thresholds_alone(model):
-    with pytest.raises(ValueError, match=r"max_missed=0.02, 56 rows are needed, but there are 30, and"):
+    with pytest.raises(
+        ValueError, match=r"max_missed=0.02, 56 rows are needed, but there are 30, and"
+    ):
         model.predict(NEW, max_missed=0.02)
     x, labels = notes(99, seed=2)
     other = pickle.loads(pickle.dumps(model)).calibrate(x, labels[::-1])

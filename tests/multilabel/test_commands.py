@@ -170,8 +170,8 @@ def test_columns_of_nodes_are_scored_as_their_lists_are(folder):
     [
         ("a.csv", "x,t,u\n1,1,1\n2,2,0\n", {"labels": ["t", "u"]}, "row 3 has '2' in 't'"),
         ("a.csv", "x,t\n1,a\n2,a//b\n", {"sep": "/"}, "row 3 has a gap"),
-        ("a.jsonl", '{"t": [0, 1, 0]}', {}, r"Row 1 has \[0, 1, 0\] in 't'"),
-        ("a.jsonl", '{"t": [{"name": "a"}]}', {}, "Row 1 has .* List the names"),
+        ("a.jsonl", '{"t": [0, 1, 0]}\n{"t": [1]}', {}, r"Row 2 has \[1\]"),
+        ("a.jsonl", '{"t": [{"size": 3}]}', {}, 'Give it an "id" or a "name"'),
     ],
 )
 def test_what_is_no_label_is_refused_with_its_row(tmp_path, name, content, flags, message):

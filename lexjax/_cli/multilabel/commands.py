@@ -19,6 +19,7 @@ from lexjax._cli.multilabel.answer_columns import AnswerColumns
 from lexjax._cli.multilabel.label_sets import label_names, read_label_sets
 from lexjax._cli.outputs import answers_output, check_names, check_outputs, sole_writer, write_table
 from lexjax._cli.roles import Roles, hints_for_training
+from lexjax._cli.tree import given_taxonomy
 from lexjax._estimator import Origin as TreeOrigin
 from lexjax._estimator import note_origin, record_of
 from lexjax._features import Column
@@ -44,7 +45,7 @@ def fit(options: Namespace) -> None:
     start, inputs = time.monotonic(), [options.file, options.validation, options.taxonomy]
     check_names(options.output, options.report)
     check_outputs([options.output, options.report], inputs)
-    graph = Graph.read(options.taxonomy) if options.taxonomy else None
+    graph = given_taxonomy(options, Graph.read)
     with open_table(options.file, hints_for_training(options)) as table:
         roles = Roles.of(table, names := label_names(table, options), options, are_levels=False)
         if graph is None and table.hierarchy and names == [table.label]:
