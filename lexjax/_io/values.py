@@ -4,6 +4,7 @@ The other cells of the column, or else of the file, show which reading is meant.
 user is asked.
 """
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -68,7 +69,7 @@ class ValueReader:
                     typed[name] = plain  # The usual case, which has nothing more to show.
                 else:
                     as_numbers[name] = numbers.readings(text, self.units.get(name, ""))
-                    self._watch_currencies(name, text)
+                    self._check_currencies(name, text)
         return typed | marks.settle(chunk, as_numbers) | self._order.settle(chunk, as_dates)
 
     def took_comma(self, name: str) -> bool:
@@ -83,17 +84,16 @@ class ValueReader:
                 f"{Tally(len(failed), chunk.rows[failed[0]])}, which is read as an empty cell."
             )
 
-    def _watch_currencies(self, name: str, text: Any) -> None:
+    def _check_currencies(self, name: str, text: Any) -> None:
         seen = self._currencies.setdefault(name, set())
-        if len(seen) < 2 and not self.units.get(name):  # With a unit, any other is an error.
+        if not self.units.get(name):  # With a unit, any other is refused as no number.
             seen |= numbers.currencies(text)
-            if len(seen) > 1:
-                signs = " and ".join(sorted(seen))
-                warn(
-                    f"{self._file}: column {name!r} mixes the currencies {signs}, and its amounts "
-                    "are read as if they were in one. Convert them, or give the currency a column "
-                    "of its own."
-                )
+        if len(seen) > 1:
+            raise ValueError(
+                f"{self._file}: column {name!r} mixes the currencies {' and '.join(sorted(seen))}, "
+                "so its amounts cannot be compared. Convert them to one currency, or train with "
+                f"--kinds {shlex.quote(f'{name}=text')} to read the column as text."
+            )
 
 
 @dataclass

@@ -199,9 +199,13 @@ def test_a_list_of_words_is_a_text(format, given_to_fit, tmp_path):
     assert x["doc_token"][1] == "red bell for sale"
 
 
-def test_mixed_currencies_are_pointed_out(given_to_fit):
-    said = given_to_fit("currencies.csv", "--labels", "group,part")[0]
-    assert "warning: currencies.csv: column 'price' mixes the currencies $ and €" in said
+def test_mixed_currencies_are_refused_unless_they_are_read_as_text(given_to_fit, tmp_path):
+    arguments = "currencies.csv", "--labels", "group,part"
+    said = lexjax("fit", *arguments, "-o", tmp_path / "m").err
+    assert "error: currencies.csv: column 'price' mixes the currencies $ and €" in said
+    assert "--kinds price=text" in said
+    _, x, _, kinds = given_to_fit(*arguments, "--kinds", "price=text")
+    assert (kinds["price"], list(x["price"][:2])) == ("text", ["$706.5", "€1440.93"])
 
 
 def test_a_value_in_capitals_gets_the_same_answer(predict, new, clean):
