@@ -272,3 +272,38 @@ def test_entities_that_multiply_are_refused():
 def test_braces_in_an_obo_comment_are_passed_over():
     text = "[Term]\nid: 1\nname: a {b} ! " + "{" * 100_000 + "\nis_a: 2 ! " + "{" * 100_000
     assert json.loads(read(text).to_json())["leaves"] == [["2", "a {b}"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "O0X,C11\nB14X,firs,oaks",
+        "C1,elms\nE14X,hens",
+        "C1,B7X,eels\nC2,O28X,foxes",
+        "Y0X,O7X\nC2,B21X,firs",
+        "hens,C11\neels,C21,C211,rams",
+        "elks,O7X\nO14X,O21X,peas",
+        "ewes,bays\nF14X,C21\nF14X,E28X\nF14X,Y35X",
+        "firs,C11,bays\nfirs,C11,figs,C1121\nO35X,R42X,R49X",
+    ],
+)
+def test_bare_levels_whose_names_look_like_codes_lose_no_row_or_column(text):
+    rows = {tuple(line.split(",")) for line in text.split("\n")}
+    assert set(read(text, format="levels", header=False).leaves) == rows
+    with pytest.raises(ValueError, match=r"\nWith .*(format='levels'|header=False)"):
+        read(text)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_pairs_with_a_space_that_make_one_tree_are_edges(order):
+    pairs = "9 1", "9 2", "1 3", "1 4", "2 5", "2 6", "3 7", "3 8"
+    text = "\n".join(pair[::order].replace("9", "0") for pair in pairs)
+    assert shown(read(text)) == "1/3/7 | 1/3/8 | 1/4 | 2/5 | 2/6"
+
+
+@pytest.mark.parametrize(
+    "text", ["ice cream\ncream cheese\ncream cake", "11 1\n12 1\n111 11\n21 2"]
+)
+def test_pairs_with_a_space_that_only_share_words_are_asked_about(text):
+    with pytest.raises(ValueError, match="could have several cells"):
+        read(text)

@@ -227,6 +227,10 @@ class Grid:
         """Whether most of a column's filled cells are codes."""
         return self._are_most(code_in, index)
 
+    def is_all_codes(self, index: int) -> bool:
+        """Whether all are. Some names look like codes, so it takes this where no heading tells."""
+        return all(map(code_in, self.sample(index)))
+
     def is_worded(self, index: int) -> bool:
         """Whether most are neither codes nor numbers."""
         return self._are_most(_is_words, index)
@@ -243,7 +247,7 @@ class Grid:
         """Whether a column only numbers the rows, as one that is headed so or comes first may."""
         is_first = index == self.filled[0] and self.is_coded(index)
         if is_first and not self.header:  # Letters are names, and "1,10" is two numbered nodes.
-            is_first = any(map(self.is_worded, self.filled[1:]))
+            is_first = self.is_all_codes(index) and any(map(self.is_worded, self.filled[1:]))
             is_first &= not most(map(str.isalpha, self.sample(index)))
         is_told = headings.is_id(self.headings[index]) or (self.has_ids and index == 0)
         return (is_first or is_told) and self.is_unique(index)

@@ -1,6 +1,6 @@
 """A column for each level, of names or of codes and titles. Blanks may repeat the row above."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -108,7 +108,7 @@ def _aligned(grid: Grid) -> Grid:
 def _titles(grid: Grid) -> Titles:
     """For each column of codes, the column that is filled with it and varies only with it."""
     codes = [index for index in _columns(grid) if grid.is_coded(index) or grid.has_iris(index)]
-    codes = [i for i in codes if grid.header or all(map(code_in, grid.sample(i)))]
+    codes = [i for i in codes if grid.header or grid.is_all_codes(i)]
     ranked = grid.ranked(grid.candidates)
     notes = headings.NOTE - headings.DESCRIPTION
     worded = [i for i in grid.chosen or grid.filled if grid.is_worded(i) and i not in codes]
@@ -154,7 +154,27 @@ def _titles(grid: Grid) -> Titles:
             for c, i in pairs.items()
             if says(grid.headings[i], _TITLE) or subjects[c] == subjects[i] != frozenset()
         }
+    # With no headings, it takes a pattern that holds throughout to tell titles from names.
+    are_filled = all(bool(a) == bool(b) for pair in pairs.items() for a, b in grid.cells(pair))
+    is_regular = are_filled and len({title - code for code, title in pairs.items()}) == 1
+    is_regular &= {*pairs, *pairs.values()} >= set(_columns(grid))
+    if pairs and not (grid.header or is_regular or _show_codes(grid, codes, pairs.values())):
+        return pairs if _is_said_to_be_titles(grid, min(pairs.values())) else {}
     return pairs
+
+
+def _show_codes(grid: Grid, codes: Sequence[int], titles: Collection[int]) -> bool:
+    """Whether the finest codes are numbers or continue those above, and titles end every row."""
+    nest = all(not b or b[0].isdecimal() or b.startswith(a) for a, b in grid.cells(codes[-2:]))
+    are_last = min(titles) > max(codes) and all(map(all, grid.cells(titles)))
+    return nest and are_last and all(map(grid.is_all_codes, codes))
+
+
+def _is_said_to_be_titles(grid: Grid, index: int) -> bool:
+    """Whether the format says so of a column that could be a level. Raises if none is named."""
+    choices = [{"format": "levels"}, {"format": "codes"}]
+    grid.doubt(f"The {grid.called(index)} could be a level, or titles.", choices=choices)
+    return grid.options.format == "codes"
 
 
 def _columns(grid: Grid) -> list[int]:
@@ -215,6 +235,9 @@ def _without_attributes(
         named = [index for index in ids if index in titles]
         named += [index for index in ids if headings.subject(grid.headings[index])]
         ids = [index for index in ids if index not in named[:1]]
+    # With no heading, codes are ids only if the next level has fewer names, or if they are numbers.
+    if not grid.header and groups and grid.is_unique(groups[0]):
+        ids = [index for index in ids if all(map(str.isdecimal, grid.sample(index)))]
     columns = [index for index in columns if index not in ids]
     varied = [i for i in columns if not grid.header or i in told or grid.kinds(i) > 1]
     return varied if varied[1:] else columns
@@ -236,10 +259,8 @@ def _describes(grid: Grid, keys: Sequence[int], index: int, *, are_ranked: bool)
     """Whether a column that divides nothing plainly holds no nodes, but titles or numbers."""
     if not grid.header:
         is_title = grid.is_coded(keys[-1]) and grid.is_worded(index) and len(keys) > 1
-        if is_title and not all(map(code_in, grid.sample(keys[-1]))):
-            choices = [{"format": "levels"}, {"format": "codes"}]
-            grid.doubt(f"The {grid.called(index)} could be a level, or titles.", choices=choices)
-            return grid.options.format == "codes"
+        if is_title and not _show_codes(grid, keys, [index]):
+            return _is_said_to_be_titles(grid, index)
         return is_title
     heading = grid.headings[index]
     if not are_ranked and says(heading, headings.CODE) and grid.kinds(index) < grid.kinds(*keys):

@@ -59,11 +59,7 @@ def plain_list(grid: Grid) -> Hierarchy:
         row = next(row for row, name in zip(grid.rows, names, strict=True) if not is_name(name))
         grid.expect(False, f"{shown_row(row)} is not a name.", line=row.line)
 
-    words = [name.split() for name in names]
-    are_edges = set(map(len, words)) == {2} and not dict(words).keys().isdisjoint(
-        dict(words).values()
-    )
-    if not grid.filled[1:] and (are_edges or most(map(_FIELDS.match, names))):
+    if not grid.filled[1:] and most(map(_FIELDS.match, names)):
         grid.doubt("Its lines could have several cells.", choices=[{"delimiter": " "}])
     for sep in _OTHER_SEPS if grid.is_worded(index) else ():
         split = _split(list(dict.fromkeys(names)), sep)
@@ -73,6 +69,10 @@ def plain_list(grid: Grid) -> Hierarchy:
             grid.doubt(f"Most names hold {sep!r}, and could be paths.", choices=choices)
     split = _split(names, None)
     is_table = grid.filled[1:] and not grid.has_ids
+    if is_table and not (grid.header or any(path[1:] for path in split)):
+        for other in [i for i in ids if not all(map(str.isdecimal, grid.sample(i)))]:
+            choices = [{"format": "paths"}, {"format": "levels"}]
+            grid.doubt(f"The {grid.called(other)} could hold ids, or a level.", choices=choices)
     if is_table and not (most(path[1:] for path in split) or _have_parents(split)):
         row = next(row for row, path in zip(grid.rows, split, strict=True) if path[1:])
         grid.doubt(f"{shown_row(row)} could have a path, or a name with an arrow in it.")

@@ -29,6 +29,7 @@ _OVER_LINES = headings.PATH | headings.NAME | headings.CODE
 _OVER_LINES |= {"category", "categories", "class", "classes", "labels", "full"}
 _SYSTEM = re.compile(r"ID$|[A-Z]{3,}|[A-Z]{2}(?=[-_]?\d)")  # CPV, ISCO08 and HS6 look like codes.
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS, _TITLE_ROWS = 50_000, 200, 20
+_BY_CHANCE = 3
 
 
 def split(text: str, options: Options) -> Grid:
@@ -52,6 +53,8 @@ def _of_lines(text: str, options: Options) -> Grid:
     rows = _lines(text)
     top = _lines_header(rows, options)
     grid = Grid(None, rows, options, text) if top is None else _below(rows, top, options, text)
+    if not (options.format or options.sep or options.code_lengths) and _are_links(grid.rows):
+        return _of_cells(text, replace(options, delimiter=" "))
     if halves := _with_codes(grid.rows, options):
         return replace(grid, header=None, rows=halves, has_ids=True)
     return grid
@@ -69,6 +72,21 @@ def _lines(text: str) -> list[Row]:
         if line:
             rows.append(Row(number, [line]))
     return rows
+
+
+def _are_links(rows: list[Row]) -> bool:
+    """Whether each line is a parent and a child, in either order, with a space between them."""
+    pairs = [line.split(" ") for _, [line] in rows]
+    if set(map(len, pairs)) != {2}:
+        return False
+    left, right = map(set, zip(*pairs, strict=True))
+    if left.isdisjoint(right):
+        return False
+    # Names of two words share some by chance, but do not make one tree with many inner nodes.
+    for above, below in (left, right), (right, left):
+        if len(below) == len(pairs) > len(above) > _BY_CHANCE and len(above - below) == 1:
+            return True
+    raise DoubtError("Its lines could have several cells.", choices=[{"delimiter": " "}])
 
 
 def _with_codes(rows: list[Row], options: Options) -> list[Row] | None:
@@ -237,8 +255,7 @@ def _is_above_codes(cells: list[str], below: list[Row]) -> bool:
     if all(map(is_heading, filter(None, first))) or (all(first) and not any(map(code_in, first))):
         return False
     over, under = cells[index], ["".join(row.cells[index : index + 1]) for row in body]
-    is_list = index == 0 and any(_has_codes(body, i, distinct=True) for i in range(len(cells)))
-    if not (is_list or any(map(is_heading, cells))):
+    if not (any(map(is_heading, cells)) or (index == 0 and _is_code_list(body, len(cells)))):
         return False  # Among names, some are like codes.
     system = _SYSTEM.match(over)
     if system and not most(map(str.isalpha, under)) and system[0] not in "".join(under):
@@ -246,9 +263,22 @@ def _is_above_codes(cells: list[str], below: list[Row]) -> bool:
     return not code_in(over) and bool(over or (index == 0 and under[0]))
 
 
-def _has_codes(rows: Sequence[Row], index: int, *, distinct: bool = False) -> bool:
-    cells = [cell for row in rows[:_SAMPLE_ROWS] for cell in row.cells[index : index + 1] if cell]
-    return most(map(code_in, cells)) and (not distinct or 2 * len(set(cells)) > len(cells))
+def _is_code_list(rows: Sequence[Row], width: int) -> bool:
+    """Whether rows start with codes and have codes of their own, as numbers or beside titles."""
+    columns = [_column(rows, index) for index in range(width)]
+    coded = [cells for cells in columns if cells and all(map(code_in, cells))]
+    has_titles = any(most(not code_in(cell) for cell in cells) for cells in columns)
+    is_plain = columns[0] in coded and (has_titles or all(c[0].isdecimal() for c in columns[0]))
+    is_plain &= len(set(columns[0])) > 1
+    return is_plain and any(2 * len(set(cells)) > len(cells) for cells in coded)
+
+
+def _has_codes(rows: Sequence[Row], index: int) -> bool:
+    return most(map(code_in, _column(rows, index)))
+
+
+def _column(rows: Sequence[Row], index: int) -> list[str]:
+    return [cell for row in rows[:_SAMPLE_ROWS] for cell in row.cells[index : index + 1] if cell]
 
 
 def _recurs(rows: list[Row], index: int) -> bool:
