@@ -307,3 +307,10 @@ def test_pairs_with_a_space_that_make_one_tree_are_edges(order):
 def test_pairs_with_a_space_that_only_share_words_are_asked_about(text):
     with pytest.raises(ValueError, match="could have several cells"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["ice cream\n  cream cake\n  cream tea", "ice>ice cream\ncream tea"]
+)
+def test_names_that_share_words_are_no_pairs_beside_indents_or_arrows(text):
+    assert read(text).depth == 2

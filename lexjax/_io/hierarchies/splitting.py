@@ -19,6 +19,7 @@ _LINE_COMMENT = re.compile(r'^"?#.*|\s#\s+(?!\d).*')
 # In a table, "#1 seller" is a class and "#" a heading.
 _TABLE_COMMENT = re.compile(r"^ *+#++( (?! *[,;|\t]).*|[^,;|\t\n]*)$", re.MULTILINE)
 _DRAWN = re.compile(r"^[| ]*[|`+\\]--+ ?\w", re.MULTILINE)
+_SET_IN = re.compile(r"^[^\S\n]++\S", re.MULTILINE)
 _LEADING_ID = re.compile(r"((?=\S*(?:\d|://))\S++)\s++[-–:]\s++(.+)")
 _LEADING_CODE = re.compile(
     rf"({codes.DIGITS}{codes.PARTS}(?:(?![.]\s){codes.FILLER})?|{codes.LETTERS})[.):]?\s+(?:[-–—:]\s+)?(\S.*)"
@@ -53,7 +54,8 @@ def _of_lines(text: str, options: Options) -> Grid:
     rows = _lines(text)
     top = _lines_header(rows, options)
     grid = Grid(None, rows, options, text) if top is None else _below(rows, top, options, text)
-    if not (options.format or options.sep or options.code_lengths) and _are_links(grid.rows):
+    is_told = options.format or options.sep or options.code_lengths
+    if not (is_told or _SET_IN.search(text) or ARROW.search(text)) and _are_links(grid.rows):
         return _of_cells(text, replace(options, delimiter=" "))
     if halves := _with_codes(grid.rows, options):
         return replace(grid, header=None, rows=halves, has_ids=True)
