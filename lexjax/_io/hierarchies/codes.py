@@ -180,7 +180,8 @@ def _stems(codes: list[str], lengths: Sequence[int] | None) -> tuple[dict[str, s
         ends = _level_ends(padded, lengths, are_bare=codes[0].isdecimal())
         if ends:
             return {code: _unpadded(key, ends, padded) for code, key in keys.items()}, ends
-    if has_marks:
+    # A filler within a part, as in 11-2xx, shows that each character is a level.
+    if has_marks and not (filler == "xX" and any(re.search(r"\dxx", code) for code in codes)):
         dotted = {code: ".".join([*each, ""]) for code, each in zip(codes, parts, strict=True)}
         if _go_by_parts(keys, dotted):
             return dotted, ()
