@@ -98,6 +98,9 @@ def holds(now, then):
     """Whether a description has all that an earlier one had."""
     if isinstance(then, dict):
         return all(key == "lexjax" or holds(now[key], then[key]) for key in then)
+    if isinstance(then, str) and '"lexjax.taxonomy"' in then:  # It is written in today's version.
+        old, new = map(Taxonomy.from_json, (then, now))
+        return (old, old.titles, old.ids) == (new, new.titles, new.ids)
     if isinstance(then, list):
         return len(now) == len(then) and all(map(holds, now, then))
     return now == then
