@@ -24,7 +24,7 @@ def data(tmp_path):
     """Texts that name their leaves, one of which is shallow."""
     for name in ("clinc150", "wordnet"):
         (tmp_path / name).mkdir()
-        for part, rows in (("train", range(50)), ("test", range(50, 90))):
+        for part, rows in (("train", range(50)), ("test", range(50, 70))):
             pairs = [(f"a {word} for {n}", PATHS[word]) for word in PATHS for n in rows]
             frame = pd.DataFrame(pairs, columns=["gloss", "path"])
             frame.to_csv(tmp_path / name / f"{part}.csv.gz", index=False)
