@@ -33,11 +33,11 @@ def calibrated(fitted: Fitted, x: Data, labels: Labels, groups: Any) -> Fitted:
     lent = np.empty(0, np.intp)
     if fitted.familiar is None:
         fitted, lent = _with_statistics(fitted, x, y)
-    answers, repeats, doubt = fitted.examine(x, label_codes(y))
+    answers, repeats, doubt = fitted.examine(x, classes := label_codes(y))
     refuse_trained(doubt, "calibrate")
     if answers.strangeness is not None:
         answers.strangeness[lent] = np.nan  # They would look more familiar than new rows will.
-    calibration = Calibration.fit(answers, y, trials(repeats, groups, label_codes(y)), "calibrate")
+    calibration = Calibration.fit(answers, y, trials(repeats, groups, classes), "calibrate")
     if not calibration.rows:
         raise ValueError("No row has a complete label. Calibrate on rows labelled to a leaf.")
     if (partial := (y == UNKNOWN).any(axis=1) & labels.given()).any():

@@ -72,8 +72,7 @@ def check_labels(asked: LexClassifier, x: Any, y: Any, groups: Any = None) -> Fi
     folds[rows] = make_folds(y[rows], units, _FOLDS, seed, grouped=groups is not None)
     model = clone(asked).set_params(column_kinds=kinds or asked.column_kinds, random_state=seed)
     if asked.image_root is None:  # Each fold's model is asked about the other folds' pictures.
-        cells = (cell for name in kinds if kinds[name] == "image" for cell in x[name])
-        model.set_params(image_root=next(iter(common_folder(cells)), None))
+        model.set_params(image_root=next(iter(common_folder(x, kinds)), None))
     p = _out_of_fold(model, x, y, tax, folds)
 
     answered = ~np.isnan(p[:, 0])

@@ -134,7 +134,7 @@ def fitted_encoder(
     if is_sparse(x) and asked.column_kinds:
         raise ValueError("Sparse columns are all numbers. Leave `column_kinds` out.")
     kinds = {} if is_sparse(x) else column_kinds(x, asked.column_kinds)
-    folder = common_folder(cell for name in kinds if kinds[name] == "image" for cell in x[name])
+    folder = common_folder(x, kinds)
     options = EncoderOptions(
         asked.encoder, asked.image_size, asked.verbose, asked.image_root, folder
     )

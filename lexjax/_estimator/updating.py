@@ -157,7 +157,7 @@ def _taught(
     growth, old_rows = Growth.none(fitted.encoder), int(_summary_of(fitted.network).counts.sum())
     if labels is not None:
         y = labels.encoded(tax, strict=True)
-        repeats = fitted.encoder.repeats(x, None, label_codes(y))
+        repeats = fitted.encoder.repeats(x, None, classes := label_codes(y))
         growth = grown(fitted.encoder, x, repeats.alike, titles.texts, old_rows)
     network, encoder = with_features(fitted.network, growth), growth.encoder
     summary, new = _summary_of(network), list[Rows]()
@@ -171,7 +171,7 @@ def _taught(
             weights *= (summary.counts @ summary.weights) / (summary.counts @ of_old)
         data, usable = usable_rows(encoder, x, labels, y, weights)
         new.append(data.take(usable))
-        repeats = with_pictures(repeats, encoder, x, data.features, label_codes(y)).take(usable)
+        repeats = with_pictures(repeats, encoder, x, data.features, classes).take(usable)
         if class_weight == "balanced":
             summary, new[0] = _balanced(summary, new[0], tax)
 

@@ -4,11 +4,13 @@ A string may come from a stranger's table or request, so it is no permission to 
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from lexjax._base import File, Option, OptionError
+from lexjax._features.inputs import Column, Data
+from lexjax._features.kinds import Kind
 
 
 def check_inside(cells: Iterable[tuple[Any, Any]], roots: Sequence[File], *, here: bool) -> None:
@@ -31,8 +33,9 @@ def check_inside(cells: Iterable[tuple[Any, Any]], roots: Sequence[File], *, her
             )
 
 
-def common_folder(cells: Iterable[Any]) -> list[Path]:
-    """The deepest folder that holds all of these paths, if they have one."""
+def common_folder(x: Data, kinds: Mapping[Column, Kind]) -> list[Path]:
+    """The deepest folder that holds all pictures that `x` names, if they have one."""
+    cells = (cell for name in kinds if kinds[name] == "image" for cell in x[name])
     paths = (cell for cell in cells if isinstance(cell, str | os.PathLike) and str(cell).strip())
     try:
         return _unless_everything(Path(os.path.commonpath({_real(path).parent for path in paths})))
