@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -70,8 +69,16 @@ RECIPES: dict[str, Recipe] = {
         published=Published((73.42, 62.81, 52.51), (78.22, 70.37, 75.04), 225.21),
     ),
     "fast": FastRecipe(trunk=partial(FastTrunk, channels=(64, 256, 256)), epochs=12, shift=2),
+    "long": FastRecipe(
+        trunk=partial(FastTrunk, channels=(64, 192, 512)),
+        epochs=28,
+        batch_size=500,
+        conv_rate=0.06,
+        shift=3,
+        test_shift=1,
+        test_every=7,
+    ),
 }
-RECIPES["long"] = replace(RECIPES["fast"], epochs=40)
 BLANK = Dataset.blank("cifar100", PATHS, 32, 32, 3)
 
 

@@ -82,14 +82,27 @@ class FastTrunk(nnx.Module):
 
 
 class MirroredNetwork(Network):
-    """Outside training, its logits are the mean over each image and its mirror image."""
+    """Outside training, its logits are the mean over each image and its mirror image.
+
+    Each of the two is also moved along the diagonal by up to `shift` pixels, each way.
+    """
+
+    def __init__(self, trunk: Any, tax: lexjax.Taxonomy, *, shift: int, **options: Any) -> None:
+        super().__init__(trunk, tax, **options)
+        self.shift = shift
 
     def __call__(self, images: Images, *, train: bool = False) -> tuple[Array, ...]:
-        plain = super().__call__(images)
+        logits = super().__call__
         if train:
-            return plain
-        mirrored = super().__call__(images[:, :, ::-1])
-        return tuple((a + b) / 2 for a, b in zip(plain, mirrored, strict=True))
+            return logits(images)
+        (_, rows, columns, _), edge = images.shape, (self.shift, self.shift)
+        padded = jnp.pad(images, ((0, 0), edge, edge, (0, 0)), mode="reflect")
+        views = [
+            logits(side[:, start : start + rows, start : start + columns])
+            for side in (padded, padded[:, :, ::-1])
+            for start in range(2 * self.shift + 1)
+        ]
+        return tuple(jnp.stack(level).mean(axis=0) for level in zip(*views, strict=True))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -98,10 +111,12 @@ class FastRecipe(Recipe):
 
     Attributes:
         shift: The most pixels by which a training image moves, each way.
+        test_shift: The same for the views of a test image, whose logits are averaged.
         conv_rate: The peak of a convolution's step, as a share of its length.
     """
 
     shift: int
+    test_shift: int = 0
     batch_size: int = 250
     conv_rate: float = 0.08
     head_rate: float = 1e-3
@@ -138,7 +153,7 @@ class FastRecipe(Recipe):
     def network(self, dataset: Dataset, *, dtype: str, rngs: nnx.Rngs, **heads: Any) -> Any:
         trunk = self.trunk(dataset.train.images.shape[1:], dtype=dtype, rngs=rngs)
         trunk.fit_whitening(dataset.limited(_WHITENING_IMAGES, None).train.images)
-        return MirroredNetwork(trunk, dataset.tax, rngs=rngs, **heads)
+        return MirroredNetwork(trunk, dataset.tax, shift=self.test_shift, rngs=rngs, **heads)
 
     def losses_fn(self, dataset: Dataset) -> LossesFn:
         smoothed = functools.partial(lexjax.level_losses, tax=dataset.tax, smoothing=self.smoothing)

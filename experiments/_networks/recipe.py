@@ -31,11 +31,13 @@ class Recipe(abc.ABC):
 
     Attributes:
         trunk: Builds the trunk, as `trunk(image_shape, dtype=dtype, rngs=rngs)`.
+        test_every: The epochs between scores on the test set. The last epoch is always scored.
     """
 
     trunk: Callable[..., Any]
     epochs: int
     batch_size: int = 128
+    test_every: int = 1
     published: Published | None = None
 
     @abc.abstractmethod

@@ -63,7 +63,7 @@ def _losses(axes: Axes, run: _Record) -> None:
 
 
 def _accuracies(axes: Axes, run: _Record) -> None:
-    history = run["history"]
+    history = [record for record in run["history"] if "test_accuracy" in record]
     for level in range(len(history[0]["losses"])):
         for name in ("argmax", "decoded"):
             values = [100 * record["test_accuracy"][name][level] for record in history]

@@ -42,14 +42,13 @@ def run(dataset: Dataset, recipe: Recipe, flags: argparse.Namespace) -> None:
     network = recipe.network(dataset, dtype=flags.dtype, rngs=nnx.Rngs(flags.seed), **heads)
     scores: dict[str, Any] = {}
 
-    def on_epoch(model: Model, _: dict[str, Any]) -> dict[str, Any]:
-        began = time.perf_counter()
-        scores.update(_test(model, dataset))
-        record: dict[str, Any] = {
-            "test_accuracy": {name: score["accuracy"] for name, score in scores.items()},
-            "test_seconds": time.perf_counter() - began,
-            **checkout(),
-        }
+    def on_epoch(model: Model, trained: dict[str, Any]) -> dict[str, Any]:
+        record: dict[str, Any] = {**checkout()}
+        if trained["epoch"] % recipe.test_every == 0 or trained["epoch"] == recipe.epochs:
+            began = time.perf_counter()
+            scores.update(_test(model, dataset))
+            record["test_accuracy"] = {name: score["accuracy"] for name, score in scores.items()}
+            record["test_seconds"] = time.perf_counter() - began
         if flags.shared_machine:  # Here it outlasts a resume without the flag.
             record["shared_machine"] = True
         if flags.audit:

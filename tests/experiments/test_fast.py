@@ -51,9 +51,13 @@ def test_the_smoothed_loss_is_cross_entropy_with_smoothed_labels(tax):
     np.testing.assert_allclose(ours, np.average(rows, axis=1, weights=weights), rtol=1e-5)
 
 
-def test_an_image_and_its_mirror_image_get_one_answer():
-    dataset = digits.load_data().limited(20, 5)
-    model = Model.from_nnx(RECIPE.network(dataset, dtype="float32", rngs=nnx.Rngs(0)))
+@pytest.mark.parametrize("shift", [0, 1])
+def test_an_image_and_its_mirror_image_get_one_answer(shift):
+    dataset, recipe = (
+        digits.load_data().limited(20, 5),
+        dataclasses.replace(RECIPE, test_shift=shift),
+    )
+    model = Model.from_nnx(recipe.network(dataset, dtype="float32", rngs=nnx.Rngs(0)))
     images, mirrored = dataset.test.images, dataset.test.images[:, :, ::-1]
     training = jax.jit(functools.partial(model.apply, train=True, key=None))
     plain = [training(model.params, model.state, x)[0][-1] for x in (images, mirrored)]
@@ -62,11 +66,13 @@ def test_an_image_and_its_mirror_image_get_one_answer():
 
 
 def test_it_learns_and_its_cycle_cannot_be_stretched(tmp_path, monkeypatch):
-    recipe = dataclasses.replace(RECIPE, batch_size=32, head_rate=0.02, shift=0)
+    recipe = dataclasses.replace(RECIPE, batch_size=32, head_rate=0.02, shift=0, test_every=3)
     monkeypatch.setitem(digits.RECIPES, "fast", recipe)
     flags = ["--model", "fast", "--out", str(tmp_path)]
     digits.main(flags)
-    assert min(json.loads((tmp_path / "metrics.json").read_text())["decoded"]["accuracy"]) > 0.75
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert min(metrics["decoded"]["accuracy"]) > 0.75
+    assert [each["epoch"] for each in metrics["history"] if "test_accuracy" in each] == [3, 4]
     assert_loads(digits, tmp_path, digits.load_data())
     with pytest.raises(ValueError, match="epochs_of_the_cycle was 4 and is now 5"):
         digits.main([*flags, "--resume", "--epochs", "5"])
