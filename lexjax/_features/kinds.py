@@ -28,6 +28,17 @@ _ID_NAME = re.compile(
 _UNIT_SAMPLE = 2000
 
 
+def _are_dressed_numbers(sample: pd.Series) -> NDArray[np.bool_]:
+    return numbers.fit(sample, numbers.shared_unit(sample))
+
+
+# The other cells of a file settle what 1,234 and 01/02/2024 mean. A lone row in Python cannot.
+_ONLY_IN_FILES = (
+    ("numbers", _are_dressed_numbers, "pandas.to_numeric on the bare digits"),
+    ("dates", dates.fit, "pandas.to_datetime"),
+)
+
+
 class Spelling:
     """Which strings count as numbers, dates and files: here, only as programs write them."""
 
@@ -96,6 +107,15 @@ def _kind_of(column: pd.Series, alone: bool, spelling: Spelling) -> Kind:
         return "category" if values.str.fullmatch(r"0\d+").any() else "number"  # 007 is a code.
     if _nearly_all(values, spelling.are_dates):
         return "date"
+    for kind, fit, convert in _ONLY_IN_FILES:
+        if _nearly_all(values, fit):
+            warn(
+                f"Column {column.name!r} seems to hold {kind}, such as {values.iloc[0]!r:.40}, but "
+                f"is read as words. Convert it first, as with {convert}, or name its kind in ",
+                Option("column_kinds"),
+                ".",
+            )
+            break
     distinct = texts.drop_duplicates()
     if alone or 2 * len(distinct) > len(texts):
         return "text"
@@ -184,7 +204,7 @@ class FileReader(Spelling):
         return pd.DataFrame(columns).set_axis(pd.Index(chunk.rows))
 
     def are_numbers(self, sample: pd.Series) -> NDArray[np.bool_]:
-        return numbers.fit(sample, numbers.shared_unit(sample))
+        return _are_dressed_numbers(sample)
 
     def are_dates(self, sample: pd.Series) -> NDArray[np.bool_]:
         return dates.fit(sample)

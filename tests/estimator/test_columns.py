@@ -61,6 +61,16 @@ def test_kinds(name, cells, kind):
     assert encoder_of(frame).kinds[name] == kind
 
 
+@pytest.mark.parametrize(
+    ("cells", "seems"),
+    [(["01/02/2024", "31/12/2024", "5 Mar 2025"], "dates"), (["$3", "$1,200", "$7.50"], "numbers")],
+)
+def test_values_that_only_the_commands_read_are_not_taken_as_words_in_silence(cells, seems):
+    frame = pd.DataFrame({"cell": cells, "other": [0.5, 1.5, 2.5]})
+    with pytest.warns(UserWarning, match=f"'cell' seems to hold {seems}"):
+        assert encoder_of(frame).kinds["cell"] == "text"
+
+
 def test_one_word_among_numbers_is_a_slip_and_not_a_category():
     with pytest.raises(ValueError, match="'price' has 'twelve' in row 30"):
         quick().fit({"price": [*map(str, range(30)), "twelve"]}, ["a"] * 31)
