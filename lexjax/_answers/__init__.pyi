@@ -3,6 +3,7 @@ from . import sets as sets
 from .arrays import TANH_GELU as TANH_GELU
 from .arrays import array_module as array_module
 from .arrays import gelu as gelu
+from .arrays import linear as linear
 from .calibration import apply_temperature as apply_temperature
 from .calibration import calibrate as calibrate
 from .calibration import coverage_curve as coverage_curve

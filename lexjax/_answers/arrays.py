@@ -4,6 +4,7 @@ A function that prediction needs in NumPy and training needs in JAX is written o
 array module from its argument, and uses these for the rest. Nothing here loads JAX for NumPy.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ _BLOCK = 1024  # Added one by one in float32, 100,000 children would be off by 1
 def array_module(x: Any) -> Any:
     """`numpy` or `jax.numpy`."""
     return x.__array_namespace__()
+
+
+def linear(layer: dict[str, Any], x: Any) -> Any:
+    """`x` through a layer's kernel and bias, along the last axis, as one product of matrices."""
+    y = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ layer["kernel"]
+    y += layer["bias"][None]
+    return y.reshape(*x.shape[:-1], y.shape[-1])
 
 
 def gelu(x: Any, polynomial: tuple[float, ...] = TANH_GELU) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lexjax._answers import TANH_GELU, gelu
+from lexjax._answers import TANH_GELU, gelu, linear
 from lexjax._base import Arrays, named_arrays
 from lexjax._core import Protect
 from lexjax._features import FeatureEncoder, Features, checked
@@ -38,13 +38,6 @@ def shared_features(
     if dense.shape[1]:
         k += dropout(0, gelu(linear(params["hidden"], dense))) @ params["shared"]["kernel"]
     return dropout(1, k)
-
-
-def linear(layer: Params, x: Any) -> Any:
-    """`x` through a layer's kernel and bias."""
-    y = x @ layer["kernel"]
-    y += layer["bias"][None]
-    return y
 
 
 class Priors(NamedTuple):

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import minimize
 
-from lexjax._answers import gelu
-from lexjax._models.forward import Params, Weights, linear, scaled_heads, shared_features
+from lexjax._answers import gelu, linear
+from lexjax._models.forward import Params, Weights, scaled_heads, shared_features
 from lexjax._models.member import Rows
 from lexjax._models.outputs import Paths, softmax, sum_downward
 from lexjax._models.sparse_linear import table_product

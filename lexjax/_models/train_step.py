@@ -13,11 +13,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from lexjax._answers import gelu
+from lexjax._answers import gelu, linear
 from lexjax._core import Protect, agreement_loss, lex_heads
 from lexjax._labels import UNKNOWN
 from lexjax._models.batches import Batch, Entries, PathLabels, SetLabels
-from lexjax._models.forward import Params, linear, shared_features
+from lexjax._models.forward import Params, shared_features
 from lexjax._models.outputs import sum_downward
 from lexjax._models.recipe import Rates
 

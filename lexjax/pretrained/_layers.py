@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import safetensors
 
-from lexjax._answers import TANH_GELU, array_module, gelu
+from lexjax._answers import TANH_GELU, array_module, gelu, linear
 from lexjax.pretrained._source import WEIGHTS, Source
 
 Params = dict[str, Any]
@@ -200,13 +200,6 @@ def block(
         change += x
         x = change if norm_first else layer_norm(norm, change, config.epsilon)
     return x
-
-
-def linear(layer: Params, x: Any) -> Any:
-    """Along the last axis, as one product of matrices."""
-    y = x.reshape(-1, x.shape[-1]) @ layer["kernel"]
-    y += layer["bias"][None]
-    return y.reshape(*x.shape[:-1], y.shape[-1])
 
 
 def layer_norm(layer: Params, x: Any, epsilon: float) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lexjax._answers import array_module
+from lexjax._answers import array_module, linear
 from lexjax._base import Option, OptionError
 from lexjax.pretrained._images import ImageArchitecture, read_image_processor
 from lexjax.pretrained._layers import (
@@ -18,7 +18,6 @@ from lexjax.pretrained._layers import (
     Weights,
     block,
     layer_norm,
-    linear,
     read_blocks,
 )
 from lexjax.pretrained._source import Source
