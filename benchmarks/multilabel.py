@@ -7,7 +7,7 @@ import argparse
 import json
 import multiprocessing
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from experiments._runs.command import environment, positive_int, run_command, user_path, write_json
-from experiments._runs.markdown import fill_page, markdown_table
+from experiments._runs.markdown import markdown_table
 from experiments._runs.timing import Work, compile_work, peak_bytes, race, ratio, spread
 from lexjax import multilabel
 from lexjax._io import Hints, open_table
@@ -58,7 +58,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--seeds", type=positive_int, default=3, metavar="N", help="default: %(default)s")
     add("--steps", action="store_true", help="also time a step at 4,500 and at 45,000 nodes")
     add("--update", action="store_true", help="also fit on two thirds, and update with the rest")
-    add("--page", type=user_path, metavar="FILE", help="a page whose tables to fill in")
     flags = parser.parse_args(arguments)
 
     file = flags.out / "multilabel.json"
@@ -74,9 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 write_json(file, record := record | environment())
     if flags.steps:
         write_json(file, record := record | {"steps": time_steps(_NODES, rounds=9)})
-    print(*(sections := tables(record)).values(), sep="\n\n")
-    if flags.page:
-        fill_page(flags.page, sections)
+    print(*tables(record), sep="\n\n")
 
 
 def fit_and_score(folder: Path, name: str, seed: int) -> Record:
@@ -130,8 +127,8 @@ def promises(p: Any, targets: Any, graph: Graph) -> Record:
     return {name: float(np.mean(found)) for name, found in shares.items()}
 
 
-def tables(record: Record) -> dict[str, str]:
-    """By the names of their places in a page."""
+def tables(record: Record) -> Iterator[str]:
+    """Those for which the record has runs, in Markdown."""
     header = "set, rows, nodes, lexjax, seeds, C-HMCNN, processor seconds, peak GiB, missed, wrong"
     rows = [header.split(", ")]
     for name, runs in record["runs"].items():
@@ -149,20 +146,19 @@ def tables(record: Record) -> dict[str, str]:
                 *(f"{first[key]:.3f}" for key in ("missed", "wrong")),
             ]
         )
-    sections = {"multilabel": markdown_table(rows)}
+    yield markdown_table(rows)
     keys = "two_thirds", "updated", "average_precision"
     firsts = [(name, runs[0]) for name, runs in record["runs"].items() if "updated" in runs[0]]
     if rows := [[name, *(f"{run[key]:.4f}" for key in keys)] for name, run in firsts]:
         header = "set, two thirds, updated, fitted on all"
-        sections["update"] = markdown_table([header.split(", "), *rows])
+        yield markdown_table([header.split(", "), *rows])
     if steps := record.get("steps"):
         rows = [["nodes", "compiling, s", "step, ms", "× the first", "peak MB"]]
         for nodes, own in steps.items():
             times = f"{own['compile_seconds']:.1f}", f"{own['median_milliseconds']:.0f}"
             growth = spread(ratio(steps, nodes, str(_NODES[0])))
             rows.append([f"{int(nodes):,}", *times, growth, f"{own['peak_bytes'] / 1e6:.0f}"])
-        sections["graph-steps"] = markdown_table(rows)
-    return sections
+        yield markdown_table(rows)
 
 
 def _in_a_new_process(*arguments: Any) -> Record:

@@ -16,7 +16,7 @@ import torchjd.aggregation
 import torchjd.autojac
 
 from experiments._runs import command, timing
-from experiments._runs.markdown import fill_page, markdown_table
+from experiments._runs.markdown import markdown_table
 from lexjax import optim
 from lexjax._core import lex_direction, stacked_gradients
 
@@ -112,7 +112,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add, count, path = parser.add_argument, command.positive_int, command.user_path
     add("--rounds", type=count, default=31, metavar="N", help="default: %(default)s")
     add("--out", type=path, default="runs/priority", metavar="DIR", help="default: %(default)s")
-    add("--page", type=path, metavar="FILE", help="a Markdown page whose table to replace")
     flags = parser.parse_args(arguments)
     with jax.default_device(jax.devices("cpu")[0]):
         sizes = [measure(*size, flags.rounds) for size in SIZES]
@@ -121,9 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     rows.append([_BASE, *(f"{size['milliseconds']:.2f} ms" for size in sizes)])
     for name in sizes[0]["ratios"]:
         rows.append([name, *(timing.spread(size["ratios"][name]) for size in sizes)])
-    print(table := markdown_table(rows))
-    if flags.page:
-        fill_page(flags.page, {"conflict-costs": table})
+    print(markdown_table(rows))
 
 
 if __name__ == "__main__":

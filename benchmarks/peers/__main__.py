@@ -34,10 +34,9 @@ from benchmarks.peers.jobs import (
     write_records,
 )
 from benchmarks.peers.models import MODELS, PEERS, THREADS, Job
-from benchmarks.peers.report import outcome, plot, report, sections
+from benchmarks.peers.report import outcome, plot, report
 from benchmarks.peers.sources import SOURCES, Task
 from experiments._runs.command import environment, positive_int, run_command, user_path, write_file
-from experiments._runs.markdown import fill_page
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -61,8 +60,6 @@ def _parser() -> argparse.ArgumentParser:
     count("--memory-limit", default=8, help="GiB for a fit; default: 8")
     resume = "skip the jobs that --out has; otherwise those of --sets and --models are done again"
     parser.add_argument("--resume", action="store_true", help=resume)
-    page = "a page whose tables to fill in"
-    parser.add_argument("--page", type=user_path, metavar="FILE", help=page)
     folder("--out", default=Path("runs/peers"), help="default: runs/peers")
     return parser
 
@@ -176,8 +173,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tables = report(figures)
     write_file(flags.out / "tables.md", lambda partial: partial.write_text(tables + "\n", "utf-8"))
     plot(figures, flags.out / "peers.png")
-    if flags.page:
-        fill_page(flags.page, sections(figures))
     print(tables)
 
 

@@ -37,15 +37,10 @@ _COLOURS = {model: f"C{colour}" for model, colour in zip(MODELS, "3720914568", s
 _PANELS_A_ROW = 4
 
 
-def sections(means: Means) -> dict[str, str]:
-    """The tables, by their names in a page."""
-    leads = "\n\n".join(filter(None, [_leads(means), _mean_leads(means)]))
-    return {"leads": leads, "release": _speeds(means), "figures": _figures(means)}
-
-
 def report(means: Means) -> str:
     """All the tables for which there are runs."""
-    return "\n\n".join([*filter(None, sections(means).values()), _NOTE])
+    tables = _leads(means), _mean_leads(means), _speeds(means), _figures(means)
+    return "\n\n".join([*filter(None, tables), _NOTE])
 
 
 def outcome(record: Record) -> str:
