@@ -78,6 +78,7 @@ class Loop:
             mininterval=0.1 if is_watched() else _LOG_SECONDS,
             maxinterval=_LOG_SECONDS,
             dynamic_ncols=True,
+            smoothing=0,  # Steps are queued in bursts, so only their mean rate tells the time left.
         ) as bar:
             while (epoch := len(now.history)) < self.epochs and not self._stops(now.history):
                 bar.set_description(f"epoch {epoch + 1}/{self.epochs}", refresh=False)
