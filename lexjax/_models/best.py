@@ -101,15 +101,8 @@ def tuned_runs(
     for tuning in tunings:
         tuning.forget()
 
-    pairs = [tuple(map(Ensemble.alone, pair)) for pair in zip(first_heads, last_heads, strict=True)]
-    usual = [_USUAL_SHARES[1] if others else 1.0] * len(pairs)
-    baselines: list[Any] = [None, None]
-    if others:
-        wide = [_widened(models, plain, whole) for models in others]
-        pairs, usual = [(wide[0].model, wide[1].model), *pairs], [_USUAL_SHARES[0], *usual]
-        baselines = [models.baseline for models in wide]
-    shares = Ensemble.shares_of([pair[0] for pair in pairs], held_out) if held_out else usual
-    first, last = map(Models, _mixed(pairs, np.asarray(shares), held_out), baselines)
+    wide = [_widened(models, plain, whole) for models in others or ()]
+    first, last = _mixed_with_heads(wide, list(zip(first_heads, last_heads, strict=True)), held_out)
     return Runs([(first, sample, held_out)], last, whole, first_data)
 
 
@@ -215,6 +208,19 @@ def _widened(models: Models, plain: FeatureEncoder, task: Task) -> Models:
         slopes = baseline.slopes @ sparse.block_diag([dense, others])
         baseline = dataclasses.replace(baseline, slopes=slopes.tocsr())
     return Models(models.model.remapped(change), baseline)
+
+
+def _mixed_with_heads(
+    others: list[Models], heads: list[tuple[Heads, Heads]], held_out: Rows | None
+) -> list[Models]:
+    """Each stage's other members, if there are any, with that stage's heads of every encoder."""
+    pairs = [tuple(map(Ensemble.alone, pair)) for pair in heads]
+    usual = [_USUAL_SHARES[1] if others else 1.0] * len(pairs)
+    if others:
+        pairs, usual = [tuple(stage.model for stage in others), *pairs], [_USUAL_SHARES[0], *usual]
+    shares = Ensemble.shares_of([pair[0] for pair in pairs], held_out) if held_out else usual
+    baselines = [stage.baseline for stage in others] or [None, None]
+    return list(map(Models, _mixed(pairs, np.asarray(shares), held_out), baselines))
 
 
 def _mixed(pairs: Sequence[Any], shares: NDArray[Any], held_out: Rows | None) -> list[Ensemble]:
