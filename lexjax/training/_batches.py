@@ -84,13 +84,17 @@ def take(data: Any, rows: NDArray[np.intp]) -> Any:
     return jax.tree.map(lambda leaf: leaf[rows], data)
 
 
-def fingerprint(data: Batch) -> str:
-    """A digest of all labels and weights and a spread of inputs, to tell data sets apart."""
+def fingerprint(data: Batch, *, sampled: bool = False) -> str:
+    """A digest that tells data sets apart.
+
+    It reads only a spread of the inputs that are not in memory, or if `sampled`, of all inputs.
+    """
     rows = len(data.weights)
-    sample = take(data.x, np.arange(0, rows, -(-rows // _FINGERPRINT_ROWS)))
+    spread = np.arange(0, rows, -(-rows // _FINGERPRINT_ROWS))
+    x = jax.tree.map(lambda a: a[spread] if sampled or type(a) is not np.ndarray else a, data.x)
     digest = hashlib.sha256()
-    for leaf in jax.tree.leaves((sample, take(data.y, np.arange(rows)), data.weights)):
-        digest.update(np.asarray(leaf).tobytes())
+    for leaf in jax.tree.leaves((x, take(data.y, np.arange(rows)), data.weights)):
+        digest.update(np.ravel(leaf).view(np.uint8).data)
     return digest.hexdigest()[:16]
 
 

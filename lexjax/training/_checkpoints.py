@@ -21,7 +21,7 @@ from lexjax.training._step import TrainState
 from lexjax.training._stream import Position
 
 FORMAT = "lexjax.checkpoint"
-VERSION = 2
+VERSION = 3
 _KEPT = 2
 _RECORD = "run/metadata"
 _BEST = "best."
@@ -110,11 +110,13 @@ class Checkpoints:
 
     def _check_same_run(self, run: dict[str, Any], types: dict[str, str]) -> None:
         changes = _differences(run["settings"], self.settings)
+        if run["version"] < 3:  # It has a digest of only a sample of the inputs.
+            changes.pop("whole data", None)
         # Digests say nothing to a reader, and often differ only because another setting does.
-        digests = [name for name in ("data", "taxonomy") if changes.pop(name, None)]
+        digests = [name for name in ("whole data", "data", "taxonomy") if changes.pop(name, None)]
         stored = {name: kind for name, kind in run["arrays"].items() if not name.startswith(_BEST)}
         if changes or digests:
-            listed = "; ".join(changes.values()) or f"the {digests[-1]} has changed"
+            listed = "; ".join(changes.values()) or f"the {digests[-1].split()[-1]} has changed"
             what = f"other settings: {listed}"
         elif changes := _differences(stored, types):
             what = f"another model or optimiser: {next(iter(changes.values()))}"

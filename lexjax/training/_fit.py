@@ -295,4 +295,5 @@ def _digests(data: Batch | Stream, tax: Taxonomy | None) -> dict[str, Any]:
     tree = {"taxonomy": hashlib.sha256(leaves).hexdigest()[:16]}
     if isinstance(data, Stream):
         return {"rows": "a stream", **tree}
-    return {"rows": len(data.weights), "data": fingerprint(data), **tree}
+    digests = {"data": fingerprint(data, sampled=True), "whole data": fingerprint(data)}
+    return {"rows": len(data.weights), **digests, **tree}

@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from lexjax.training import initial_state, saved_steps
 from lexjax.training._checkpoints import Checkpoints
-from tests.training.networks import BATCHES, Killed, X, kill_at, linear_model, nnx_model, train
+from tests.training.networks import BATCHES, Killed, X, Y, kill_at, linear_model, nnx_model, train
 from tests.training.workers import outcome
 
 HERE = Path(__file__).parent
@@ -60,7 +60,7 @@ def test_another_run_is_refused(stored, change, message):
 
 def test_a_newer_format_is_refused(stored):
     record = stored / "4" / "run" / "metadata"
-    record.write_text(json.dumps({**json.loads(record.read_text()), "version": 3}))
+    record.write_text(json.dumps({**json.loads(record.read_text()), "version": 4}))
     with pytest.raises(ValueError, match="Upgrade lexjax"):
         train(linear_model(), checkpoint_dir=stored, resume=True)
 
@@ -89,6 +89,18 @@ def test_format_2_resumes_with_its_place_in_the_stream_and_its_best_epoch(stored
     first = train(linear_model(), x=BATCHES, y=None, epochs=1)[0]
     whole = train(linear_model(), x=BATCHES, y=None)[1]
     chex.assert_trees_all_close(outcome(*resumed), outcome(first, whole), atol=1e-5)
+
+
+def test_format_3_resumes_only_if_no_input_has_changed(tmp_path):
+    stored = shutil.copytree(HERE / "format-3", tmp_path / "run")  # One epoch of these rows.
+    rows = {"x": np.tile(X, (6, 1)), "y": np.tile(Y, (6, 1)), "batch_size": 100}
+    changed = rows["x"].copy()
+    changed[1, 0] += 1
+    with pytest.raises(ValueError, match="the data has changed"):
+        train(linear_model(), checkpoint_dir=stored, resume=True, **rows | {"x": changed})
+    resumed, history = train(linear_model(), checkpoint_dir=stored, resume=True, **rows)
+    chex.assert_trees_all_close(resumed.params, train(linear_model(), **rows)[0].params, atol=1e-5)
+    assert history[0]["from"] == "the file"
 
 
 # When one read fails, those that Orbax still has under way complain as they end.
