@@ -37,6 +37,7 @@ from lexjax.training._step import Augment, LossesFn, at_step, count_losses, init
 
 _CHECKPOINT_SECONDS = 60.0
 _RATE = 3e-3
+_PROBED_STEPS = 32
 
 
 def compare(
@@ -79,10 +80,11 @@ def compare(
             default Adam, with a rate that falls linearly from 3e-3 to 0.
         activation: The trunk's last activation, as in `lex_heads`.
         augment: As in `fit`.
-        on_run: Called as `on_run(model, record)` with each trained model. A dict that it returns,
-            such as scores of your own, is added to the record.
-        folder: Keeps each finished run, and a checkpoint of the current one. A later call trains
-            only the runs that it lacks, or whose compiled step, first weights or data differ.
+        on_run: Called as `on_run(model, record)` with each trained model, also one from `folder`.
+            It may return a dict of your own scores, each a number, or a list or dict of numbers.
+        folder: Keeps each finished run with its weights, and a checkpoint of the current one. A
+            later call trains only the runs that it lacks, or whose compiled step, first weights
+            or data differ. Of inputs that are not in memory, it compares only 256 rows.
         progress: Whether to show a bar on standard error.
         compiler_options: As in `fit`.
 
@@ -102,17 +104,18 @@ def compare(
         _Trainer(problem, method, method.optimizer or optimizer, epochs, augment, compiler_options)
         for method in _checked_methods(methods, problem)
     )
+    _try_test_rows(trainers[0].untrained(0), held.x)
     origin = source(getattr(sys.modules["__main__"], "__file__", "notebook")) | circumstances()
     if folder is not None:
         (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
 
-    def run(trainer: _Trainer, seed: int) -> Record:
+    def trained(trainer: _Trainer, seed: int) -> tuple[Model, Record]:
         rows = _checked(rows_for(seed), "train", tax, like=first) if seed else first
-        start, place = problem.untrained(trainer.method, seed), None
+        start, place = trainer.untrained(seed), None
         if folder is not None:
             place = Path(folder, trainer.digest(start, rows, held, seed))
-            if (stored := _read(place)) is not None:
-                return stored
+            if (weights := place.with_suffix(".safetensors")).exists():
+                return start.load(weights), _read(place.with_suffix(".json"))
         model, history = trainer.train(start, rows, seed, place)
         record = {
             "method": trainer.method.name,
@@ -122,10 +125,13 @@ def compare(
             "history": history,
             **origin,
         }
-        record |= as_json((on_run and on_run(model, dict(record))) or {}, "What `on_run` returns")
         if place is not None:
-            _write(place, record)
-        return record
+            _keep(place, model, record)
+        return model, record
+
+    def run(trainer: _Trainer, seed: int) -> Record:
+        model, record = trained(trainer, seed)
+        return record | {"own": _own_scores(on_run(model, dict(record)), record) if on_run else {}}
 
     runs = []
     with tqdm(total=len(trainers) * seeds, unit="run", disable=not progress) as bar:
@@ -151,7 +157,7 @@ class _Trainer:
         compiler_options: Mapping[str, Any] | None,
     ) -> None:
         model, self.sample = problem.untrained(method, 0), problem.sample
-        self.method, self.tax, self.epochs, self.apply = method, problem.tax, epochs, model.apply
+        self.method, self.problem, self.epochs, self.apply = method, problem, epochs, model.apply
         self.placement = placement = choose_placement(None, len(self.sample.weights), model)
         given = method.losses_fn or tree_losses(problem.tax)
 
@@ -179,24 +185,27 @@ class _Trainer:
             batch = placement.split(self.sample, len(self.sample.weights))
             self.step, self.lowered = step, step.lower(placement.place(fresh), batch, np.uint32(0))
 
+    def untrained(self, seed: int) -> Model:
+        """The seed's first weights, under the one function that all seeds share."""
+        start = self.problem.untrained(self.method, seed)
+        return Model(self.apply, start.params, start.state)
+
     @functools.cached_property
     def trained_levels(self) -> list[bool]:
-        """Whether the losses depend on each level's logits, which a NaN among them shows."""
-        _, y, weights = self.sample
-
-        @jax.jit
-        def is_read(poison: jax.Array) -> jax.Array:
-            sizes = zip(self.tax.sizes, poison, strict=True)
-            logits = tuple(jnp.full((*y.shape[:-1], size), value) for size, value in sizes)
-            losses = self.losses_fn(logits, jnp.asarray(y), jnp.ones_like(weights), jnp.int32(0))
-            return jnp.isnan(losses).any()
-
-        return [bool(is_read(each)) for each in np.diag(np.full(self.tax.depth, np.nan, "f4"))]
+        """Whether each level's logits get a gradient, at random values and at some step."""
+        tax, random, rows = self.problem.tax, np.random.default_rng(0), self.sample.y.shape[:-1]
+        y, weights = random.choice(tax.encode(tax.leaves), rows), np.ones_like(self.sample.weights)
+        logits = tuple(random.standard_normal((*rows, size), np.float32) for size in tax.sizes)
+        slopes = jax.jit(jax.grad(lambda *arguments: self.losses_fn(*arguments).sum()))
+        steps = np.linspace(0, self.problem.steps - 1, _PROBED_STEPS, dtype=np.int32)
+        found = [list(map(np.any, slopes(logits, y, weights, step))) for step in steps]
+        return np.any(found, axis=0).tolist()
 
     def digest(self, start: Model, rows: Batch, held: Batch, seed: int) -> str:
         """A name for all that decides a run. The step's program holds the loss and optimiser."""
         data = fingerprint(rows), fingerprint(held), checksum(named_arrays(start))
-        parts = self.method.name, seed, self.epochs, self.tax.leaves, data, self.lowered.as_text()
+        leaves, program = self.problem.tax.leaves, self.lowered.as_text()
+        parts = self.method.name, seed, self.epochs, leaves, data, program
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def train(
@@ -206,7 +215,7 @@ class _Trainer:
         self.lowered.compile()  # Once, and before the clock starts.
         checkpoints = None if place is None else _OccasionalCheckpoints(place)
         loop = Loop(
-            model=Model(self.apply, start.params, start.state),
+            model=start,
             step=lambda state, batch: self.step(state, batch, np.uint32(seed)),
             data=rows,
             epochs=self.epochs,
@@ -266,6 +275,36 @@ def _checked_methods(methods: Any, problem: Problem) -> list[Method]:
     return found
 
 
+def _try_test_rows(model: Model, x: Any) -> None:
+    """Fail before the first run, and not after it."""
+    try:
+        logits = np.asarray(model(x)[-1])
+    except Exception as error:
+        error.add_note("That was on the `test` rows. Prepare them just as the training rows.")
+        raise
+    if len(rows := np.nonzero(~np.isfinite(logits.max(axis=-1)))[0]):
+        raise ValueError(
+            f"Row {rows[0]} of `test` gives logits that are not finite, even before training. "
+            "Look for NaN, infinite or unscaled values in its inputs."
+        )
+
+
+def _own_scores(given: Mapping[str, Any] | None, record: Record) -> Record:
+    own = as_json(given or {}, "What `on_run` returns")
+    try:
+        np.array(jax.tree.leaves(own), float)
+    except ValueError:
+        raise TypeError(
+            f"`on_run` must return only numbers as scores; got {given!r:.60}."
+        ) from None
+    if taken := own.keys() & {"method", "seed", "seconds", *record["decoded"]}:
+        raise ValueError(
+            f"`on_run` returned {min(taken)!r}, which would hide a figure of `compare`. Give your "
+            "score another name."
+        )
+    return own
+
+
 def _scores(logits: Any, trained: list[bool], y: Any, tax: Taxonomy) -> dict[str, Any]:
     """The figures by each level's own "argmax", and of the "decoded" path."""
     p = answers.probabilities(logits, tax)
@@ -286,18 +325,19 @@ def _scores(logits: Any, trained: list[bool], y: Any, tax: Taxonomy) -> dict[str
     return scores
 
 
-def _read(place: Path) -> Record | None:
-    file = place.with_suffix(".json")
+def _read(file: Path) -> Record:
     try:
-        return json.loads(file.read_bytes()) if file.exists() else None
-    except ValueError as error:
+        return json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError) as error:
         raise ValueError(
-            f"{file} is damaged ({error}). Delete it to train its run again."
+            f"{file} is lost or damaged ({error}). To train its run again, delete "
+            f"{file.stem}.safetensors beside it."
         ) from None
 
 
-def _write(place: Path, record: Record) -> None:
-    """Keep a finished run, whose checkpoints are then of no more use."""
+def _keep(place: Path, model: Model, record: Record) -> None:
+    """Keep a run. Its weights mark it as finished, and its checkpoints are then of no more use."""
     with atomic_path(place.with_suffix(".json")) as partial:
         partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
+    model.save(place.with_suffix(".safetensors"))
     shutil.rmtree(place)

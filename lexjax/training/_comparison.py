@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -33,15 +34,12 @@ _SHARES = re.compile(
     r"(accuracy|macro_f1|weighted_f1|coherency)_[\dv]+|h_(precision|recall|f1)|error|haurc"
     r"|full_path_accuracy|tree_inconsistency"
 )
-_NOT_SCORES = {
-    "seed",
-    "rows",
-    "coverage",
-    "below_label",
-    "confusions",
-    "risks",
-    "devices",
-    "processes",
+_NOT_SCORES = {"rows", "coverage", "below_label", "confusions", "risks"}
+# What pandas leaves in a name, though pdfLaTeX would misprint it or stop at it.
+_LATEX = {"±": r"$\pm$", "−": "$-$"} | {mark: f"${mark}$" for mark in "+<>|"}
+_LATEX |= {
+    letter: "$\\{}$".format(unicodedata.name(letter).split()[-1].lower().replace("lam", "lamb"))
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
 
 
@@ -71,7 +69,8 @@ class Comparison:
     intervals cover the seeds and not the draw of the test rows; for that, see `evaluate_rows`.
 
     Attributes:
-        runs: A record for each method and seed, which `json.dumps` accepts.
+        runs: A record for each method and seed, which `json.dumps` accepts. What `on_run`
+            returned is under "own".
     """
 
     runs: list[dict[str, Any]]
@@ -84,10 +83,8 @@ class Comparison:
         rows = []
         for run in self.runs:
             row = {"method": run["method"], "seed": run["seed"]}
-            numbers = {name: x for name, x in run.items() if type(x) in (int, float)}
-            for name, value in (run[reading] | numbers).items():
-                if name in _NOT_SCORES:
-                    continue
+            usual = {name: x for name, x in run[reading].items() if name not in _NOT_SCORES}
+            for name, value in (usual | {"seconds": run["seconds"]} | run["own"]).items():
                 if isinstance(value, list):
                     value = dict(enumerate(value, 1))
                 is_many = isinstance(value, dict)
@@ -125,7 +122,8 @@ class Comparison:
         if latex:
             frame = pd.DataFrame.from_dict(rows, orient="index", columns=header)
             text = frame.to_latex(escape=True, column_format="l" + "r" * len(header))
-            return text.replace("±", r"$\pm$").replace("−", "$-$").replace("+", "$+$")
+            text = re.sub(r"(?m)^[\[*]", r"{\g<0>}", text)  # Or the last row's end would take it.
+            return text.translate(str.maketrans(_LATEX))
         title = f"{reading}, {seeds} seed{'s' * (seeds > 1)}"
         # A space in place of a missing star keeps the digits aligned.
         body = [[name, *(c if "*" in c else f"{c} " for c in row)] for name, row in rows.items()]

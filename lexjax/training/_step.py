@@ -134,8 +134,16 @@ def make_step(
 
 def at_step(losses_fn: LossesFn, step: Array) -> LossesFn:
     """`losses_fn`, with its `step` set if it takes one."""
-    takes_step = "step" in inspect.signature(losses_fn).parameters
-    return functools.partial(losses_fn, step=step) if takes_step else losses_fn
+    signature = inspect.signature(losses_fn)
+    given = {"step": step} if "step" in signature.parameters else {}
+    try:
+        signature.bind("logits", "y", "weights", **given)
+    except TypeError:
+        raise TypeError(
+            "A `losses_fn` must take (logits, y, weights), and may also take `step`, but this one "
+            f"takes {signature}. Weigh the rows by `weights`, which are 0 where a batch is padded."
+        ) from None
+    return functools.partial(losses_fn, **given)
 
 
 def _moves_statistics(before: Any, after: Any) -> bool:
@@ -195,8 +203,13 @@ def count_losses(
         outputs, _ = model.apply(model.params, model.state, x, train=True, key=key)
         return jnp.asarray(at_step(losses_fn, jnp.int32(0))(outputs, batch.y, batch.weights))
 
-    shape = jax.eval_shape(placement.on_mesh(losses), model, batch).shape
-    if len(shape) != 1:
+    def shape_for(batch: Batch) -> tuple[int, ...]:
+        return jax.eval_shape(placement.on_mesh(losses), model, batch).shape
+
+    shape, is_by_row = shape_for(batch), False
+    if shape == (len(batch.weights),):  # There may also be just as many losses as rows.
+        is_by_row = shape != shape_for(jax.tree.map(lambda a: jnp.concatenate([a, a]), batch))
+    if len(shape) != 1 or is_by_row:
         raise ValueError(
             f"`losses_fn` must return a vector of losses, but returned shape {list(shape)}. "
             "Take each loss's weighted mean over the rows, and do not add the losses up."

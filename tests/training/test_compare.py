@@ -36,10 +36,10 @@ def make_trunk(rngs):
     return nnx.Sequential(*layers, nnx.Linear(16, 8, rngs=rngs))
 
 
-def run(methods, trunk=make_trunk, data=(X - 5, Y), **options):
+def run(methods, trunk=make_trunk, data=(X - 5, Y), test=(X - 5, Y), **options):
     defaults = {"seeds": 2, "epochs": 3, "batch_size": 16, "optimizer": OPTIMIZER}
     options = defaults | options
-    return compare(trunk, data, (X - 5, Y), TAX, methods=methods, progress=False, **options)
+    return compare(trunk, data, test, TAX, methods=methods, progress=False, **options)
 
 
 def smoothed(logits, y, weights):
@@ -82,12 +82,29 @@ def test_a_head_that_no_loss_trains_is_read_from_the_leaves_sums():
     def leaves(logits, y, weights):
         return lexjax.soft_label_loss(logits[-1], y, TAX, beta=10.0, weights=weights)
 
+    def weighted(logits, y, weights, step):
+        return jnp.array([0, 1]) * lexjax.level_losses(logits, y, TAX, weights=weights)
+
+    def late(logits, y, weights, step):
+        return jnp.array([step > 2, 1]) * lexjax.level_losses(logits, y, TAX, weights=weights)
+
     methods = [
-        Method("all", network=backwards),
-        Method("leaves", network=backwards, losses_fn=leaves),
+        Method(str(loss), network=backwards, losses_fn=loss)
+        for loss in (None, leaves, weighted, late)
     ]
     scores = run(methods, seeds=1, epochs=1).scores(reading="argmax")
-    assert scores["accuracy_1"].tolist() == scores["full_path_accuracy"].tolist() == [0, 1]
+    assert scores["accuracy_1"].tolist() == scores["full_path_accuracy"].tolist() == [0, 1, 1, 0]
+
+
+def test_own_scores_cover_the_runs_of_an_earlier_call(tmp_path):
+    def on_run(model, record):
+        right = [(level.argmax(1) == Y[:, i]).mean() for i, level in enumerate(model(X - 5))]
+        return {"right": right, "named": {"last": right[1]}}
+
+    run(["per_level"], seeds=1, folder=tmp_path)
+    scores = run(["per_level"], folder=tmp_path, on_run=on_run).scores(reading="argmax")
+    own = scores[["right_1", "right_2", "named_last"]]
+    np.testing.assert_allclose(own, scores[["accuracy_1", "accuracy_2", "accuracy_2"]])
 
 
 def test_finished_runs_and_checkpoints_survive_an_interruption(tmp_path, monkeypatch):
@@ -98,14 +115,18 @@ def test_finished_runs_and_checkpoints_survive_an_interruption(tmp_path, monkeyp
         return [Method("own", network=lambda rngs: linear_model(), losses_fn=losses)]
 
     def go(methods, kill=None, **options):
-        def on_run(model, record):
-            trained.append(record["seed"])
-            if record["seed"] == kill:
+        def watched(self, start, rows, seed, place):
+            trained.append(seed)
+            result = usual(self, start, rows, seed, place)
+            if seed == kill:
                 raise Killed
+            return result
 
         trained = []
-        results = run(methods, epochs=1, batch_size=25, on_run=on_run, folder=tmp_path, **options)
-        return trained, results.runs
+        monkeypatch.setattr(_compare._Trainer, "train", watched)
+        return trained, run(methods, epochs=1, batch_size=25, folder=tmp_path, **options).runs
+
+    usual = _compare._Trainer.train
 
     def save(self, now):  # As if a minute had passed once, in the middle of the second run.
         if now.state["step"] == 1 and list(tmp_path.glob("*.json")):
@@ -119,13 +140,18 @@ def test_finished_runs_and_checkpoints_survive_an_interruption(tmp_path, monkeyp
     assert trained == [1]
     assert runs[1]["seconds"] > 1e6  # It went on from the checkpoint.
     assert go(method()) == ([], runs)
-    assert [path.suffix for path in tmp_path.iterdir()] == [".json"] * 2
+    assert (
+        sorted(path.suffix for path in tmp_path.iterdir()) == [".json"] * 2 + [".safetensors"] * 2
+    )
     _, unbroken = train(linear_model(), x=X - 5, epochs=1, batch_size=25, seed=1)
     assert runs[1]["history"][0]["losses"] == pytest.approx(unbroken[0]["losses"])
 
     # An edited loss, or other data, must not get the old results.
     monkeypatch.setattr(_compare._OccasionalCheckpoints, "save", lambda *_: None)
     assert go(method(0.5), seeds=1)[0] == go(method(), seeds=1, data=(X - 4, Y))[0] == [0]
+    many = np.tile(X - 5, (6, 1)), np.tile(Y, (6, 1))
+    for many[0][1, 0] in 0, 1:
+        assert go(method(), seeds=1, test=many)[0] == [0]
 
 
 @pytest.fixture(scope="module")
@@ -202,6 +228,12 @@ def test_a_loss_of_fit_is_given_the_step():
         ({"trunk": lambda rngs: linen.Dense(8)}, "Model.from_linen"),
         ({"trunk": lambda rngs: linear_model()}, "Leave the heads out"),
         ({"seeds": 0}, "seeds"),
+        ({"test": (X[:, :3], Y)}, "on the `test` rows"),
+        ({"test": (np.where(np.arange(50)[:, None] == 7, np.nan, X), Y)}, "Row 7 of `test`"),
+        ({"methods": [lambda logits, y: 0]}, r"must take \(logits, y, weights\)"),
+        ({"methods": [lambda logits, y, weights: logits[0][:, 0]]}, "weighted mean over the rows"),
+        ({"on_run": lambda *_: {"accuracy": 0.5}}, "'accuracy', which would hide"),
+        ({"on_run": lambda *_: {"verdict": "good"}}, "only numbers"),
     ],
 )
 def test_mistakes_are_explained(options, message):
@@ -225,6 +257,8 @@ RESULTS = Comparison(
         {
             "method": name,
             "seed": seed,
+            "seconds": 1.0,
+            "own": {},
             "decoded": {"accuracy": [share], "mistake_severity": None, "haurc": 0.5}
             | {"risks": [share] * 101},
         }
@@ -249,6 +283,12 @@ def test_the_tables_intervals_are_those_of_the_paired_t_test():
     assert r"base $-$ 50\% sure & $+$1.00 $\pm$ 0.20* \\" in latex
     assert r"un\_sure" in latex
     assert latex.isascii()
+
+
+def test_latex_prints_any_usual_name():
+    names = {"[ours]": "{[}ours]", "*λ<1": r"{*}$\lambda$$<$1"}
+    latex = Comparison([RESULTS.runs[0] | {"method": name} for name in names]).table(latex=True)
+    assert [line.split(" & ")[0] for line in latex.splitlines()[4:6]] == list(names.values())
 
 
 def test_the_plots_show_each_methods_figures():
