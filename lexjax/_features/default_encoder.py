@@ -14,7 +14,8 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 48
 
 _SAMPLED_TEXTS, _READ_CHARACTERS = 2000, 300
 _ENGLISH_SHARE = 0.65
-_words = re.compile(r"[^\W\d_]{4,}|[^\W\x00-\u2fff]+").findall  # Short words suit any language.
+# Short words suit any language. In the scripts from Hebrew to Khmer, \w would miss the vowel signs.
+_words = re.compile(r"[\u0590-\u17ff]+|[^\W\d_]{4,}|[^\W\x00-\u2fff]+").findall
 
 
 def default_text_encoder(texts: Sequence[str], *, affords_large: bool, verbose: bool) -> str:

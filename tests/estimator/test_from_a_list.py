@@ -158,6 +158,9 @@ def test_best_picks_the_encoder_by_the_language(offline, monkeypatch, capsys):
     model = LexClassifier(quality="best", taxonomy=FRUITS).fit(X[:30])
     assert record_of(model).encoder.pretrained == {"text": multilingual}
     assert [type(member) for member in record_of(model).model.members] == [Centres]
+    for text in "मेरा कार्ड खो गया है", "இது என்ன?", "我的卡丢了":
+        chosen = default_encoder.default_text_encoder([text], affords_large=True, verbose=False)
+        assert chosen == multilingual
     monkeypatch.setattr(default_encoder, "_words", list)  # The tiny encoder knows only letters.
     assert (
         default_encoder.default_text_encoder(["abc"], affords_large=True, verbose=True) == english
