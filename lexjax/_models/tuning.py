@@ -33,7 +33,7 @@ _BATCH, _MANY_ROWS = 32, 20_000
 _EPOCHS, _FEW_STEPS, _MOST_EPOCHS = 3, 300, 8
 _MOST_TOKENS = 1_300_000  # In all epochs, on a CPU.
 _SHOWN_PATCHES = 0.25  # Hiding the others is quicker, and does the work of random crops.
-_SECONDS_BETWEEN_SAVES = 60.0
+_SECONDS_BETWEEN_SAVES, _SECONDS_KEPT = 60.0, 7 * 24 * 3600
 
 Places = NDArray[np.intp]
 
@@ -197,9 +197,13 @@ class Tuning:
         return self.part.tuned(params["blocks"]), heads
 
     def forget(self) -> None:
-        """Delete what it would have gone on from."""
+        """Delete what it would have gone on from, and what fits that never went on have left."""
         for path in self._saved:
             path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError, RuntimeError):
+            for path in scratch_folder().iterdir():
+                if time.time() - path.stat().st_mtime > _SECONDS_KEPT:
+                    path.unlink()
 
     def batches(self, plans: list[Any], first: int) -> Iterator[Batch]:
         """What the `step` takes, from the `first` of these plans on."""

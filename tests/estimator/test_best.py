@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -183,6 +184,8 @@ def test_an_interrupted_fit_goes_on_to_the_same_model(monkeypatch, capsys):
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y)
     assert len(list(scratch_folder().iterdir())) == 2  # The weights, and the lower blocks' output.
+    (abandoned := scratch_folder() / "abandoned").touch()
+    os.utime(abandoned, (0, 0))
     np.testing.assert_array_equal(model.fit(x, y).predict_proba(x), expected)
     assert "Going on from where" in capsys.readouterr().err
     assert paces[106:] == usual[5:]
