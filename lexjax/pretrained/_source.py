@@ -100,7 +100,8 @@ def locate(name_or_folder: str | os.PathLike[str], revision: str | None = None) 
         raise ValueError(f"The encoder {text} is a file. Give the folder that holds {WEIGHTS}.")
     elif name_or_folder != text or name[:1] in "./~" or "\\" in name or name.count("/") > 1:
         raise ValueError(
-            f"The encoder's folder {text} does not exist. If it has moved, give its new place."
+            f"The encoder's folder {text} does not exist. If it has moved, give its new place as "
+            "`--encoder`, or as `encoder` in Python."
         )
     else:
         hub_cache = require("huggingface_hub.constants").HF_HUB_CACHE
