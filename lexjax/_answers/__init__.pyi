@@ -19,7 +19,7 @@ from .metrics import evaluate as evaluate
 from .metrics import evaluate_rows as evaluate_rows
 from .metrics import evaluate_top_paths as evaluate_top_paths
 from .metrics import f1_counts as f1_counts
-from .metrics import weighted_f1 as weighted_f1
+from .metrics import weighted_h_f1 as weighted_h_f1
 from .paths import Rule as Rule
 from .paths import checked_probabilities as checked_probabilities
 from .paths import level_probabilities as level_probabilities

@@ -158,7 +158,7 @@ def evaluate_top_paths(y: ArrayLike, paths: ArrayLike, tax: Taxonomy) -> dict[st
     }
 
 
-def weighted_f1(
+def weighted_h_f1(
     y: _Columns, guess: _Columns, tax: Taxonomy, weights: NDArray[np.floating]
 ) -> float:
     """`evaluate`'s h_f1, where each row counts by its weight."""

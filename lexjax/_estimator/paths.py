@@ -15,7 +15,7 @@ from lexjax._answers import (
     evaluate,
     lexicographic_paths,
     likeliest_leaves,
-    weighted_f1,
+    weighted_h_f1,
 )
 from lexjax._base import FEWEST_ROWS, Arrays, Option, OptionError, warn
 from lexjax._estimator.path_labels import PathLabels, Spelling, warn_of_short_labels
@@ -147,7 +147,7 @@ class PathTarget(Target):
         }
 
     def score(self, guess: NDArray[Any], truth: Truth, weights: NDArray[np.float64]) -> float:
-        return weighted_f1(truth.y, guess, self.hierarchy, weights * truth.given)
+        return weighted_h_f1(truth.y, guess, self.hierarchy, weights * truth.given)
 
     def questions(self, answers: PathAnswers, rule: DecisionRule) -> Questions:
         """Each complete answer against its runner-up, at the level where the two paths part."""
