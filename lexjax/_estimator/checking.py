@@ -16,7 +16,7 @@ from lexjax._estimator.preflight import warn_of_leakage
 from lexjax._estimator.rows import EMPTY, equal_rows
 from lexjax._estimator.settings import Settings
 from lexjax._estimator.target import Target, Truth
-from lexjax._features import Data, Repeats, common_folder, joined
+from lexjax._features import Column, Data, Embeddings, Kind, Repeats, common_folder, joined
 from lexjax._labels import UNKNOWN, Graph, Taxonomy, deepest
 
 _FOLDS = 4
@@ -60,15 +60,15 @@ def check_labels(settings: Settings, x: Any, y: Any, groups: Any = None) -> Find
     # Told from all rows, so that every fold reads a column alike.
     kinds, strata = fitting.useful_kinds(settings, x, outputs.membership(y)), outputs.strata(y)
     warn_of_leakage(x, kinds, strata)
-    equal = equal_rows(x[[name for name in kinds if kinds[name] != "ignore"]] if kinds else x)
+    if settings.image_root is None:  # Each fold's model is asked about the other folds' pictures.
+        settings = settings.replace(image_root=next(iter(common_folder(x, kinds)), None))
+    equal, repeats = _equal_and_repeated(settings, x, kinds, outputs.classes(y))
 
     rows, seed = np.flatnonzero(truth.given & (equal != EMPTY)), settings.seed()
-    units = joined(equal[rows], Repeats.of(x, kinds, classes=outputs.classes(y)).groups[rows])
+    units = joined(equal[rows], repeats.groups[rows])
     units, folds = units if groups is None else joined(units, groups[rows]), np.full(len(y), EMPTY)
     folds[rows] = make_folds(strata[rows], units, _FOLDS, seed, grouped=groups is not None)
     settings = settings.replace(column_kinds=kinds or None, guessed=(), random_state=seed)
-    if settings.image_root is None:  # Each fold's model is asked about the other folds' pictures.
-        settings = settings.replace(image_root=next(iter(common_folder(x, kinds)), None))
     p = _out_of_fold(settings, x, target, truth, folds)
 
     answered = ~np.isnan(p[:, 0])
@@ -88,6 +88,19 @@ def check_labels(settings: Settings, x: Any, y: Any, groups: Any = None) -> Find
             pd.DataFrame(columns=_CONFUSIONS),
         )
     return Findings(suspects, conflicts, confusions, p, hierarchy)
+
+
+def _equal_and_repeated(
+    settings: Settings, x: Data, kinds: dict[Column, Kind], classes: Any
+) -> tuple[NDArray[np.intp], Repeats]:
+    """As in a fit, a picture is known by its vector and not by its path."""
+    cells = x[[name for name in kinds if kinds[name] != "ignore"]].copy() if kinds else x
+    options, pictures = settings.encoder_options(()), [np.empty((x.shape[0], 0), np.float32)]
+    for name in (name for name in kinds if kinds[name] == "image"):
+        encoded, _ = Embeddings.fit(x[name], "image", options)(x, options, may_be_blank=True)
+        pictures.append(encoded.features)
+        cells[name] = [vector.tobytes().hex() if vector.any() else None for vector in pictures[-1]]
+    return equal_rows(cells), Repeats.of(x, kinds, np.hstack(pictures), classes)
 
 
 def _out_of_fold(

@@ -38,6 +38,17 @@ def test_images_as_paths_pictures_and_pixels_with_the_default_encoder(photos):
         np.testing.assert_allclose(model.predict_proba(same), model.predict_proba(files), atol=1e-5)
 
 
+def test_check_knows_a_picture_under_another_name(tmp_path):
+    pixels = np.random.default_rng(0).integers(255, size=(80, 3, 3, 3), dtype=np.uint8)
+    files = [tmp_path / f"{i}.png" for i in range(161)]
+    for i, file in enumerate(files):
+        Image.fromarray(pixels[i % 80]).resize((32, 32)).save(file)
+    y = [*LEAVES[:4] * 40, LEAVES[3]]  # Nothing in a picture tells its label, but its copy would.
+    found = LexClassifier(encoder=tiny.IMAGE, random_state=0).check(files, y)
+    assert found.conflicts["row"].tolist() == [0, 80, 160]
+    assert np.mean(found.probabilities.argmax(axis=1) == found.taxonomy.encode(y)[:, -1]) < 0.4
+
+
 def test_an_unreadable_image_is_named_and_gets_no_answer(photos, tmp_path):
     files, y = photos
     (tmp_path / "3.PNG").write_text("not a picture")
