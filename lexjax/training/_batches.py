@@ -91,17 +91,22 @@ def fingerprint(data: Batch, *, sampled: bool = False) -> str:
     """
     rows = len(data.weights)
     spread = np.arange(0, rows, -(-rows // _FINGERPRINT_ROWS))
-    x = jax.tree.map(lambda a: a[spread] if sampled or type(a) is not np.ndarray else a, data.x)
+    x = jax.tree.map(lambda a: a[spread] if sampled or not in_memory(a) else a, data.x)
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves((x, take(data.y, np.arange(rows)), data.weights)):
         digest.update(np.ravel(leaf).view(np.uint8).data)
     return digest.hexdigest()[:16]
 
 
+def in_memory(x: Any) -> bool:
+    """Whether no part of these rows is a memory map or another lazy reader."""
+    return all(type(leaf) is np.ndarray for leaf in jax.tree.leaves(x))
+
+
 def _as_indexable(leaf: Any) -> Any:
     # A data frame indexes by column and a JAX array slowly. Lazy readers are left to index.
-    in_memory = isinstance(leaf, list | jax.Array) or hasattr(leaf, "to_numpy")
-    return np.asarray(leaf) if in_memory else leaf
+    is_loaded = isinstance(leaf, list | jax.Array) or hasattr(leaf, "to_numpy")
+    return np.asarray(leaf) if is_loaded else leaf
 
 
 def epoch_batches(data: Batch, size: int, seed: int, placement: Placement) -> EpochBatches:

@@ -110,7 +110,8 @@ class Checkpoints:
 
     def _check_same_run(self, run: dict[str, Any], types: dict[str, str]) -> None:
         changes = _differences(run["settings"], self.settings)
-        if run["version"] < 3:  # It has a digest of only a sample of the inputs.
+        # Lazy readers, and versions before 3, have a digest of only a sample of the inputs.
+        if "whole data" not in run["settings"].keys() & self.settings.keys():
             changes.pop("whole data", None)
         # Digests say nothing to a reader, and often differ only because another setting does.
         digests = [name for name in ("whole data", "data", "taxonomy") if changes.pop(name, None)]

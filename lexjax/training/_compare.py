@@ -26,7 +26,7 @@ from lexjax.training._arrays import named_arrays
 from lexjax.training._balance import with_gradient
 from lexjax.training._batches import Batch, fingerprint, take, training_rows
 from lexjax.training._checkpoints import Checkpoints, Progress, as_json
-from lexjax.training._comparison import COVERAGES, Comparison
+from lexjax.training._comparison import COVERAGES, Comparison, flattened, usual_scores
 from lexjax.training._fit import start_of_run, tree_losses
 from lexjax.training._loop import History, Loop, Record
 from lexjax.training._methods import Builder, Method, Optimizer, Problem
@@ -253,7 +253,11 @@ def _checked(data: Any, name: str, tax: Taxonomy, like: Batch | None = None) -> 
     if not isinstance(data, tuple | list) or len(data) not in forms:
         raise TypeError(f"`{name}` must be {' or '.join(forms.values())}; got {data!r:.60}.")
     x, y, weights = (*data, None)[:3]
-    rows = training_rows(x, y, tax, weights)
+    try:
+        rows = training_rows(x, y, tax, weights)
+    except (TypeError, ValueError) as error:
+        error.add_note(f"That was in `{name}`.")
+        raise
     if like is not None and rows.y.shape != like.y.shape:
         raise ValueError(
             f"`train` gave {len(like.y):,} rows for seed 0, and {len(rows.y):,} for another. The "
@@ -289,15 +293,14 @@ def _try_test_rows(model: Model, x: Any) -> None:
         )
 
 
-def _own_scores(given: Mapping[str, Any] | None, record: Record) -> Record:
-    own = as_json(given or {}, "What `on_run` returns")
+def _own_scores(given: Any, record: Record) -> dict[str, float]:
     try:
-        np.array(jax.tree.leaves(own), float)
-    except ValueError:
+        own = {name: float(x) for name, x in flattened(as_json(given or {}, "A score")).items()}
+    except (AttributeError, TypeError, ValueError):
         raise TypeError(
-            f"`on_run` must return only numbers as scores; got {given!r:.60}."
+            f"`on_run` must return None, or a dict with only numbers; got {given!r:.60}."
         ) from None
-    if taken := own.keys() & {"method", "seed", "seconds", *record["decoded"]}:
+    if taken := own.keys() & {"method", "seed", *usual_scores(record, "decoded")}:
         raise ValueError(
             f"`on_run` returned {min(taken)!r}, which would hide a figure of `compare`. Give your "
             "score another name."

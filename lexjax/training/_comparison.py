@@ -80,16 +80,10 @@ class Comparison:
         import pandas as pd
 
         check_choice("reading", reading, ("argmax", "decoded"))
-        rows = []
-        for run in self.runs:
-            row = {"method": run["method"], "seed": run["seed"]}
-            usual = {name: x for name, x in run[reading].items() if name not in _NOT_SCORES}
-            for name, value in (usual | {"seconds": run["seconds"]} | run["own"]).items():
-                if isinstance(value, list):
-                    value = dict(enumerate(value, 1))
-                is_many = isinstance(value, dict)
-                row |= {f"{name}_{at}": x for at, x in value.items()} if is_many else {name: value}
-            rows.append(row)
+        rows = [
+            {"method": run["method"], "seed": run["seed"]} | usual_scores(run, reading) | run["own"]
+            for run in self.runs
+        ]
         return pd.DataFrame(rows).set_index(["method", "seed"]).astype(float)
 
     def table(
@@ -204,6 +198,21 @@ class Comparison:
         if against is not None and against not in shown:
             raise ValueError(f"`against` must be one of {', '.join(shown)}; got {against!r}.")
         return shown, against or next(iter(shown))
+
+
+def usual_scores(run: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    """The figures of a record that `Comparison.scores` shows, apart from the user's own."""
+    figures = {name: x for name, x in run[reading].items() if name not in _NOT_SCORES}
+    return flattened(figures) | {"seconds": run["seconds"]}
+
+
+def flattened(scores: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """A name for each number in nested dicts and lists, such as "accuracy_1"."""
+    found = {}
+    for key, value in scores.items():
+        name, value = f"{prefix}{key}", dict(enumerate(value, 1)) if type(value) is list else value
+        found |= flattened(value, f"{name}_") if isinstance(value, dict) else {name: value}
+    return found
 
 
 def _differences(shown: dict[str, pd.DataFrame], base: str) -> dict[str, pd.DataFrame]:

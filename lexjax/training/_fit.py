@@ -18,7 +18,7 @@ from lexjax._labels import Taxonomy
 from lexjax.optim import USUAL_STEPS
 from lexjax.training._arrays import filled, named_arrays
 from lexjax.training._balance import describe, with_gradient
-from lexjax.training._batches import Batch, fingerprint, take, training_rows
+from lexjax.training._batches import Batch, fingerprint, in_memory, take, training_rows
 from lexjax.training._checkpoints import Checkpoints, Progress
 from lexjax.training._loop import History, Loop, Record
 from lexjax.training._model import Model
@@ -295,5 +295,6 @@ def _digests(data: Batch | Stream, tax: Taxonomy | None) -> dict[str, Any]:
     tree = {"taxonomy": hashlib.sha256(leaves).hexdigest()[:16]}
     if isinstance(data, Stream):
         return {"rows": "a stream", **tree}
-    digests = {"data": fingerprint(data, sampled=True), "whole data": fingerprint(data)}
+    digests = {"data": fingerprint(data, sampled=True)}
+    digests |= {"whole data": fingerprint(data)} if in_memory(data.x) else {}
     return {"rows": len(data.weights), **digests, **tree}

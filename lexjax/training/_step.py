@@ -134,14 +134,14 @@ def make_step(
 
 def at_step(losses_fn: LossesFn, step: Array) -> LossesFn:
     """`losses_fn`, with its `step` set if it takes one."""
-    signature = inspect.signature(losses_fn)
-    given = {"step": step} if "step" in signature.parameters else {}
+    given = {"step": step} if "step" in inspect.signature(losses_fn).parameters else {}
+    signature = inspect.signature(losses_fn, follow_wrapped=False)
     try:
         signature.bind("logits", "y", "weights", **given)
-    except TypeError:
+    except TypeError as error:
         raise TypeError(
-            "A `losses_fn` must take (logits, y, weights), and may also take `step`, but this one "
-            f"takes {signature}. Weigh the rows by `weights`, which are 0 where a batch is padded."
+            f"A `losses_fn` must take (logits, y, weights) by position ({error}). It may also take "
+            "`step`. Weigh the rows by `weights`, which are 0 where a batch is padded."
         ) from None
     return functools.partial(losses_fn, **given)
 

@@ -98,6 +98,9 @@ def test_format_3_resumes_only_if_no_input_has_changed(tmp_path):
     changed[1, 0] += 1
     with pytest.raises(ValueError, match="the data has changed"):
         train(linear_model(), checkpoint_dir=stored, resume=True, **rows | {"x": changed})
+    np.save(tmp_path / "x.npy", rows["x"])
+    mapped = {"x": np.load(tmp_path / "x.npy", mmap_mode="r"), "epochs": 1}
+    train(linear_model(), checkpoint_dir=stored, resume=True, **rows | mapped)
     resumed, history = train(linear_model(), checkpoint_dir=stored, resume=True, **rows)
     chex.assert_trees_all_close(resumed.params, train(linear_model(), **rows)[0].params, atol=1e-5)
     assert history[0]["from"] == "the file"

@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import sys
@@ -99,11 +100,11 @@ def test_a_head_that_no_loss_trains_is_read_from_the_leaves_sums():
 def test_own_scores_cover_the_runs_of_an_earlier_call(tmp_path):
     def on_run(model, record):
         right = [(level.argmax(1) == Y[:, i]).mean() for i, level in enumerate(model(X - 5))]
-        return {"right": right, "named": {"last": right[1]}}
+        return {"right": right, "named": {"last": right[1:]}}
 
     run(["per_level"], seeds=1, folder=tmp_path)
     scores = run(["per_level"], folder=tmp_path, on_run=on_run).scores(reading="argmax")
-    own = scores[["right_1", "right_2", "named_last"]]
+    own = scores[["right_1", "right_2", "named_last_1"]]
     np.testing.assert_allclose(own, scores[["accuracy_1", "accuracy_2", "accuracy_2"]])
 
 
@@ -213,6 +214,15 @@ def test_bcnns_weights_are_zhu_and_bains():
         bcnn_weights([3, 2])
 
 
+def test_a_decorator_may_supply_a_losses_further_arguments():
+    @functools.wraps(lexjax.level_losses)
+    def losses(logits, y, weights):
+        return lexjax.level_losses(logits, y, TAX, weights=weights)
+
+    (_, ours), (_, usual) = train(linear_model(), losses_fn=losses), train(linear_model())
+    assert ours[-1]["losses"] == usual[-1]["losses"]
+
+
 def test_a_loss_of_fit_is_given_the_step():
     _, history = train(linear_model(), batch_size=25, losses_fn=lambda *_, step: [1.0 * step])
     assert [record["losses"] for record in history] == [[0.5], [2.5], [4.5]]
@@ -232,7 +242,9 @@ def test_a_loss_of_fit_is_given_the_step():
         ({"test": (np.where(np.arange(50)[:, None] == 7, np.nan, X), Y)}, "Row 7 of `test`"),
         ({"methods": [lambda logits, y: 0]}, r"must take \(logits, y, weights\)"),
         ({"methods": [lambda logits, y, weights: logits[0][:, 0]]}, "weighted mean over the rows"),
-        ({"on_run": lambda *_: {"accuracy": 0.5}}, "'accuracy', which would hide"),
+        ({"on_run": lambda *_: {"accuracy": [0.5]}}, "'accuracy_1', which would hide"),
+        ({"on_run": lambda *_: 0.5}, "or a dict"),
+        ({"test": (X, Y[:9])}, "in `test`"),
         ({"on_run": lambda *_: {"verdict": "good"}}, "only numbers"),
     ],
 )
