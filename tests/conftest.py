@@ -56,6 +56,14 @@ if "JAX_DEFAULT_MATMUL_PRECISION" not in os.environ:
     jax.config.update("jax_default_matmul_precision", "highest")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Neighbouring tests share compiled programs, so each worker gets one long run of them."""
+    from xdist.scheduler import WorkStealingScheduling
+
+    return WorkStealingScheduling(config, log)
+
+
 def _link_entries(source, target):
     target.mkdir(parents=True, exist_ok=True)
     for entry in source.glob("*"):

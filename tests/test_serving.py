@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -48,6 +49,11 @@ def call(port, route, body=None):
         body = json.dumps(body) if isinstance(body, dict | list) else body
         client.request("GET" if body is None else "POST", route, body)
         return (response := client.getresponse()).status, json.load(response)
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def records(table):
@@ -233,8 +239,10 @@ def test_the_command_finishes_its_requests_on_sigterm_and_logs_no_row(workers):
     rows = [{"text": "secret cushion", "price": 70}]
     table = MultiLabelClassifier.load(NOTES).predict_table(pd.DataFrame(rows), top=2)
     with command(NOTES, "--top", 2, "--workers", workers) as (process, port):
-        for _ in range(workers * (workers > 1)):  # Their port is announced before they listen.
+        for _ in range(workers * (workers > 1)):  # They say so just before they listen.
             next(line for line in process.stderr if "startup complete" in line)
+        while process.poll() is None and not is_listening(port):
+            time.sleep(0.05)
         assert call(port, "/predict?secret", {"rows": [{"text": ["secret"]}]})[0] == 422
         client, body = http.client.HTTPConnection("127.0.0.1", port), json.dumps({"rows": rows})
         headers = {"Content-Length": str(len(body)), "Expect": "100-continue"}

@@ -208,7 +208,7 @@ def usual_scores(run: dict[str, Any], reading: Reading) -> dict[str, Any]:
 
 def flattened(scores: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
     """A name for each number in nested dicts and lists, such as "accuracy_1"."""
-    found = {}
+    found = dict[str, Any]()
     for key, value in scores.items():
         name, value = f"{prefix}{key}", dict(enumerate(value, 1)) if type(value) is list else value
         found |= flattened(value, f"{name}_") if isinstance(value, dict) else {name: value}

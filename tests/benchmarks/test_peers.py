@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from unittest import mock
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,7 +122,9 @@ def test_the_threaded_svm_is_linear_svc():
     encoder = features("text", task.x)
     x, new = encoder.fit_transform(task.x), encoder.transform(task.test_x)
     y = np.unique(task.y[:, -1], return_inverse=True)[1]
-    assert np.mean(_LinearSVM().fit(x, y).predict(new) == LinearSVC().fit(x, y).predict(new)) > 0.98
+    with joblib.parallel_config("threading"):  # Processes would take long to start.
+        ours = _LinearSVM().fit(x, y).predict(new)
+    assert np.mean(ours == LinearSVC().fit(x, y).predict(new)) > 0.98
 
 
 def in_this_process(command, limits, folder, env):
