@@ -73,10 +73,11 @@ def headline(results: Path) -> str:
         ours, (figure, source) = _read(results / f"best/{data}-best.json"), _PUBLISHED[data]
         task = f"{_BEST_TITLES[data]}, `--quality best`"
         rows.append([task, f"{ours['accuracy'][-1]:.1%}", f"published ({source}): {figure}%"])
-    for data in "cifar10", "cifar100", "fashion_mnist":
-        ours, benchmark = _read(results / f"{data}-fast/metrics.json"), BENCHMARKS[data]
-        published = f"HD-CapsNet, published: {benchmark.capsule_accuracy[-1]:.1f}%"
-        task = f"{benchmark.title}, `--model fast`"
+    for data, benchmark in BENCHMARKS.items():
+        model, rival = "long" if "long" in benchmark.recipes else "fast", benchmark.peers[-1]
+        ours = _read(results / f"{data}-{model}/metrics.json")
+        published = f"{rival.name}, as reported: {rival.accuracy[-1]:.1f}%"
+        task = f"{benchmark.title}, `--model {model}`"
         rows.append([task, f"{ours['decoded']['accuracy'][-1]:.1%}", published])
     return markdown_table(rows)
 
@@ -123,7 +124,13 @@ def best_model(results: Path) -> str:
                 f"{run[key]:.0f}" for key in ("fit_seconds", "peak_mebibytes", "file_megabytes")
             )
             rows.append([_BEST_TITLES[data], *accuracies, published, *costs])
-    return markdown_table(rows)
+    ours, usual = _read(results / "best/mwpd-best.json"), whole["mwpd"]
+    return (
+        f"{markdown_table(rows)}\n\nMWPD's challenge was scored by the mean of the levels' "
+        f"weighted F1. That is {100 * ours['weighted_f1']:.1f} for `best` and "
+        f"{100 * usual['weighted_f1']:.1f} for the default. The winner, an ensemble of BERTs by "
+        "team Rhinobird, had 88.6."
+    )
 
 
 def tuned_projection(results: Path) -> str:
@@ -265,7 +272,7 @@ def networks(results: Path) -> str:
             if published and not full:
                 rows.append([f"`{model}`", published, "", "", "", ""])
                 rows += [[f"`{model}`, not a reproduction", "", *_scores(run)] for run in own]
-        rows.append(["HD-CapsNet", _joined(benchmark.capsule_accuracy), "", "", "", ""])
+        rows += [[peer.name, _joined(peer.accuracy), "", "", "", ""] for peer in benchmark.peers]
         parts.append(markdown_table(rows))
     return "\n\n".join(parts)
 

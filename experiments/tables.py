@@ -52,7 +52,7 @@ def _benchmark(dataset: str, records: Records) -> str:
             rows.append([f"`{model}`", "the paper", *figures, *costs])
         rows += (ours := _rows([run for run in full if run["model"] == model]))
         not_run += [] if ours else [f"`{model}`"]
-    rows.append(["HD-CapsNet", "Noor et al.", joined(benchmark.capsule_accuracy), "", "", "", ""])
+    rows += [[name, source, joined(shares), *[""] * 4] for name, source, shares in benchmark.peers]
     parts = [markdown_table(rows)]
 
     runs = [run for run in records.runs if run["dataset"] == dataset]
