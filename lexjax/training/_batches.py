@@ -178,9 +178,9 @@ def _gather(data: Batch, rows: NDArray, counted: NDArray, step: Array) -> tuple[
 
 
 def _fits(data: Batch, placement: Placement) -> bool:
-    leaves = jax.tree.leaves(data)
-    if any(type(leaf) is not np.ndarray for leaf in leaves):  # A memory map or a lazy reader.
+    if not in_memory(data):
         return False
+    leaves = jax.tree.leaves(data)
     devices = placement.replicate(np.int32(0)).devices()  # type: ignore[attr-defined]
     return sum(leaf.nbytes for leaf in leaves) <= _MEMORY_SHARE * min(map(_free_bytes, devices))
 
