@@ -274,8 +274,8 @@ def test_check_finds_a_wrong_label():
     x, y = pictures(48)
     y[5] = LEAVES[3]
     for picture in x:  # Or the tiny encoder would take a class's pictures for copies.
-        picture[:8] = np.random.default_rng(picture.sum()).integers(255, size=3)
-    assert best(encoder=tiny.IMAGE, epochs=2).check(x, y).suspects["row"][0] == 5
+        picture[:2] = np.random.default_rng(picture.sum()).integers(255, size=3)
+    assert best(encoder=tiny.IMAGE, epochs=2).check(x, y).suspects["row"].tolist() == [5]
 
 
 def test_few_rows_are_all_held_out_in_turn_and_all_learnt():
